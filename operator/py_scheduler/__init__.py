@@ -1,0 +1,1 @@
+"""A Kubernetes scheduler that places trees of pod groups all or nothing."""

@@ -1,0 +1,1 @@
+"""The configuration formats, read into one settings record."""

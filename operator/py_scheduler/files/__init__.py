@@ -1,0 +1,1 @@
+"""Reading YAML and JSON files as people save them."""

@@ -1,0 +1,1 @@
+"""Immutable typed records, decoded from any API version."""

@@ -1,0 +1,1 @@
+"""Filter and score plugins, one a file, named as in kube-scheduler."""

@@ -1,0 +1,1 @@
+"""The order in which a workload should give up its accelerator pods."""

@@ -1,0 +1,113 @@
+"""Files into Kubernetes objects, each of which knows where it was written."""
+
+import gc
+import json
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from py_scheduler.files.json_text import JsonText
+from py_scheduler.files.sources import texts
+from py_scheduler.files.yaml_text import Path, YamlText
+from py_scheduler.model.errors import BadInput
+
+Text = JsonText | YamlText
+
+_LOOKS_LIKE_JSON = re.compile(r'\s*(?:\[\s*)?\{\s*["}/]')
+_PATH_STEP = re.compile(r"\[(\d+)\]|([^.\[\]$]+)")
+
+
+@dataclass(frozen=True, slots=True)
+class Document:
+    """One object. Its body has a `kind` and, unless it is a legacy Policy, an `apiVersion`."""
+
+    body: dict[str, Any]
+    text: Text = field(repr=False, compare=False)
+    path: Path = field(repr=False, compare=False)
+
+    @property
+    def where(self) -> str:
+        """The file and line. This may parse the file again, so ask only when there is something to report."""
+        return self.place(())
+
+    def place(self, path: str | Sequence[str | int]) -> str:
+        """The file and line of a key, given as `("spec", "containers", 0)` or `"$.spec.containers[0]"`.
+
+        A key that is not written there gets the line of its nearest ancestor that is.
+        """
+        if isinstance(path, str):
+            path = [int(index) if index else key for index, key in _PATH_STEP.findall(path)]
+        return _place(self.text, (*self.path, *path))
+
+
+def read(sources: Sequence[str]) -> list[Document]:
+    """The objects in these files, directories and `-`, in order, with lists flattened. Raises BadInput."""
+    # Parsing makes millions of containers and no cycle; looking for cycles among them would take most of the time.
+    collecting = gc.isenabled()
+    gc.disable()
+    try:
+        parsed = (_parse(name, text) for source in dict.fromkeys(sources) for name, text in texts(source))
+        return [
+            document
+            for text in parsed
+            for index, value in enumerate(text.values)
+            for document in _objects(text, (index,), value)
+        ]
+    finally:
+        if collecting:
+            gc.enable()
+
+
+def _parse(name: str, text: str) -> Text:
+    if not _LOOKS_LIKE_JSON.match(text):
+        return YamlText(name, text)
+    try:
+        return JsonText(name, text)
+    except json.JSONDecodeError as error:
+        mistake = BadInput(f"{name}:{error.lineno}: invalid JSON: {error.msg} (column {error.colno})")
+        # YAML allows # comments, trailing commas and --- around JSON, but would take a // comment for a key.
+        if error.pos >= len(text) or error.msg.startswith("Unterminated") or re.search(r"[\s,{\[]/[/*]", text):
+            raise mistake from None
+    try:
+        return YamlText(name, text)
+    except BadInput as error:
+        raise (mistake if "invalid YAML" in str(error) else error) from None
+
+
+def _objects(text: Text, path: Path, value: Any) -> Iterator[Document]:
+    if value is None:
+        return
+    if isinstance(value, list):
+        for index, item in enumerate(value):
+            yield from _objects(text, (*path, index), item)
+        return
+    if not isinstance(value, dict):
+        raise BadInput(f"{_place(text, path)}: expected an object with apiVersion and kind, not {value!r:.60}")
+    kind = value.get("kind")
+    for key in ("kind",) if kind in ("Policy", "List") else ("kind", "apiVersion"):
+        if not value.get(key) or not isinstance(value[key], str):
+            raise BadInput(f"{_place(text, path)}: this object has no {key}")
+    if not _is_list(value):
+        yield Document(value, text, path)
+        return
+    items = value.get("items")
+    if unknown := [key for key in value if key not in ("apiVersion", "kind", "metadata", "items")]:
+        raise BadInput(f"{_place(text, (*path, unknown[0]))}: unknown field {unknown[0]!r} in a {kind}; it has items")
+    if not isinstance(items, list | None):
+        raise BadInput(f"{_place(text, (*path, 'items'))}: items must be a list")
+    implied = {} if kind == "List" else {"apiVersion": value["apiVersion"], "kind": value["kind"].removesuffix("List")}
+    for index, item in enumerate(items or ()):
+        yield from _objects(text, (*path, "items", index), implied | item if implied and type(item) is dict else item)
+
+
+def _is_list(value: dict[str, Any]) -> bool:
+    """A custom resource may be called AllowList, but a list has no name."""
+    if not value["kind"].endswith("List"):
+        return False
+    metadata = value.get("metadata")
+    return value["kind"] == "List" or not (isinstance(metadata, dict) and metadata.keys() & {"name", "generateName"})
+
+
+def _place(text: Text, path: Path) -> str:
+    return f"{text.name}:{text.line(path)}"

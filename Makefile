@@ -19,3 +19,7 @@ lint: $(READY)
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+.PHONY: crds
+crds: $(READY)
+	$(BIN)/python -m py_scheduler.kube.crds crds

@@ -1,0 +1,47 @@
+"""Asks the API server what we may do, so that a missing permission is one line at start and not a fault later."""
+
+import asyncio
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import msgspec
+
+from py_scheduler.kube.api import Api, Resource
+from py_scheduler.model.errors import Failure
+
+REVIEWS = Resource("authorization.k8s.io", "v1", "selfsubjectaccessreviews", "SelfSubjectAccessReview", False)
+
+
+class Need(NamedTuple):
+    verb: str
+    resource: Resource
+    subresource: str = ""
+    namespace: str = ""  # empty for all namespaces
+    name: str = ""
+
+
+async def denied(api: Api, needs: Iterable[Need | tuple[str, Resource]]) -> list[Need]:
+    wanted = [Need(*need) for need in needs]
+    at_once = asyncio.Semaphore(8)
+
+    async def allowed(need: Need) -> bool:
+        attributes = {**need._asdict(), "resource": need.resource.plural, "group": need.resource.group}
+        async with at_once:
+            answer = await api.send("POST", REVIEWS.path(), {"spec": {"resourceAttributes": attributes}}, guarded=False)
+        return bool(msgspec.json.decode(answer)["status"]["allowed"])
+
+    await api.get(REVIEWS.root)  # An absent or foreign server fails here, once.
+    answers = await asyncio.gather(*map(allowed, wanted))
+    return [need for need, answer in zip(wanted, answers, strict=True) if not answer]
+
+
+async def require(api: Api, needs: Iterable[Need | tuple[str, Resource]]) -> None:
+    """Fail with one line that names every permission we lack."""
+    verbs: dict[str, list[str]] = {}
+    for need in await denied(api, needs):
+        target = str(need.resource) + (f"/{need.subresource}" if need.subresource else "")
+        target += (f" named {need.name}" if need.name else "") + (f" in {need.namespace}" if need.namespace else "")
+        verbs.setdefault(target, []).append(need.verb)
+    if verbs:
+        lacking = "; ".join(f"{', '.join(missing)} {target}" for target, missing in verbs.items())
+        raise Failure(f"missing permission to {lacking}. The roles in manifests/rbac.yaml grant what is needed")

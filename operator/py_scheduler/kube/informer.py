@@ -1,0 +1,298 @@
+"""Keeps a handler up to date with one resource: a consistent list, then a watch, for as long as it runs.
+
+A quiet watch and a dead connection look alike, and bookmarks are not promised. So we ask the server to end each watch
+after `watch_seconds`: an orderly end proves that the connection was alive, and silence for longer that it was not.
+"""
+
+import asyncio
+import random
+import time
+from collections.abc import AsyncIterator
+from contextlib import suppress
+from typing import Protocol
+
+import msgspec
+import structlog
+
+from py_scheduler.kube.api import JSON, Api, ApiError, Resource, Unreachable
+from py_scheduler.kube.errors import refusal
+
+PAGE_SIZE = 500
+LIST_SECONDS = 90.0
+MAX_BACKOFF_SECONDS = 5.0
+# A CRD is announced a moment before it is served, so after a hint we ask again after each of these pauses.
+APPEARANCE_PAUSES = (0.1, 0.2, 0.5, 1.0, 2.0, 5.0)
+_METADATA = "application/json;as=PartialObjectMetadata{};g=meta.k8s.io;v=v1,application/json"
+
+log = structlog.get_logger()
+
+
+class Handler(Protocol):
+    def put(self, raw: msgspec.Raw) -> str:
+        """Take a new or changed object, and return its UID.
+
+        Items of a list may lack kind and apiVersion. Don't keep `raw`: it holds a whole page in memory.
+        """
+
+    def delete(self, uid: str) -> None:
+        """Drop an object, which may be one that was never put."""
+
+    def retain(self, uids: set[str]) -> None:
+        """A list is complete: drop every object but these."""
+
+
+class _Metadata(msgspec.Struct, rename={"version": "resourceVersion", "more": "continue"}, gc=False):
+    uid: str = ""
+    name: str = ""
+    namespace: str = ""
+    version: str = ""
+    more: str = ""
+
+
+class _Object(msgspec.Struct, gc=False):
+    metadata: _Metadata
+
+
+class _Page(msgspec.Struct):
+    metadata: _Metadata
+    items: list[msgspec.Raw] | None = None
+
+
+class _Event(msgspec.Struct, gc=False):
+    type: str
+    object: msgspec.Raw
+
+
+_object = msgspec.json.Decoder(_Object).decode
+_page = msgspec.json.Decoder(_Page).decode
+_events = msgspec.json.Decoder(_Event).decode_lines
+
+
+def _selectors(fields: str, labels: str) -> dict[str, str | int]:
+    return {name: value for name, value in (("fieldSelector", fields), ("labelSelector", labels)) if value}
+
+
+async def _pages(api: Api, path: str, selectors: dict[str, str | int], metadata_only: bool) -> AsyncIterator[_Page]:
+    params = {**selectors, "limit": PAGE_SIZE}
+    accept = _METADATA.format("List") if metadata_only else JSON
+    while True:
+        try:
+            page = _page(await api.send("GET", path, params=params, accept=accept, timeout=LIST_SECONDS))
+        except msgspec.DecodeError as error:
+            raise Unreachable(f"the answer to a list of {path} is not a list: {error}") from error
+        yield page
+        if not page.metadata.more:
+            return
+        params["continue"] = page.metadata.more
+
+
+async def list_raw(
+    api: Api,
+    resource: Resource,
+    *,
+    namespace: str | None = None,
+    field_selector: str = "",
+    label_selector: str = "",
+    metadata_only: bool = False,
+    optional: bool = False,
+) -> list[msgspec.Raw]:
+    """Every object as of one moment. An `optional` resource that is not served has none."""
+    restarts = 0
+    while True:
+        pages = _pages(api, resource.path(namespace), _selectors(field_selector, label_selector), metadata_only)
+        try:
+            return [raw async for page in pages for raw in page.items or ()]
+        except ApiError as error:
+            if optional and await _is_absent(api, resource, error):
+                return []
+            if error.status != 410 or restarts == 3:
+                raise
+            restarts += 1
+
+
+async def _is_absent(api: Api, resource: Resource, error: ApiError) -> bool:
+    # Permission is checked before existence, so a 403 may hide a 404.
+    return error.status == 404 or (error.status == 403 and not await api.serves(resource))
+
+
+class Informer:
+    """Run `run()` as a task. It retries every failure of the API, and ends only when cancelled."""
+
+    def __init__(
+        self,
+        api: Api,
+        resource: Resource,
+        handler: Handler,
+        *,
+        field_selector: str = "",
+        label_selector: str = "",
+        metadata_only: bool = False,
+        optional: bool = False,
+        watch_seconds: int = 30,
+    ) -> None:
+        self.resource = resource
+        self.synced = asyncio.Event()
+        self.absent = False  # an optional resource that the server does not serve
+        self.error: str | None = None  # why the last attempt failed, until we hear from the server again
+        self.lists = 0
+        self._api = api
+        self._handler = handler
+        self._selectors = _selectors(field_selector, label_selector)
+        self._metadata_only = metadata_only
+        self._optional = optional
+        self._watch_seconds = watch_seconds
+        self._silence = watch_seconds + max(1.0, watch_seconds / 3)
+        self._heard = time.monotonic()
+        self._version = ""
+        self._failures = 0
+        self._hint = asyncio.Event()
+        self._pauses: list[float] = []
+        self._following: asyncio.Task[None] | None = None
+
+    @property
+    def age(self) -> float:
+        """Seconds since the view was last known to be current. A quiet watch reaches `watch_seconds`."""
+        return 0.0 if self.absent else time.monotonic() - self._heard
+
+    @property
+    def healthy(self) -> bool:
+        return self.synced.is_set() and self.age <= self._silence
+
+    def wake(self) -> None:
+        """Hint that an optional resource may be served now. It costs nothing if it already is."""
+        self._hint.set()
+
+    async def relist(self) -> None:
+        """Return once the handler's view is at least as new as this call."""
+        self.synced.clear()
+        self._version = ""
+        if self._following is not None:
+            self._following.cancel()
+        await self.synced.wait()
+
+    async def run(self) -> None:
+        while True:
+            self._following = following = asyncio.create_task(self._follow())
+            try:
+                await asyncio.wait([following])
+            finally:
+                following.cancel()
+            if not following.cancelled():
+                following.result()
+
+    async def _follow(self) -> None:
+        while True:
+            try:
+                await self._list_and_watch()
+            except (ApiError, Unreachable, msgspec.DecodeError) as error:
+                await self._back_off(error)
+
+    async def _list_and_watch(self) -> None:
+        try:
+            if not self._version:
+                await self._list()
+            await self._watch()
+        except ApiError as error:
+            if error.status == 410:
+                self._version = ""
+            if not (self._optional and await _is_absent(self._api, self.resource, error)):
+                raise
+            await self._wait_while_absent()
+
+    async def _list(self) -> None:
+        uids: set[str] = set()
+        version = ""
+        async for page in _pages(self._api, self.resource.path(), self._selectors, self._metadata_only):
+            self.absent = False
+            uids.update(map(self._put, page.items or ()))
+            version = page.metadata.version
+        self._version = version
+        self.lists += 1
+        self._pauses = list(APPEARANCE_PAUSES)
+        self._complete(uids)
+
+    async def _watch(self) -> None:
+        # After a failure the watch is short, so that even a quiet one soon proves itself.
+        seconds = min(self._watch_seconds, 2) if self._failures else self._watch_seconds
+        params = {
+            **self._selectors,
+            "watch": "true",
+            "allowWatchBookmarks": "true",
+            "resourceVersion": self._version,
+            "timeoutSeconds": seconds,
+        }
+        accept = _METADATA.format("") if self._metadata_only else JSON
+        started = time.monotonic()
+        partial = b""
+        async with self._api.stream(self.resource.path(), params, accept=accept, silence=self._silence) as body:
+            while chunk := await body.readany():
+                lines, _, rest = chunk.rpartition(b"\n")
+                if len(rest) == len(chunk):
+                    partial += chunk
+                else:
+                    self._apply(_events(partial + lines))
+                    partial = rest
+        if partial or time.monotonic() - started < seconds / 2:
+            raise Unreachable("the watch ended early")
+        self._is_current()
+
+    def _apply(self, events: list[_Event]) -> None:
+        for event in events:
+            if event.type == "MODIFIED" or event.type == "ADDED":
+                self._put(event.object)
+            elif event.type == "DELETED":
+                metadata = _object(event.object).metadata
+                try:
+                    self._handler.delete(metadata.uid)
+                except Exception:
+                    self._report(metadata)
+            elif event.type == "ERROR":
+                self._version = ""
+                raise refusal(bytes(event.object))
+        if events:
+            self._version = _object(events[-1].object).metadata.version
+            self._is_current()
+
+    def _put(self, raw: msgspec.Raw) -> str:
+        try:
+            return self._handler.put(raw)
+        except Exception:
+            metadata = _object(raw).metadata
+            self._report(metadata)
+            return metadata.uid  # It still exists, so whatever the handler knew of it must stay.
+
+    def _report(self, metadata: _Metadata) -> None:
+        name = f"{metadata.namespace}/{metadata.name}".lstrip("/")
+        log.exception("cannot handle an object", resource=str(self.resource), name=name)
+
+    def _complete(self, uids: set[str]) -> None:
+        try:
+            self._handler.retain(uids)
+        except Exception:
+            log.exception("cannot drop vanished objects", resource=str(self.resource))
+        self._heard, self.error = time.monotonic(), None
+        self.synced.set()
+
+    def _is_current(self) -> None:
+        self._heard, self.error, self._failures = time.monotonic(), None, 0
+
+    async def _wait_while_absent(self) -> None:
+        self._version, self._failures = "", 0
+        if not (self.absent and self.synced.is_set()):
+            self.absent = True
+            self._complete(set())
+        with suppress(TimeoutError):
+            await asyncio.wait_for(self._hint.wait(), self._pauses.pop(0) if self._pauses else None)
+            self._hint.clear()
+            self._pauses = list(APPEARANCE_PAUSES)
+
+    async def _back_off(self, error: Exception) -> None:
+        if isinstance(error, msgspec.DecodeError):
+            self._version = ""
+        self._failures += 1
+        self.error = str(error)
+        # One broken watch is routine. A run of them is worth a line, but not a line each.
+        report = log.warning if self._failures % 12 == 4 else log.debug
+        report("cannot watch; retrying", resource=str(self.resource), error=self.error)
+        pause = min(MAX_BACKOFF_SECONDS, 0.05 * 2 ** min(self._failures, 10)) * random.uniform(0.5, 1)
+        await asyncio.sleep(max(pause, error.retry_after or 0) if isinstance(error, ApiError) else pause)

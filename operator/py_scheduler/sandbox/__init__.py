@@ -1,1 +1,1 @@
-"""A real local control plane with simulated nodes."""
+"""A real control plane on loopback with simulated nodes, shared by the `sandbox` command, tests and benchmarks."""

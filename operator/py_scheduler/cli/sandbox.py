@@ -1,0 +1,42 @@
+"""`py-scheduler sandbox`: a real local control plane with simulated nodes."""
+
+import shlex
+import signal
+import time
+from contextlib import suppress
+
+import click
+
+from py_scheduler.model.text import counted
+from py_scheduler.sandbox.control_plane import Sandbox
+
+
+@click.command("sandbox")
+@click.option("--nodes", type=click.IntRange(0, 100_000), default=8, show_default=True, help="How many nodes.")
+@click.option("--zones", type=click.IntRange(min=1), default=2, show_default=True, help="Zones to spread racks over.")
+@click.option("--rack-size", type=click.IntRange(min=1), default=2, show_default=True, help="Nodes in a rack.")
+@click.option("--cpus", type=click.IntRange(1, 10**6), default=32, show_default=True, help="CPUs of a node.")
+@click.option("--memory", type=click.IntRange(1, 10**6), default=256, show_default=True, help="GiB of a node.")
+@click.option("--gpus", type=click.IntRange(0, 10**6), default=8, show_default=True, help="nvidia.com/gpu of a node.")
+@click.option("--crds/--no-crds", default=True, show_default=True, help="Install py-scheduler's CRDs.")
+@click.option("--kube-scheduler", is_flag=True, help="Also run kube-scheduler, for pods that name no scheduler.")
+def command(
+    nodes: int, zones: int, rack_size: int, cpus: int, memory: int, gpus: int, crds: bool, kube_scheduler: bool
+) -> None:
+    """Run a local control plane with simulated nodes, until Ctrl-C."""
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        signal.signal(number, signal.default_int_handler)
+    with suppress(KeyboardInterrupt), Sandbox(crds=crds) as sandbox:
+        sandbox.add_nodes(nodes, zones=zones, rack_size=rack_size, cpu=cpus, memory=f"{memory}Gi", gpus=gpus)
+        if kube_scheduler:
+            sandbox.components["kube-scheduler"] = sandbox.start_kube_scheduler()
+        click.echo(
+            f"The sandbox is ready at {sandbox.server}, with {counted(nodes, 'node')}. In another terminal:\n\n"
+            f"  export KUBECONFIG={shlex.quote(str(sandbox.kubeconfig))}\n"
+            f'  export PATH={shlex.quote(str(sandbox.kubectl.parent))}:"$PATH"  # for kubectl\n'
+            "  py-scheduler run\n\n"
+            "Ctrl-C stops the sandbox and deletes everything in it."
+        )
+        while True:
+            sandbox.check()
+            time.sleep(0.5)

@@ -1,0 +1,26 @@
+import pytest
+
+from py_scheduler.sandbox.control_plane import Sandbox
+from tests.support.cluster import Cluster
+from tests.support.proxy import Proxy
+
+
+@pytest.fixture(scope="session")
+def sandbox():
+    """This process's control plane, with our CRDs, the controller manager and the simulated kubelet."""
+    with Sandbox(crds=True) as sandbox:
+        yield sandbox
+
+
+@pytest.fixture
+def cluster(sandbox):
+    """An admin's client in a fresh namespace, on a cluster with no nodes and no pods."""
+    sandbox.check()
+    with Cluster(sandbox) as cluster:
+        yield cluster
+
+
+@pytest.fixture
+def proxy(sandbox):
+    with Proxy(sandbox) as proxy:
+        yield proxy

@@ -51,6 +51,8 @@ class YamlText:
 
     def _syntax_error(self, error: yaml.MarkedYAMLError) -> str:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
+        if "nesting depth" in str(error.problem):  # libyaml looks ahead, so its own higher limit can come first
+            return f"{self.name}:{line}: {limits.TOO_DEEP}"
         message = f"{self.name}:{line}: invalid YAML: {error.problem}"
         if error.context and error.context_mark:
             message += f" {error.context} that starts on line {error.context_mark.line + 1}"
@@ -128,6 +130,7 @@ class _Builder:
             return self.scalar(event) if type(event) is yaml.ScalarEvent else self.collection(event, depth, items)[0]
         self.anchors.pop(event.anchor, None)
         expansion, deepest, self.deepest = self.expansion, self.deepest, depth
+        end: Any
         value, end = (
             (self.scalar(event), event) if type(event) is yaml.ScalarEvent else self.collection(event, depth, items)
         )

@@ -1,0 +1,158 @@
+"""Manifests for Kubernetes' own gang scheduling, rewritten to mean the same on a cluster that lacks it."""
+
+import copy
+import re
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from py_scheduler.files import groups
+from py_scheduler.files.documents import Document
+from py_scheduler.files.fields import Field
+from py_scheduler.model import keys, quantity, upstream
+
+Object = dict[str, Any]
+
+# A replica key of ours that is missing means 0, while upstream those are two different replicas.
+NO_REPLICA_KEY = "no_key"
+
+_LABEL_VALUE = re.compile(r"[A-Za-z0-9](?:[-\w.]{0,61}[A-Za-z0-9])?", re.ASCII)
+_LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
+
+
+class Converter:
+    """Converts each of a set of documents, and collects what the user should know in `warnings`."""
+
+    def __init__(self, documents: Sequence[Document]) -> None:
+        self.warnings: list[str] = []
+        references = (pod["spec"]["workloadRef"] for document in documents for pod in _pods(Field.root(document)))
+        self._have_replica_zero = {
+            _template_of(reference) for reference in references if reference["podGroupReplicaKey"].value == "0"
+        }
+
+    def convert(self, document: Document) -> Object:
+        if upstream.is_group_object(document.body):
+            ours = groups.checked_group_object(document)
+            return ours if ours is document.body else _as_new(Field(ours, document))
+        root = Field(copy.deepcopy(document.body), document)
+        built_in = "." not in document.body["apiVersion"].partition("/")[0]
+        for pod in _pods(root):
+            if self._join(pod) or built_in:
+                _check_quantities(pod["spec"])
+        if document.body["apiVersion"] == "batch/v1":
+            self._job(root["spec"]["jobTemplate"] if document.body["kind"] == "CronJob" else root)
+        body: Object = root.value
+        return body
+
+    def _join(self, pod: Field) -> bool:
+        """Moves a pod's or template's membership from its spec to its metadata. Returns whether it had any."""
+        spec = pod["spec"]
+        group, reference = spec["schedulingGroup"], spec["workloadRef"]
+        membership = {}
+        if group.only("podGroupName").given:
+            membership[keys.POD_GROUP] = group["podGroupName"].text()
+        if reference.only("name", "podGroup", "podGroupReplicaKey").given:
+            membership[keys.WORKLOAD], membership[keys.TEMPLATE] = template = _template_of(reference)
+            # Upstream's key is one opaque part, and a dot would split it into levels.
+            replica = reference["podGroupReplicaKey"].text("").replace(".", "_")
+            if replica or template in self._have_replica_zero:
+                membership[keys.REPLICA_KEY] = replica or NO_REPLICA_KEY
+        for key, value in membership.items():
+            _mark(pod, "labels" if _LABEL_VALUE.fullmatch(value) else "annotations", key, value)
+        spec.value.pop("schedulingGroup", None)
+        spec.value.pop("workloadRef", None)
+        if membership:
+            self._claim(spec)
+        return bool(membership)
+
+    def _job(self, job: Field) -> None:
+        """Turns the `spec.scheduling` of a 1.37 Job into the annotations from which we derive its group."""
+        scheduling = job["spec"]["scheduling"]
+        if not scheduling.given:
+            return
+        scheduling.only("schedulingPolicy", "schedulingConstraints", "disruptionMode", "resourceClaims")
+        if scheduling["resourceClaims"].items():
+            raise scheduling["resourceClaims"].mistake("cannot be converted: resource claims are not allocated")
+        policy = scheduling["schedulingPolicy"]
+        minimum = groups.policy_minimum(policy, "minCount") if policy.given else None
+        topology = groups.topology_keys(scheduling["schedulingConstraints"].only("topology")["topology"], most=1)
+        mode = groups.disruption_mode(scheduling["disruptionMode"])
+        del job["spec"].value["scheduling"]
+        if minimum is None and not topology and mode == "single":
+            return
+        gang = "1" if minimum is None else str(minimum.integer(least=1)) if minimum.given else "true"
+        _mark(job, "annotations", keys.GANG, gang)
+        _mark(job, "annotations", keys.DISRUPTION_MODE, mode)
+        for key in topology:
+            _mark(job, "annotations", keys.TOPOLOGY, key)
+        self._claim(job["spec"]["template"]["spec"])
+
+    def _claim(self, spec: Field) -> None:
+        if not spec.given:
+            raise spec.mistake("is required")
+        name = spec["schedulerName"].text(keys.SCHEDULER_NAME)
+        if name not in (keys.SCHEDULER_NAME, "default-scheduler"):
+            self.warnings.append(spec["schedulerName"].say(f"{name} is replaced by {keys.SCHEDULER_NAME}"))
+        spec.value["schedulerName"] = keys.SCHEDULER_NAME
+
+
+def _pods(field: Field) -> Iterator[Field]:
+    """Every pod and pod template at or below this field, whatever kind holds it."""
+    if isinstance(field.value, list):
+        for item in field.items():
+            yield from _pods(item)
+    elif isinstance(field.value, dict):
+        spec = field.value.get("spec")
+        if isinstance(spec, dict) and (isinstance(spec.get("containers"), list) or _names_a_group(spec)):
+            yield field
+            return
+        for key, value in list(field.value.items()):
+            if isinstance(value, dict | list):
+                yield from _pods(field[key])
+
+
+def _names_a_group(spec: Object) -> bool:
+    """For a partial template with no containers. Other kinds have an unrelated `workloadRef`."""
+    return any(
+        isinstance(spec.get(key), dict) and name in spec[key]
+        for key, name in (("schedulingGroup", "podGroupName"), ("workloadRef", "podGroup"))
+    )
+
+
+def _template_of(reference: Field) -> tuple[str, str]:
+    return reference["name"].text(), reference["podGroup"].text()
+
+
+def _mark(obj: Field, section: str, key: str, value: str) -> None:
+    metadata = obj["metadata"]
+    for existing in (metadata["labels"][key], metadata["annotations"][key]):
+        if existing.given and existing.value != value:
+            raise existing.mistake(f"is {existing.value!r}, but the spec says {value!r}; remove one of them")
+    obj.value["metadata"] = metadata.mapping() | {section: metadata[section].mapping() | {key: value}}
+
+
+def _check_quantities(spec: Field) -> None:
+    for holder in (spec, *spec["initContainers"].items(), *spec["containers"].items()):
+        for amounts in (holder["resources"]["requests"], holder["resources"]["limits"]):
+            for name, value in amounts.mapping().items():
+                try:
+                    quantity.amount(name, "0" if value is None else str(value))
+                except ValueError as error:
+                    raise amounts[name].mistake(str(error)) from None
+
+
+def _as_new(obj: Field) -> Object:
+    """Without what a server wrote on the upstream object, which would keep ours from being created or deleted."""
+    old = obj["metadata"]
+    metadata = {
+        **{key: value for key, value in old.mapping().items() if key in ("name", "generateName", "namespace")},
+        "labels": old["labels"].mapping(),
+        "annotations": {key: value for key, value in old["annotations"].mapping().items() if key != _LAST_APPLIED},
+        "ownerReferences": [
+            owner.value for owner in old["ownerReferences"].items() if not upstream.is_group_object(owner.mapping())
+        ],
+        "finalizers": [
+            name.value for name in old["finalizers"].items() if not name.text().startswith(f"{keys.NATIVE_GROUP}/")
+        ],
+    }
+    kept = {key: value for key, value in obj.mapping().items() if key != "status"}
+    return kept | {"metadata": {key: value for key, value in metadata.items() if value}}

@@ -23,3 +23,7 @@ lint: $(READY)
 .PHONY: crds
 crds: $(READY)
 	$(BIN)/python -m py_scheduler.kube.crds crds
+
+.PHONY: bench-scale-in
+bench-scale-in: $(READY)
+	$(BIN)/python -m benchmarks.scale_in

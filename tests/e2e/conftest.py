@@ -1,6 +1,7 @@
 import pytest
 
 from py_scheduler.sandbox.control_plane import Sandbox
+from tests.support import deployment
 from tests.support.cluster import Cluster
 from tests.support.proxy import Proxy
 
@@ -24,3 +25,9 @@ def cluster(sandbox):
 def proxy(sandbox):
     with Proxy(sandbox) as proxy:
         yield proxy
+
+
+@pytest.fixture(scope="session")
+def operator_kubeconfig(sandbox):
+    """The kubeconfig of the ServiceAccount in manifests/."""
+    return deployment.operator_kubeconfig(sandbox)

@@ -1,0 +1,71 @@
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: py-scheduler
+  namespace: py-scheduler
+  labels: {app.kubernetes.io/name: py-scheduler}
+spec:
+  replicas: 2
+  selector:
+    matchLabels: {app.kubernetes.io/name: py-scheduler}
+  template:
+    metadata:
+      labels: {app.kubernetes.io/name: py-scheduler}
+    spec:
+      serviceAccountName: py-scheduler
+      priorityClassName: system-cluster-critical
+      enableServiceLinks: false
+      securityContext:
+        runAsNonRoot: true
+        runAsUser: 65532
+        runAsGroup: 65532
+        seccompProfile: {type: RuntimeDefault}
+      affinity:
+        podAntiAffinity:
+          preferredDuringSchedulingIgnoredDuringExecution:
+            - weight: 100
+              podAffinityTerm:
+                topologyKey: kubernetes.io/hostname
+                labelSelector:
+                  matchLabels: {app.kubernetes.io/name: py-scheduler}
+      containers:
+        - name: py-scheduler
+          image: py-scheduler
+          command: [py-scheduler]
+          args:
+            - run
+            - --leader-elect
+            - --config=/etc/py-scheduler/config.yaml
+            - --http-address=0.0.0.0:10260
+            - --log-format=json
+          ports:
+            - {name: http, containerPort: 10260}
+          startupProbe:
+            httpGet: {path: /healthz, port: http}
+            periodSeconds: 2
+            timeoutSeconds: 5
+            failureThreshold: 150
+          livenessProbe:
+            httpGet: {path: /healthz, port: http}
+            periodSeconds: 10
+            timeoutSeconds: 5
+            failureThreshold: 6
+          readinessProbe:
+            httpGet: {path: /readyz, port: http}
+            periodSeconds: 5
+            timeoutSeconds: 5
+          resources:
+            requests: {cpu: 500m, memory: 512Mi}
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: {drop: [ALL]}
+          terminationMessagePolicy: FallbackToLogsOnError
+          volumeMounts:
+            - {name: config, mountPath: /etc/py-scheduler, readOnly: true}
+            - {name: tmp, mountPath: /tmp}
+      volumes:
+        - name: config
+          configMap: {name: py-scheduler}
+        - name: tmp
+          emptyDir: {sizeLimit: 16Mi}

@@ -1,0 +1,20 @@
+# kubectl apply -k manifests/
+apiVersion: kustomize.config.k8s.io/v1beta1
+kind: Kustomization
+resources:
+  - namespace.yaml
+  - rbac.yaml
+  - user-roles.yaml
+  - deployment.yaml
+  - disruption-budget.yaml
+  - service.yaml
+# The name carries a hash of the file, so a change to it rolls the Deployment.
+configMapGenerator:
+  - name: py-scheduler
+    namespace: py-scheduler
+    files: [config.yaml]
+# No image is published. Build one from the Dockerfile, push it, and name it here.
+images:
+  - name: py-scheduler
+    newName: py-scheduler
+    newTag: 0.1.0

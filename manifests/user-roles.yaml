@@ -1,0 +1,24 @@
+# These add our kinds to the built-in roles. None of them may write a status.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: py-scheduler-view
+  labels:
+    app.kubernetes.io/name: py-scheduler
+    rbac.authorization.k8s.io/aggregate-to-view: "true"
+rules:
+  - apiGroups: [scheduling.py-scheduler.io]
+    resources: [workloads, podgroups, compositepodgroups]
+    verbs: [get, list, watch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: py-scheduler-edit
+  labels:
+    app.kubernetes.io/name: py-scheduler
+    rbac.authorization.k8s.io/aggregate-to-edit: "true"
+rules:
+  - apiGroups: [scheduling.py-scheduler.io]
+    resources: [workloads, podgroups, compositepodgroups]
+    verbs: [create, update, patch, delete, deletecollection]

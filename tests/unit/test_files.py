@@ -35,7 +35,7 @@ SAVED = {
     "joined with marks": "\ufeff" + CLEAN.replace("---\n", "---\n\ufeff"),
     "empty documents": f"# note\n---\n---\n{CLEAN}---\n# end\n",
     "anchors": "kind: List\nitems:\n- &p {apiVersion: v1, kind: Pod, metadata: {name: é}}\n"
-    "- {metadata: {name: b}, <<: [*p, {kind: Node}]}",
+    "- {<<: [*p, {kind: Node}], metadata: {name: b}}",
     "json list": json.dumps(LIST, indent="\t"),
     "json from PowerShell": json.dumps(LIST, indent=4).replace("\n", "\r\n").encode("utf-16"),
     "json array": json.dumps(PODS),
@@ -56,7 +56,7 @@ def test_files_as_people_save_them(load, form):
     [
         *{"y": True, "Off": False, "~": None, "'no'": "no", "!!str 1": "1", "=": "="}.items(),
         *{"010": 8, "08": 8, "0x1F": 31, "1_000": 1000, "1e3": 1000, "2.0": 2, ".5": 0.5}.items(),
-        *((text, text) for text in ("12:30", "2026-01-02T03:04:05Z", "2026-01-02", "1,5", "500m", "1.2.3")),
+        *((text, text) for text in ("12:30", "2026-01-02T03:04:05Z", "2026-01-02", "1,5", "500m", "1.2.3", "._5")),
     ],
 )
 def test_scalars_mean_what_they_do_to_kubectl(load, written, value):
@@ -77,7 +77,7 @@ MISTAKES = {
     "json duplicate beside an escaped colon": (JSON_HEAD + '"a": 1, "a": "\\u003a"}', "f:2: duplicate key 'a'"),
     "json cut short": (JSON_HEAD + '"a": [1,', "f:2: invalid JSON"),
     "json comment": (JSON_HEAD + '/* c */ "a": 1}', "f:2: invalid JSON"),
-    "json NaN": (JSON_HEAD + '"a": NaN}', "not finite"),
+    "json NaN": (JSON_HEAD + '"a": NaN}', "f:2: .*not finite"),
     "half a surrogate": (JSON_HEAD + '"a": "\\ud800"}', "surrogate"),
     "infinity": (HEAD + "a: .inf", "f:3: .*not a finite"),
     "tag": (HEAD + "a: !secret x", "f:3: .*!secret"),
@@ -86,6 +86,12 @@ MISTAKES = {
     "control character": (HEAD + "a: \x01", "f:3: not YAML"),
     "no kind": (HEAD + "---\napiVersion: v1\n", "f:4: this object has no kind"),
     "no apiVersion": ("kind: Pod", "f:1: this object has no apiVersion"),
+    "kind in lower case": ("apiVersion: v1\nkind: pod", "f:2: v1 has no kind 'pod'; use Pod"),
+    "misspelt kind": ("apiVersion: scheduling.k8s.io/v1beta1\nkind: PodGrup", "f:2: .*use Workload or PodGroup"),
+    "kind with a space": ("apiVersion: v1\nkind: 'Pod '", "f:2: .*not the name of a kind"),
+    "merge that kubectl reads otherwise": (HEAD + "a: &a {p: 1}\nb: {p: 2, <<: *a}", "f:4: .*put << first"),
+    "no-break space after a key": ("apiVersion:\xa0v1\nkind: Pod", "no-break space"),
+    "fence": (f"```yaml\n{HEAD}```", "f:1: .*Markdown fence"),
     "prose": ("hello", "f:1: expected an object"),
     "misspelt items": ("kind: List\nitem: []", "f:2: unknown field 'item'"),
     "alias cycle": (HEAD + "a: &a [*a]", "f:3: the alias"),

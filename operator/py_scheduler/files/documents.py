@@ -5,16 +5,25 @@ import json
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Any
 
 from py_scheduler.files.json_text import JsonText
 from py_scheduler.files.sources import texts
 from py_scheduler.files.yaml_text import Path, YamlText
+from py_scheduler.model import keys, upstream
 from py_scheduler.model.errors import BadInput
 
 Text = JsonText | YamlText
 
 _LOOKS_LIKE_JSON = re.compile(r'\s*(?:\[\s*)?\{\s*["}/]')
+_KINDS = {
+    keys.GROUP: upstream.KINDS,
+    keys.NATIVE_GROUP: (*upstream.KINDS, "PriorityClass"),
+    "v1": ("Pod", "Node", "Policy", "List"),
+    "apps": ("Deployment", "ReplicaSet", "StatefulSet"),
+    "batch": ("Job", "CronJob"),
+}
 _PATH_STEP = re.compile(r"\[(\d+)\]|([^.\[\]$]+)")
 
 
@@ -89,6 +98,8 @@ def _objects(text: Text, path: Path, value: Any) -> Iterator[Document]:
         if not value.get(key) or not isinstance(value[key], str):
             raise BadInput(f"{_place(text, path)}: this object has no {key}")
     if not _is_list(value):
+        if cause := _misspelt_kind(str(value.get("apiVersion")), value["kind"]):
+            raise BadInput(f"{_place(text, (*path, 'kind'))}: {cause}")
         yield Document(value, text, path)
         return
     items = value.get("items")
@@ -99,6 +110,19 @@ def _objects(text: Text, path: Path, value: Any) -> Iterator[Document]:
     implied = {} if kind == "List" else {"apiVersion": value["apiVersion"], "kind": value["kind"].removesuffix("List")}
     for index, item in enumerate(items or ()):
         yield from _objects(text, (*path, "items", index), implied | item if implied and type(item) is dict else item)
+
+
+@lru_cache(maxsize=256)
+def _misspelt_kind(api_version: str, kind: str) -> str | None:
+    """Kinds that we don't use are passed over in silence, so a slip in one that we do use must not look like them."""
+    group = api_version.partition("/")[0]
+    known = _KINDS.get(group, ())
+    if kind in known:
+        return None
+    meant = [name for name in known if name.lower() == kind.lower()]
+    if meant or group in (keys.GROUP, keys.NATIVE_GROUP):
+        return f"{api_version} has no kind {kind!r}; use {' or '.join(meant or known)}"
+    return None if re.fullmatch(r"[A-Za-z][-A-Za-z0-9]*", kind) else f"{kind!r} is not the name of a kind"
 
 
 def _is_list(value: dict[str, Any]) -> bool:

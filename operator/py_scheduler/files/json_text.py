@@ -1,6 +1,7 @@
 """JSON, alone or concatenated. Lines are worked out only when a message needs one."""
 
 import json
+import math
 import re
 from typing import Any
 
@@ -10,10 +11,11 @@ from py_scheduler.files import limits
 from py_scheduler.files.yaml_text import Path
 from py_scheduler.model.errors import BadInput
 
+_STRING = r'"(?:[^"\\]|\\.)*"'
 _SPACE = re.compile(r"[ \t\n]*")
 _SEPARATORS = re.compile(r"[ \t\n,:]*")
 _NOT_STRUCTURE = bytes(set(range(256)) - set(b'"[]{}'))
-_DECODER = json.JSONDecoder()
+_SKIPPER = json.JSONDecoder(object_pairs_hook=len)  # keeps none of the objects that it passes over
 
 
 class _DuplicateKey(Exception):
@@ -69,7 +71,7 @@ class JsonText:
             except json.JSONDecodeError:
                 raise
             except ValueError:
-                raise BadInput(f"{self.name}: holds a number that is not finite or is far too large") from None
+                raise self._bad_number(offset) from None
             values.append(value)
             offset = self._skip(_SPACE, offset)
         return values, msgspec.json.encode(values)
@@ -77,7 +79,7 @@ class JsonText:
     def _duplicate(self, offset: int) -> BadInput:
         """Finds the first duplicate key by its tokens, since the text after it may not be valid."""
         open_objects: list[set[str]] = []
-        for token in re.compile(r'("(?:[^"\\]|\\.)*")(\s*:)?|[{}]').finditer(self._text, offset):
+        for token in re.compile(rf"({_STRING})(\s*:)?|[{{}}]").finditer(self._text, offset):
             if token[0] == "{":
                 open_objects.append(set())
             elif token[0] == "}":
@@ -86,8 +88,16 @@ class JsonText:
                 if (key := json.loads(token[1])) in open_objects[-1]:
                     break
                 open_objects[-1].add(key)
-        line = self._text.count("\n", 0, token.start()) + 1
-        return BadInput(f"{self.name}:{line}: duplicate key {key!r}")
+        return BadInput(f"{self._place(token.start())}: duplicate key {key!r}")
+
+    def _bad_number(self, offset: int) -> BadInput:
+        tokens = re.compile(rf"{_STRING}|(NaN|Infinity|[-\d][-+.\deE]*\d)").finditer(self._text, offset)
+        start = next((token.start() for token in tokens if token[1] and not math.isfinite(float(token[1]))), offset)
+        return BadInput(f"{self._place(start)}: this number is not finite, or is far too large")
+
+    def _place(self, offset: int) -> str:
+        line = self._text.count("\n", 0, offset) + 1
+        return f"{self.name}:{line}"
 
     def _entries(self, start: int) -> list[tuple[str | int, int, int]]:
         """The key, offset and line of each value in the container that opens at `start`; -1 is the file."""
@@ -100,10 +110,10 @@ class JsonText:
             counted = offset
             key: str | int = len(entries)
             if opening == "{":
-                key, offset = _DECODER.raw_decode(text, offset)
+                key, offset = _SKIPPER.raw_decode(text, offset)
                 offset = self._skip(_SEPARATORS, offset)
             entries.append((key, offset, line))
-            offset = _DECODER.raw_decode(text, offset)[1]
+            offset = _SKIPPER.raw_decode(text, offset)[1]
         return entries
 
     def _skip(self, pattern: re.Pattern[str], offset: int) -> int:
@@ -120,7 +130,7 @@ def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 
 def _finite(text: str) -> float:
     number = float(text)
-    if number - number != 0:
+    if not math.isfinite(number):
         raise ValueError(text)
     return number
 

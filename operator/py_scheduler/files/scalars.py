@@ -31,7 +31,7 @@ def resolve(text: str) -> Scalar:
         return text
     if _NOT_FINITE.fullmatch(text):
         raise ValueError(f"{text} is not a finite number; put it in quotes if it is text")
-    digits = text.replace("_", "")
+    digits = text if text[0] == "." else text.replace("_", "")
     if integer := _INTEGER.fullmatch(digits):
         return int(digits, 8 if integer[1] else 0)
     if _FLOAT.fullmatch(digits) and math.isfinite(number := float(digits)):

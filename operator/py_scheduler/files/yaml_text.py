@@ -56,9 +56,14 @@ class YamlText:
         message = f"{self.name}:{line}: invalid YAML: {error.problem}"
         if error.context and error.context_mark:
             message += f" {error.context} that starts on line {error.context_mark.line + 1}"
-        written = "".join(self._text.split("\n", line)[line - 1 : line])
+        lines = self._text.split("\n", line)[max(0, line - 2) : line]
+        written = lines[-1] if lines else ""
         if "\t" in written[: len(written) - len(written.lstrip())]:
             return f"{message}; indent with spaces, not tabs"
+        if "\xa0" in "".join(lines):
+            return f"{message}; replace the no-break space with an ordinary one"
+        if written.startswith("```"):
+            return f"{message}; remove the Markdown fence"
         if "block" in message or "not allowed in this context" in message:
             return f"{message}; check the indentation"
         return message
@@ -191,6 +196,9 @@ class _Builder:
                 for source in reversed(value) if isinstance(value, list) else [value]:
                     if not isinstance(source, dict):
                         raise self.mistake(event, "<< takes a mapping or a list of mappings")
+                    # YAML lets the mapping's own key win here, and kubectl the merged one.
+                    if disputed := [name for name in own if name in source and own[name] != source[name]]:
+                        raise self.mistake(event, f"<< would override {disputed[0]!r} in kubectl; put << first")
                     merged |= source
                 continue
             if key in own:

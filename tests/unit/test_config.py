@@ -341,17 +341,18 @@ def test_a_policy():
             for name in ("MostRequestedPriority", "EqualPriority", "SelectorSpreadPriority", "EvenPodsSpreadPriority")
         ],
         hardPodAffinitySymmetricWeight=10,
+        alwaysCheckAllPredicates=True,
         extenders=[{"urlPrefix": "http://x", "FilterVerb": "f", "enableHttps": False, "httpTimeout": 1_500_000_000}],
     )
     (profile,) = settings.profiles
     off = ["NodeVolumeLimits", "VolumeZone", "PodTopologySpread", "InterPodAffinity"]
     assert profile.filters == tuple(name for name in DEFAULT_FILTERS if name not in off)
     assert warnings[0].endswith(", ".join(off))
-    assert profile.scores == (("NodeResourcesFit", 2), ("PodTopologySpread", 4))
+    assert profile.scores == (("NodeResourcesFit", 2), ("EqualPriority", 2), ("PodTopologySpread", 4))
     assert (profile.fit.strategy, profile.hard_pod_affinity_weight) == ("MostAllocated", 10)
     assert profile.default_spread is None
     assert settings.extenders == (Extender(url_prefix="http://x", filter_verb="f", timeout_seconds=1.5),)
-    assert ["EqualPriority" in line for line in ignored] == [True]
+    assert ["alwaysCheckAllPredicates" in line for line in ignored] == [True]
 
 
 def test_a_policy_with_empty_lists_keeps_only_the_filters_that_are_always_on():

@@ -42,8 +42,9 @@ DEFAULT_PLUGINS: dict[str, tuple[str, ...]] = {
     "AcceleratorPacking": SCORING,
     "DefaultBinder": ("bind",),
 }
+PLUGINS = DEFAULT_PLUGINS | {"EqualPriority": SCORING}
 DEFAULT_WEIGHTS = dict(DEFAULT_SCORES)
-BUILT_IN = {"filter": frozenset(DEFAULT_FILTERS), "score": frozenset(DEFAULT_WEIGHTS)}
+BUILT_IN = {"filter": frozenset(DEFAULT_FILTERS), "score": frozenset({*DEFAULT_WEIGHTS, "EqualPriority"})}
 
 # Names that are valid at any extension point and switch nothing, with the reason.
 INERT = {
@@ -56,4 +57,4 @@ INERT = {
     "Gang": "gangs are always honoured",
     "CompactScaleIn": "its argument enable_scale_in_score switches it",
 }
-NAMES = (*DEFAULT_PLUGINS, *INERT)
+NAMES = (*PLUGINS, *INERT)

@@ -25,7 +25,7 @@ def plugin_class(name: Field) -> type:
     except Exception as error:  # importing runs the user's code, which may raise anything
         raise name.mistake(f"cannot import {text}: {type(error).__name__}: {error}") from error
     if not isinstance(found, type) or not issubclass(found, Filter | Score):
-        raise name.mistake(f"{text} must be a subclass of Filter or Score from py_scheduler.engine.plugin")
+        raise name.mistake(f"{text} must be a subclass of Filter or Score from py_scheduler.api")
     if inspect.isabstract(found):
         raise name.mistake(f"{text} does not define {', '.join(sorted(found.__abstractmethods__))}")
     return found

@@ -61,7 +61,7 @@ class PluginSets:
             if point != "multiPoint" and point not in self._points(name) and name not in catalog.INERT:
                 raise entry["name"].mistake(f"{name} has no {point}; it has {', '.join(self._points(name))}")
             enabled[name] = entry["weight"].integer(0) or 1
-            if point == "score" and name in catalog.DEFAULT_PLUGINS and name not in catalog.BUILT_IN[point]:
+            if point == "score" and name in catalog.PLUGINS and name not in catalog.BUILT_IN[point]:
                 self.notes.ignore(entry["name"], f"{name} gives no score here")
         entries = plugin_set["disabled"].items()
         return enabled, {
@@ -72,12 +72,12 @@ class PluginSets:
         name = entry.only("name", "weight")["name"].text()
         if name in catalog.INERT:
             self.notes.ignore(entry["name"], f"{name}: {catalog.INERT[name]}")
-        elif name not in catalog.DEFAULT_PLUGINS and name not in self.classes:
+        elif name not in catalog.PLUGINS and name not in self.classes:
             self.classes[name] = custom.plugin_class(entry["name"]), entry["name"]
         return name
 
     def _points(self, name: str) -> tuple[str, ...]:
-        return custom.points(self.classes[name][0]) if name in self.classes else catalog.DEFAULT_PLUGINS.get(name, ())
+        return custom.points(self.classes[name][0]) if name in self.classes else catalog.PLUGINS.get(name, ())
 
 
 def _without(plugins: dict[str, int], disabled: set[str]) -> dict[str, int]:

@@ -45,12 +45,12 @@ _STRATEGIES = {
 _SYSTEM_SPREAD = ("ServiceSpreadingPriority", "SelectorSpreadPriority")
 PRIORITIES = {
     **dict.fromkeys(_STRATEGIES, "NodeResourcesFit"),
+    "EqualPriority": "EqualPriority",
     "BalancedResourceAllocation": "NodeResourcesBalancedAllocation",
     **dict.fromkeys((*_SYSTEM_SPREAD, "EvenPodsSpreadPriority"), "PodTopologySpread"),
     **{f"{name}Priority": name for name in ("NodeAffinity", "TaintToleration", "InterPodAffinity", "ImageLocality")},
 }
 INERT_PRIORITIES = {
-    "EqualPriority": "it gives every node the same score",
     "NodePreferAvoidPodsPriority": "Kubernetes has replaced its annotation with PreferNoSchedule taints",
     "ResourceLimitsPriority": "Kubernetes has removed it",
 }

@@ -88,7 +88,7 @@ def _profile(field: Field, names: tuple[str, ...], notes: Notes) -> Profile:
     for name, (named_at, args) in config.items():
         if name in plugin_args.READERS:
             profile = plugin_args.READERS[name](profile, args, notes)
-        elif name in catalog.DEFAULT_PLUGINS:
+        elif name in catalog.PLUGINS:
             args.only()
         elif name in catalog.INERT:
             if name not in process_args.NAMES:

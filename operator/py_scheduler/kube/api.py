@@ -21,6 +21,7 @@ from yarl import URL
 
 from py_scheduler.kube.connection import Connection
 from py_scheduler.kube.errors import ApiError, Unreachable, refusal
+from py_scheduler.kube.nesting import at_any_depth
 from py_scheduler.kube.resources import Resource
 
 __all__ = ["Api", "ApiError", "Body", "Json", "Resource", "Unreachable"]
@@ -38,6 +39,7 @@ MAX_RETRIES = 10
 REFRESH_SECONDS = 30.0
 
 log = structlog.get_logger()
+_json = at_any_depth(msgspec.json.Decoder(Json).decode)
 
 
 class _GuardedConnector(aiohttp.TCPConnector):
@@ -126,7 +128,7 @@ class Api:
             async with await self._open(session, method, self._url(path, params), data, headers, limits) as response:
                 return await response.read()
         except (aiohttp.ClientError, OSError) as error:
-            raise self._unreachable(error) from error
+            raise self._unreachable(error, method) from error
 
     @asynccontextmanager
     async def stream(
@@ -139,7 +141,7 @@ class Api:
             async with await self._open(self._unguarded, "GET", url, None, {"Accept": accept}, limits) as response:
                 yield response.content
         except (aiohttp.ClientError, OSError) as error:
-            raise self._unreachable(error) from error
+            raise self._unreachable(error, "GET") from error
 
     def lend_session(self) -> aiohttp.ClientSession:
         """A new session for another library, which must close it. It has our current credentials and our guard."""
@@ -151,7 +153,10 @@ class Api:
             return await send(req)
 
         return aiohttp.ClientSession(
-            connector=_GuardedConnector(self), proxy=self.connection.proxy, middlewares=[authenticate]
+            connector=_GuardedConnector(self),
+            proxy=self.connection.proxy,
+            headers=self.connection.impersonation,
+            middlewares=[authenticate],
         )
 
     async def reload_credentials(self) -> None:
@@ -224,7 +229,7 @@ class Api:
         return aiohttp.ClientSession(
             connector=connector,
             proxy=self.connection.proxy,
-            headers={"User-Agent": "py-scheduler", "Accept-Encoding": "identity"},
+            headers=[("User-Agent", "py-scheduler"), ("Accept-Encoding", "identity"), *self.connection.impersonation],
             cookie_jar=aiohttp.DummyCookieJar(),
             read_bufsize=1 << 19,
         )
@@ -233,19 +238,20 @@ class Api:
         url = self.connection.server + path
         return URL(f"{url}?{urlencode(params)}" if params else url, encoded=True)
 
-    def _unreachable(self, error: Exception) -> Unreachable:
+    def _unreachable(self, error: Exception, method: str) -> Unreachable:
         cause: object = error
         if isinstance(error, aiohttp.ClientConnectorCertificateError):
             cause = error.certificate_error
         elif isinstance(error, aiohttp.ClientConnectorError):
             cause = "connection refused" if isinstance(error.os_error, ConnectionRefusedError) else error.os_error
         detail = "timed out" if isinstance(error, TimeoutError) else " ".join(str(cause).split()) or repr(cause)
-        sent = not isinstance(error, aiohttp.ClientConnectorError | aiohttp.ConnectionTimeoutError)
+        unconnected = isinstance(error, aiohttp.ClientConnectorError | aiohttp.ConnectionTimeoutError)
+        sent = not unconnected or method in ("PUT", "DELETE")  # For those, this may have been the second attempt.
         return Unreachable(f"no answer from the API server at {self.connection.server}: {detail}", sent=sent)
 
 
 def _decode(body: bytes) -> Json:
     try:
-        return msgspec.json.decode(body, type=dict)
+        return _json(body)
     except (msgspec.DecodeError, UnicodeDecodeError) as error:
         raise Unreachable(f"the answer is not from a Kubernetes API server: {body[:60]!r}") from error

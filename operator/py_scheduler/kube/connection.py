@@ -9,12 +9,12 @@ import logging
 import os
 import ssl
 import urllib.request
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
-from urllib.parse import urlsplit
+from urllib.parse import quote, urlsplit
 
 import yaml
 from kubernetes.client import Configuration
@@ -32,10 +32,13 @@ class Credentials:
 class Connection:
     """One API server, and the way to prove who we are to it."""
 
-    def __init__(self, load: Callable[[], Any], *, namespace: str) -> None:
+    def __init__(
+        self, load: Callable[[], Any], *, namespace: str, impersonation: Sequence[tuple[str, str]] = ()
+    ) -> None:
         self._load = load
         self._configuration = load()
         self.namespace = namespace
+        self.impersonation = list(impersonation)  # headers
         self.server: str = self._configuration.host
         self.tls_server_name: str | None = self._configuration.tls_server_name or None
         self.proxy: str | None = self._configuration.proxy or None
@@ -55,6 +58,8 @@ class Connection:
     def _authorization(self) -> str | None:
         with _plugin_failures():
             value = self._configuration.get_api_key_with_prefix("BearerToken")
+        if value and not value.strip().isprintable():
+            raise BadInput("the token for the API server has a line break or another control character in it")
         return value.strip() if value else None
 
 
@@ -89,6 +94,8 @@ def _from_files(paths: list[Path], context: str | None) -> Connection:
         if context not in contexts:
             raise BadInput(f"kubeconfig {source}: no context {context!r}; it has: {', '.join(contexts) or 'none'}")
         namespace = contexts[context].get("namespace") or "default"
+        users = {entry["name"]: entry.value.get("user") for entry in files.config.value["users"]}
+        impersonation = _impersonation(users.get(contexts[context].get("user")) or {})
 
     def load() -> Any:
         with _unusable(source), _plugin_failures():
@@ -106,7 +113,16 @@ def _from_files(paths: list[Path], context: str | None) -> Connection:
             return configuration
 
     with _unusable(source):
-        return Connection(load, namespace=namespace)
+        return Connection(load, namespace=str(namespace), impersonation=impersonation)
+
+
+def _impersonation(user: dict[str, Any]) -> list[tuple[str, str]]:
+    """The client ignores these fields, and would act with other rights than kubectl does."""
+    headers = [("Impersonate-User", user.get("as")), ("Impersonate-Uid", user.get("as-uid"))]
+    headers += [("Impersonate-Group", group) for group in user.get("as-groups") or ()]
+    for key, values in (user.get("as-user-extra") or {}).items():
+        headers += [(f"Impersonate-Extra-{quote(key, '')}", value) for value in values]
+    return [(name, str(value)) for name, value in headers if value]
 
 
 def _in_cluster() -> Connection:

@@ -16,6 +16,7 @@ import structlog
 
 from py_scheduler.kube.api import JSON, Api, ApiError, Resource, Unreachable
 from py_scheduler.kube.errors import refusal
+from py_scheduler.kube.nesting import at_any_depth, shallow
 
 PAGE_SIZE = 500
 LIST_SECONDS = 90.0
@@ -63,9 +64,9 @@ class _Event(msgspec.Struct, gc=False):
     object: msgspec.Raw
 
 
-_object = msgspec.json.Decoder(_Object).decode
-_page = msgspec.json.Decoder(_Page).decode
-_events = msgspec.json.Decoder(_Event).decode_lines
+_object = at_any_depth(msgspec.json.Decoder(_Object).decode)
+_page = at_any_depth(msgspec.json.Decoder(_Page).decode)
+_events = at_any_depth(msgspec.json.Decoder(_Event).decode_lines)
 
 
 def _selectors(fields: str, labels: str) -> dict[str, str | int]:
@@ -255,7 +256,10 @@ class Informer:
 
     def _put(self, raw: msgspec.Raw) -> str:
         try:
-            return self._handler.put(raw)
+            try:
+                return self._handler.put(raw)
+            except RecursionError:
+                return self._handler.put(msgspec.Raw(shallow(bytes(raw))))
         except Exception:
             metadata = _object(raw).metadata
             self._report(metadata)

@@ -6,7 +6,6 @@
 """
 
 import asyncio
-import time
 from collections import OrderedDict
 from collections.abc import Awaitable, Callable, Hashable
 from dataclasses import dataclass
@@ -100,13 +99,13 @@ class Writer:
         await self._idle.wait()
 
     async def run(self) -> None:
-        due = 0.0
+        due, clock = 0.0, asyncio.get_running_loop().time
         try:
             while True:
                 if not (self._essential or self._expendable) or len(self._in_flight) >= self._concurrency:
                     self._changed.clear()
                     await self._changed.wait()
-                elif (now := time.monotonic()) < due:
+                elif (now := clock()) < due:
                     await asyncio.sleep(max(due - now, 0.001))
                 else:
                     due = max(due, now - BURST_SECONDS) + 1 / (self._busy_qps if self._busy() else self._qps)

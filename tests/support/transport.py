@@ -18,7 +18,8 @@ def in_loop(test):
 
     @functools.wraps(test)
     def run(*args, **kwargs):
-        return uvloop.run(test(*args, **kwargs))
+        # uvloop swallows the signal of pytest-timeout.
+        return uvloop.run(asyncio.wait_for(test(*args, **kwargs), 120))
 
     return run
 

@@ -5,9 +5,9 @@ never changes an array that it was given. What it sees includes the tentative pl
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Sequence
 from enum import Flag, auto
-from typing import ClassVar, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -57,9 +57,9 @@ class Filter(Plugin, ABC):
     """Only `filter` is required. The other methods let the search go faster, and their defaults are always safe."""
 
     # True if the answer depends only on the pod's shape and the Node objects. It is then computed once and cached.
-    static: ClassVar[bool] = False
-    # The changes after which a pod that this filter refused is tried again.
-    wakes: ClassVar[Change] = Change.ANY
+    static: bool = False
+    # The changes after which a pod that this filter refused is tried again. Cure.PLACEMENT adds POD_ARRIVED.
+    wakes: Change = Change.ANY
 
     @abstractmethod
     def filter(self, pod: Pod, nodes: Nodes) -> Iterable[Refusal]:
@@ -73,7 +73,7 @@ class Filter(Plugin, ABC):
         """Tightens `room`, an upper bound on the copies of the pod that each node takes."""
         return room
 
-    def most(self, pod: Pod, nodes: Nodes, room: Ints, others: Iterable[Pod]) -> int | None:
+    def most(self, pod: Pod, nodes: Nodes, room: Ints, others: Sequence[Pod]) -> int | None:
         """An upper bound on the copies that these nodes take together, even if the `others` are placed too."""
         return None
 
@@ -83,9 +83,20 @@ class Filter(Plugin, ABC):
 
 
 class Score(Plugin, ABC):
+    # True if, whenever this plugin has an opinion, generic scores only break its ties.
+    decisive: bool = False
+
+    def generic(self, pod: Pod) -> bool:
+        """True if the score is a general habit, such as spreading load, and not something that the pod asked for."""
+        return False
+
     @abstractmethod
     def score(self, pod: Pod, nodes: Nodes) -> Scores | None:
         """From 0 to MAX_SCORE for each node, or None for no opinion. `nodes` are those that passed every filter."""
+
+
+class PluginError(Exception):
+    """A plugin could not judge a pod. That pod's root waits and shows the message."""
 
 
 class ShapePlugin(Plugin):

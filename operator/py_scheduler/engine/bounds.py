@@ -1,0 +1,127 @@
+"""Sums over domains. They can rule a domain out, and they say how tight it is; only a placement proves a fit."""
+
+from collections import Counter
+
+import numpy as np
+
+from py_scheduler.engine.arrays import Floats, Ints
+from py_scheduler.engine.goal import Goal
+from py_scheduler.engine.problem import Peers, Problem
+from py_scheduler.engine.view import Nodes
+
+# Sums are taken in floating point. This keeps a rounding error from ruling out an exact fit.
+ROUNDING = 1 + 1e-9
+
+
+class Survey:
+    """The room in one scope, as it is now. Make a new one after placing anything."""
+
+    def __init__(self, problem: Problem, scope: Nodes) -> None:
+        self._problem = problem
+        self.scope = scope
+        self._room: dict[Peers, Ints] = {}
+        self._ids: dict[tuple[str, ...], Ints] = {}
+        self._copies: dict[tuple[int, tuple[str, ...]], Floats] = {}
+
+    def ids(self, keys: tuple[str, ...]) -> Ints:
+        """Each node's domain under all the keys at once. With no keys, the whole scope is domain 1."""
+        if keys not in self._ids:
+            scope = self.scope
+            self._ids[keys] = scope.pick(scope.layout.joint(keys)) if keys else np.ones(len(scope), np.int64)
+        return self._ids[keys]
+
+    def room(self, peers: Peers) -> Ints:
+        if peers not in self._room:
+            self._room[peers] = self._problem.room(peers, self.scope)
+        return self._room[peers]
+
+    def copies(self, goal: Goal, keys: tuple[str, ...]) -> Floats:
+        """By domain id, an upper bound on how many times the goal fits, were its own topology already met.
+
+        Below 1 the domain is ruled out. The fraction says how near it comes, or how much would be left.
+        """
+        memo = (self._problem.signature(goal), keys)
+        if memo not in self._copies:
+            copies = self._by_pods(goal, keys) if goal.leaf else self._by_children(goal, keys)
+            copies = np.minimum(copies, self._by_resources(goal, keys))
+            copies[0] = 0
+            self._copies[memo] = copies
+        return self._copies[memo]
+
+    def placeable(self, goal: Goal, keys: tuple[str, ...] = ()) -> Floats:
+        """As `copies`, with the goal kept within one domain of its own required topology."""
+        if goal.topology is None:
+            return self.copies(goal, keys)
+        finer = keys if goal.topology in keys else (*keys, goal.topology)
+        whole = np.floor(self.copies(goal, finer))
+        ids = self.ids(finer)
+        if goal.pinned is not None:
+            whole[ids[~self.scope.has_label(goal.topology, goal.pinned)]] = 0
+        outer = np.zeros(len(whole), np.int64)
+        outer[ids] = self.ids(keys)
+        return np.bincount(outer, weights=whole, minlength=self._size(keys)).astype(np.float64)
+
+    def rules_out(self, goal: Goal) -> bool:
+        return bool(self.placeable(goal)[1] < 1)
+
+    def plugins_rule_out(self, goal: Goal) -> bool:
+        """A dearer test, which asks the filters how many of each set of peers fit together."""
+        problem = self._problem
+        if not goal.leaf:
+            return sum(not self.plugins_rule_out(child) for child in goal.open_children) < goal.missing
+        own = {pod.uid for pod in goal.pods}
+        total = 0
+        for peers, pods in problem.members(goal).items():
+            others = [p for p in problem.goal.all_pods() if p.uid not in own or problem.peers_of[p.uid] is not peers]
+            filters = problem.rules.applicable(peers.pod.shape).dynamic
+            bounds = [plugin.most(peers.pod, self.scope, self.room(peers), others) for plugin in filters]
+            total += min([len(pods), *(bound for bound in bounds if bound is not None)])
+        return total < goal.missing
+
+    def _by_pods(self, goal: Goal, keys: tuple[str, ...]) -> Floats:
+        members = self._problem.members(goal)
+        return self._enough(
+            [(self.total(self.room(peers), keys), len(pods)) for peers, pods in members.items()], goal, keys
+        )
+
+    def _by_children(self, goal: Goal, keys: tuple[str, ...]) -> Floats:
+        signature = self._problem.signature
+        children = goal.open_children
+        counts = Counter(map(signature, children))
+        samples = {signature(child): child for child in children}
+        return self._enough([(np.floor(self.placeable(samples[s], keys)), n) for s, n in counts.items()], goal, keys)
+
+    def _enough(self, parts: list[tuple[Floats, int]], goal: Goal, keys: tuple[str, ...]) -> Floats:
+        """From each sort of part, with its room in each domain and its number, to copies of the goal."""
+        missing = goal.missing
+        spare = sum(count for _, count in parts) - missing
+        once, any_number = np.zeros(self._size(keys)), np.zeros(self._size(keys))
+        copies = np.full(self._size(keys), np.inf)
+        for room, count in parts:
+            once += np.minimum(room, count)
+            any_number += room
+            if count > spare:
+                copies = np.minimum(copies, room / max(1, count - max(0, spare)))
+        copies = np.minimum(copies, any_number / missing)
+        return np.where(once < missing, once / missing, copies)
+
+    def _by_resources(self, goal: Goal, keys: tuple[str, ...]) -> Floats | float:
+        """Different pods compete for a resource. With one sort only, its room has said it all."""
+        members = self._problem.members(goal)
+        if goal.leaf and len(members) == 1:
+            return np.inf
+        copies: Floats | float = np.inf
+        for resource, amount in self._problem.demand(goal).items():
+            usable = np.zeros(len(self.scope))
+            for peers in members:
+                if resource in peers.requests:
+                    usable += self.room(peers) * float(peers.requests[resource])
+            usable = np.clip(self.scope.free(resource), 0, usable)
+            copies = np.minimum(copies, self.total(usable, keys) * ROUNDING / amount)
+        return copies
+
+    def total(self, values: Ints | Floats, keys: tuple[str, ...]) -> Floats:
+        return np.bincount(self.ids(keys), weights=values, minlength=2).astype(np.float64, copy=False)
+
+    def _size(self, keys: tuple[str, ...]) -> int:
+        return int(self.ids(keys).max(initial=1)) + 1

@@ -1,0 +1,35 @@
+"""Drives the engine with no cluster behind it: every bind succeeds, and every victim is gone at once."""
+
+from collections.abc import Iterator
+
+from msgspec.structs import replace
+
+from py_scheduler.engine.decisions import Bind, Consult, Decision, Evict
+from py_scheduler.engine.scheduler import Scheduler
+from py_scheduler.model.pods import State
+
+# Long enough for every pause and retry of the queue, and too short for a root to begin a reservation.
+PATIENCE = 60.0
+
+
+def run_to_rest(scheduler: Scheduler, now: float, patience: float = PATIENCE) -> Iterator[Decision]:
+    """Yields each decision once it has been carried out. The clock moves on by at most `patience` seconds."""
+    world, end = scheduler.world, now + patience
+    while True:
+        decision = scheduler.step(now)
+        match decision:
+            case None if scheduler.queue.alarm > end:
+                return
+            case None:
+                now = max(now, scheduler.queue.alarm)
+                continue
+            case Bind():
+                for pod, node, _ in decision.placements:
+                    world.put(replace(pod, state=State.BOUND, node=node, started=now, nominated=None))
+                scheduler.settle(decision, (), {}, now)
+            case Evict():
+                for victim in decision.victims:
+                    world.delete("Pod", victim.uid)
+            case Consult():
+                scheduler.advise(decision.root, ())
+        yield decision

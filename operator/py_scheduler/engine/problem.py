@@ -1,0 +1,164 @@
+"""A goal, prepared for search: which pods and groups are interchangeable, and what each group needs at least."""
+
+from collections import defaultdict
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+
+from py_scheduler.engine.arrays import PLENTY, Ints
+from py_scheduler.engine.census import BySelector, matches
+from py_scheduler.engine.cluster import Cluster
+from py_scheduler.engine.goal import Goal
+from py_scheduler.engine.plugin import Cure
+from py_scheduler.engine.rules import Rules
+from py_scheduler.engine.view import Nodes
+from py_scheduler.model.pods import Pod
+from py_scheduler.model.terms import PodMatch
+
+
+class OutOfSteps(Exception):
+    pass
+
+
+class Budget:
+    """Bounds a search without a clock. One step is about the work of trying one pod against the nodes."""
+
+    def __init__(self, steps: int) -> None:
+        self.steps = steps
+        self.spent = 0
+
+    def spend(self, steps: int = 1) -> None:
+        self.spent += steps
+        if self.spent > self.steps:
+            raise OutOfSteps
+
+
+@dataclass(eq=False, slots=True)
+class Peers:
+    """Pods that no plugin, and no rule of another pod in the problem, can tell apart. They may be in several leaves."""
+
+    number: int
+    key: Hashable
+    pod: Pod  # stands for them all
+    requests: Mapping[str, int]  # only the resources that the profile checks
+    pods: list[Pod] = field(default_factory=list)
+
+
+class Problem:
+    """The goal must not change while its problem is in use."""
+
+    def __init__(self, goal: Goal, rules: Rules, scope: Nodes) -> None:
+        self.goal = goal
+        self.rules = rules
+        self.scope = scope
+        self.cluster = scope.cluster
+        self.peers_of: dict[str, Peers] = {}  # by the pod's UID
+        self.peers = self._sort_pods()
+        self._members: dict[Goal, dict[Peers, list[Pod]]] = {}
+        self._demand: dict[Goal, dict[str, int]] = {}
+        self._signature: dict[Goal, int] = {}
+        self._signatures: dict[Hashable, int] = {}
+        self._leans: dict[Peers, bool] = {}
+        self._scarcity: dict[Peers, int] = {}
+
+    def members(self, goal: Goal) -> dict[Peers, list[Pod]]:
+        """The pending pods that could help to satisfy the goal."""
+        if goal not in self._members:
+            found: defaultdict[Peers, list[Pod]] = defaultdict(list)
+            for pod in goal.pods:
+                found[self.peers_of[pod.uid]].append(pod)
+            for child in goal.open_children:
+                for peers, pods in self.members(child).items():
+                    found[peers] += pods
+            self._members[goal] = dict(found)
+        return self._members[goal]
+
+    def demand(self, goal: Goal) -> dict[str, int]:
+        """For each resource, the least that any way of satisfying the goal takes."""
+        if goal not in self._demand:
+            parts = [self.peers_of[pod.uid].requests for pod in goal.pods]
+            parts += map(self.demand, goal.open_children)
+            resources = dict.fromkeys(resource for peers in self.members(goal) for resource in peers.requests)
+            missing = goal.missing
+            least = {name: sum(sorted(part.get(name, 0) for part in parts)[:missing]) for name in resources}
+            self._demand[goal] = {name: amount for name, amount in least.items() if amount}
+        return self._demand[goal]
+
+    def signature(self, goal: Goal) -> int:
+        """Equal for goals that are interchangeable as far as required rules go."""
+        if goal not in self._signature:
+            if goal.leaf:
+                parts: Hashable = frozenset((peers.number, len(pods)) for peers, pods in self.members(goal).items())
+            else:
+                parts = tuple(sorted(map(self.signature, goal.open_children)))
+            key = (goal.missing, goal.topology, goal.pinned, parts)
+            self._signature[goal] = self._signatures.setdefault(key, len(self._signatures))
+        return self._signature[goal]
+
+    def likeness(self) -> Hashable:
+        """Equal for problems of which either both fit or neither does."""
+        return self.signature(self.goal), tuple(self._signatures), tuple(peers.key for peers in self.peers)
+
+    def leans(self, peers: Peers) -> bool:
+        """Whether placing some pod of this problem, even one of these, could lift a refusal of theirs."""
+        if peers not in self._leans:
+            pod, probe = peers.pod, Nodes(self.cluster, np.zeros(0, np.int64))
+            self._leans[peers] = any(
+                any(refusal.cure & Cure.PLACEMENT for refusal in plugin.filter(pod, probe))
+                and any(plugin.helped_by(pod, other.pod, self.cluster) for other in self.peers)
+                for plugin in self.rules.applicable(pod.shape).dynamic
+            )
+        return self._leans[peers]
+
+    def room(self, peers: Peers, nodes: Nodes) -> Ints:
+        """An upper bound on how many of the peers each node can still take, whatever else is placed."""
+        pod = peers.pod
+        room = self.rules.feasible(pod, nodes, Cure.PLACEMENT if self.leans(peers) else Cure.NONE) * PLENTY
+        for plugin in self.rules.applicable(pod.shape).dynamic:
+            room = plugin.room(pod, nodes, room)
+        return room
+
+    def scarcity(self, peers: Peers) -> int:
+        """How many of the peers the whole scope had room for when first asked. Fewer means more constrained."""
+        if peers not in self._scarcity:
+            self._scarcity[peers] = int(self.room(peers, self.scope).sum()) if len(self.peers) > 1 else 0
+        return self._scarcity[peers]
+
+    def allowed(self, goal: Goal, scope: Nodes) -> Nodes:
+        """The nodes in scope that have the goal's required label, with the pinned value if there is one."""
+        if goal.topology is None:
+            return scope
+        domains = scope.layout.domains(goal.topology)
+        ids = scope.pick(domains.ids)
+        if goal.pinned is None:
+            return scope.where(ids > 0)
+        return scope.where(ids == (domains.values.index(goal.pinned) if goal.pinned in domains.values else -1))
+
+    @cached_property
+    def _selectors(self) -> BySelector[PodMatch]:
+        """The selectors by which these pods' required rules look at each other."""
+        selectors: BySelector[PodMatch] = BySelector()
+        for shape in dict.fromkeys(pod.shape for pod in self.goal.all_pods()):
+            terms = [term.pods for term in shape.affinity + shape.anti_affinity]
+            for match in terms + [spread.pods for spread in shape.spread if spread.hard]:
+                selectors.add(match.selector, match)
+        return selectors
+
+    def _sort_pods(self) -> list[Peers]:
+        by_key: dict[Hashable, Peers] = {}
+        for pod in self.goal.all_pods():
+            key = (self.rules.identity(pod, self.cluster), _seen_by(self._selectors, pod, self.cluster))
+            if key not in by_key:
+                requests = {name: amount for name, amount in pod.shape.requests.items() if self.rules.checks(name)}
+                by_key[key] = Peers(len(by_key), key, pod, requests)
+            by_key[key].pods.append(pod)
+            self.peers_of[pod.uid] = by_key[key]
+        return list(by_key.values())
+
+
+def _seen_by(selectors: BySelector[PodMatch], pod: Pod, cluster: Cluster) -> frozenset[PodMatch] | None:
+    if not selectors:
+        return None
+    return frozenset(match for match in selectors.candidates(pod.labels) if matches(match, pod, cluster))

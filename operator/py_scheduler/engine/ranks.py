@@ -1,0 +1,57 @@
+"""Rank order: collective traffic runs between neighbours in rank, so they should be neighbours in the cluster."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+from py_scheduler.engine.cluster import Placement
+from py_scheduler.engine.goal import Goal
+from py_scheduler.engine.problem import Problem
+from py_scheduler.model import keys
+
+
+def clings(leaf: Goal) -> bool:
+    """Whether a leaf's pods should sit as close as they can: they are ranked, and have no wishes of their own."""
+    if leaf.need + len(leaf.pods) <= 2:
+        return False
+    return all(
+        pod.rank is not None
+        and not (pod.shape.spread or pod.shape.preferred_terms or pod.shape.node_affinity.preferred)
+        for pod in leaf.pods
+    )
+
+
+def in_rank_order(problem: Problem, placements: list[Placement]) -> list[Placement]:
+    """The same slots, dealt out again among interchangeable pods of each leaf.
+
+    The pods at the front of the leaf get the slots, and they run through one domain and one node before the next.
+    """
+    slot_of = {placement.pod.uid: slot for slot, placement in enumerate(placements)}
+    dealt = list(placements)
+    for leaf, levels in _leaves(problem.goal, ()):
+        for pods in problem.members(leaf).values():
+            slots = sorted(slot_of[pod.uid] for pod in pods if pod.uid in slot_of)
+            if len(slots) > 1 and pods[0].rank is not None:
+                places = _places(problem, [placements[slot].node for slot in slots], (keys.ZONE, *levels, keys.RACK))
+                slots.sort(key=lambda slot: places[placements[slot].node])
+            for slot, pod in zip(slots, pods, strict=False):
+                dealt[slot] = Placement(pod, placements[slot].node)
+    return dealt
+
+
+def _leaves(goal: Goal, levels: tuple[str, ...]) -> Iterator[tuple[Goal, tuple[str, ...]]]:
+    """Each leaf with the preferred levels that bear on it, widest first."""
+    levels += goal.preferred[::-1]
+    if goal.leaf:
+        yield goal, levels
+    for child in goal.children:
+        yield from _leaves(child, levels)
+
+
+def _places(problem: Problem, nodes: list[str], levels: tuple[str, ...]) -> dict[str, list[int]]:
+    """A sort key for each node that keeps every domain together, in the order in which they were first used."""
+    first_use: defaultdict[tuple[str | None, ...], int] = defaultdict(lambda: len(first_use))
+    places = {}
+    for name in nodes:
+        path = (*map(problem.cluster.nodes[name].labels.get, levels), name)
+        places[name] = [first_use[path[: depth + 1]] for depth in range(len(path))]
+    return places

@@ -1,0 +1,207 @@
+"""The cluster as the API server last showed it, with our own writes that it has yet to show laid on top.
+
+A pod whose bind is under way counts as bound, and one that we are evicting as terminating.
+"""
+
+from collections import defaultdict
+from dataclasses import dataclass, field
+
+from msgspec.structs import replace
+
+from py_scheduler.engine.cluster import Cluster, Placement
+from py_scheduler.engine.forest import Forest
+from py_scheduler.engine.plugin import Change
+from py_scheduler.model.groups import Group
+from py_scheduler.model.meta import Object, Ref
+from py_scheduler.model.nodes import Node
+from py_scheduler.model.pods import Pod, State
+
+# No filter reads these kinds, and they change often.
+_UNREAD_BY_FILTERS = frozenset({"PodDisruptionBudget", "Job", "JobSet", "LeaderWorkerSet", "Deployment", "Workload"})
+
+
+@dataclass
+class News:
+    """What happened since the scheduler last looked."""
+
+    changes: Change = Change.NONE
+    pods: set[Ref] = field(default_factory=set)  # pending now or before, and changed in what plans read
+    leaves: set[Ref] = field(default_factory=set)  # with a member that changed in what plans read
+    groups: set[Ref] = field(default_factory=set)  # whose spec, parent or existence changed
+    touched: set[Ref] = field(default_factory=set)  # groups whose status may be out of date
+    gone: list[Pod] = field(default_factory=list)
+
+
+class World:
+    def __init__(self, scheduler_names: frozenset[str]) -> None:
+        self.cluster = Cluster()
+        self.forest = Forest(self.cluster.objects, scheduler_names)
+        self.pods: dict[str, Pod] = {}  # by UID
+        self.pending: dict[Ref, Pod] = {}  # those that are ours to bind
+        self.nominated: dict[str, Pod] = {}  # pending pods of any scheduler with a nominated node, by UID
+        self.news = News()
+        self._refs: defaultdict[str, dict[str, Ref]] = defaultdict(dict)  # by kind and UID; not for pods
+        self._shown: dict[str, Pod] = {}  # for pods with a write laid on top
+        self._binding: dict[str, str] = {}
+        self._evicting: set[str] = set()
+
+    def put(self, record: Object) -> None:
+        if isinstance(record, Pod):
+            self._put_pod(record)
+            return
+        ref = record.ref
+        old = self.cluster.nodes.get(ref.name) if isinstance(record, Node) else self.cluster.objects.find(ref)
+        if old == record:
+            return
+        if old is not None:
+            del self._refs[ref.kind][old.uid]
+        self._refs[ref.kind][record.uid] = ref
+        if not isinstance(record, Node):
+            self.cluster.objects.put(record)
+            self._object_changed(ref, old, record)
+        elif self.cluster.put_node(record):
+            self.news.changes |= Change.NODE
+
+    def delete(self, kind: str, uid: str) -> None:
+        if kind == "Pod":
+            if (pod := self.pods.get(uid)) is not None:
+                self._forget_writes(uid)
+                self._swap(pod, None)
+                self.news.gone.append(pod)
+        elif (ref := self._refs[kind].pop(uid, None)) is None:
+            return
+        elif kind == "Node":
+            self.cluster.remove_node(ref.name)
+            self.news.changes |= Change.NODE
+        else:
+            old = self.cluster.objects.find(ref)
+            self.cluster.objects.remove(ref)
+            self._object_changed(ref, old, None)
+
+    def retain(self, kind: str, uids: set[str]) -> None:
+        """Drops the objects of a kind that a complete list didn't have."""
+        for uid in [uid for uid in (self.pods if kind == "Pod" else self._refs[kind]) if uid not in uids]:
+            self.delete(kind, uid)
+
+    def shown(self, uid: str) -> Pod | None:
+        """A pod as the API server showed it."""
+        return self._shown.get(uid) or self.pods.get(uid)
+
+    def assume_bound(self, uid: str, node: str) -> None:
+        self._binding[uid] = node
+        self._lay_over(self._shown.get(uid) or self.pods[uid])
+
+    def assume_evicted(self, uid: str) -> None:
+        self._evicting.add(uid)
+        self._lay_over(self._shown.get(uid) or self.pods[uid])
+
+    def unassume(self, uid: str) -> None:
+        """Our write did not happen."""
+        if (shown := self._shown.get(uid)) is not None:
+            self._forget_writes(uid)
+            self._swap(self.pods[uid], shown)
+
+    def _forget_writes(self, uid: str) -> None:
+        self._shown.pop(uid, None)
+        self._binding.pop(uid, None)
+        self._evicting.discard(uid)
+
+    def _put_pod(self, pod: Pod) -> None:
+        before = self.shown(pod.uid)
+        if before == pod:
+            return
+        self._lay_over(pod)
+        leaf = self.forest.leaf_of.get(pod.uid)
+        if leaf is not None and (before is None or before.state is not pod.state):
+            self.forest.members[leaf].witness(before.state if before else None, pod)
+
+    def _lay_over(self, shown: Pod) -> None:
+        uid, pod = shown.uid, shown
+        if uid in self._binding:
+            if pod.state in (State.PENDING, State.WITHHELD):
+                state = State.BOUND if pod.deleted is None else State.TERMINATING
+                pod = replace(pod, state=state, node=self._binding[uid])
+            else:
+                del self._binding[uid]
+        if uid in self._evicting:
+            if pod.state is State.BOUND:
+                pod = replace(pod, state=State.TERMINATING)
+            else:
+                self._evicting.remove(uid)
+        if pod is shown:
+            self._shown.pop(uid, None)
+        else:
+            self._shown[uid] = shown
+        self._swap(self.pods.get(uid), pod)
+
+    def _swap(self, old: Pod | None, new: Pod | None) -> None:
+        self._recharge(old, new)
+        homes = [self._unfile(old) if old else None, self._file(new) if new else None]
+        material = old is None or new is None or homes[0] != homes[1] or _as_planned(old) != _as_planned(new)
+        for pod, home in zip((old, new), homes, strict=True):
+            if isinstance(home, Ref):
+                self.news.touched.add(home)
+                if material:
+                    self.news.leaves.add(home)
+            if material and pod is not None and self._ours_to_bind(pod):
+                self.news.pods.add(pod.ref)
+
+    def _file(self, pod: Pod) -> object:
+        self.pods[pod.uid] = pod
+        if self._ours_to_bind(pod):
+            self.pending[pod.ref] = pod
+        if pod.nominated and pod.state is State.PENDING:
+            self.nominated[pod.uid] = pod
+        return self.forest.join(pod) or self.forest.unresolved.get(pod.uid)
+
+    def _unfile(self, pod: Pod) -> object:
+        del self.pods[pod.uid]
+        if pod.state is State.PENDING:
+            self.nominated.pop(pod.uid, None)
+            if self.pending.get(pod.ref) is pod:
+                del self.pending[pod.ref]
+        unresolved = self.forest.unresolved.get(pod.uid)
+        return self.forest.leave(pod) or unresolved
+
+    def _ours_to_bind(self, pod: Pod) -> bool:
+        return pod.state is State.PENDING and pod.scheduler in self.forest.scheduler_names
+
+    def _recharge(self, old: Pod | None, new: Pod | None) -> None:
+        old = old if old and old.uses_node else None
+        new = new if new and new.uses_node else None
+        relabelled = (
+            old is None or new is None or (old.node, old.state, old.labels) != (new.node, new.state, new.labels)
+        )
+        if old and new and not relabelled and old.shape is new.shape:
+            self.cluster.refresh(new)
+            return
+        if old:
+            self.cluster.remove(old.uid)
+            if relabelled or (new and new.shape.requests != old.shape.requests):
+                self.news.changes |= Change.POD_LEFT
+        if new and new.node:
+            self.cluster.add(Placement(new, new.node))
+            if relabelled:
+                self.news.changes |= Change.POD_ARRIVED
+
+    def _object_changed(self, ref: Ref, old: Object | None, new: Object | None) -> None:
+        if isinstance(old, Group) and isinstance(new, Group) and replace(old, status=new.status) == new:
+            self.news.touched.add(ref)
+            return
+        if isinstance(old, Group) or isinstance(new, Group):
+            before, after = (group if isinstance(group, Group) else None for group in (old, new))
+            self.forest.regroup(before, after)
+            self.news.groups |= {ref, *self.forest.children.get(ref, ())}
+            if before and before.parent:
+                self.news.groups.add(before.parent)
+        elif ref.kind not in _UNREAD_BY_FILTERS:
+            self.news.changes |= Change.OBJECT
+        for uid in self.forest.lookers(ref):
+            self._swap(self.pods[uid], self.pods[uid])
+
+
+def _as_planned(pod: Pod) -> tuple[object, ...]:
+    """What a plan for the pod's root reads of it."""
+    if pod.state is not State.PENDING:
+        return pod.state, pod.node, pod.deleted is None
+    return pod.state, pod.shape, pod.labels, pod.annotations, pod.owner, pod.deadline_seconds

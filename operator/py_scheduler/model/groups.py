@@ -1,0 +1,152 @@
+"""PodGroups and CompositePodGroups of every API that we read, as one record."""
+
+from datetime import datetime
+from typing import Any, Literal
+
+import msgspec
+
+from py_scheduler.model import keys
+from py_scheduler.model.meta import Condition, Meta, Ref
+from py_scheduler.model.selectors import Record
+from py_scheduler.model.upstream import normalize
+from py_scheduler.model.volumes import Present
+
+LEAF = "PodGroup"
+COMPOSITE = "CompositePodGroup"
+NATIVE_LEAF = f"{LEAF}.{keys.NATIVE_GROUP}"
+NATIVE_COMPOSITE = f"{COMPOSITE}.{keys.NATIVE_GROUP}"
+COSCHEDULING_LEAF = f"{LEAF}.{keys.COSCHEDULING_GROUP}"
+
+
+class ReservationStatus(Record, frozen=True):
+    nodes: tuple[str, ...] = ()
+    since: datetime | None = None
+
+
+class GroupStatus(Record, frozen=True):
+    """The status as it was last written."""
+
+    phase: str = ""
+    observed_generation: int = 0
+    policy: str = ""
+    bound: int = 0
+    needed: int = 0
+    total: int = 0
+    pending: int = 0
+    succeeded: int = 0
+    run: str = ""
+    progress: str = ""
+    domain: dict[str, str] = {}
+    reservation: ReservationStatus | None = None
+    conditions: tuple[Condition, ...] = ()
+
+
+class Group(Record, frozen=True, kw_only=True):
+    uid: str
+    ref: Ref
+    gang: bool = True
+    minimum: int = 1  # pods for a leaf, children for a composite; 1 under the basic policy
+    parent: Ref | None = None
+    topology: str | None = None
+    preferred_topology: tuple[str, ...] = ()
+    disrupt_all: bool = False
+    priority: int | None = None
+    priority_class: str | None = None
+    never_preempts: bool = False
+    resource_claims: bool = False
+    created: float = 0.0
+    generation: int = 0
+    problem: str | None = None  # why the group could not be read
+    status: GroupStatus = GroupStatus()
+
+    @property
+    def leaf(self) -> bool:
+        return self.ref.kind.startswith(LEAF)
+
+    @property
+    def ours(self) -> bool:
+        return self.ref.kind in (LEAF, COMPOSITE)
+
+
+class GangSpec(Record, frozen=True):
+    min_count: int | None = None
+    min_group_count: int | None = None
+
+
+class PolicySpec(Record, frozen=True):
+    basic: Present | None = None
+    gang: GangSpec | None = None
+
+
+class LevelSpec(Record, frozen=True):
+    key: str
+
+
+class ConstraintsSpec(Record, frozen=True):
+    topology: tuple[LevelSpec, ...] = ()
+    preferred_topology: tuple[LevelSpec, ...] = ()
+
+
+class DisruptionSpec(Record, frozen=True):
+    all: Present | None = None
+
+
+class GroupSpec(Record, frozen=True):
+    scheduling_policy: PolicySpec = PolicySpec()
+    parent_composite_pod_group_name: str | None = None
+    scheduling_constraints: ConstraintsSpec = ConstraintsSpec()
+    disruption_mode: DisruptionSpec = DisruptionSpec()
+    priority: int | None = None
+    priority_class_name: str | None = None
+    preemption_policy: Literal["Never", "PreemptLowerPriority"] | None = None
+    resource_claims: tuple[Present, ...] = ()
+
+
+class _Envelope(Record, frozen=True):
+    metadata: Meta
+    spec: dict[str, Any] = {}
+    status: dict[str, Any] = {}
+
+
+def decode_group(kind: str, raw: bytes) -> Group:
+    """A group whose spec makes no sense comes back with `problem` set, which makes its tree invalid."""
+    envelope = msgspec.json.decode(raw, type=_Envelope)
+    meta = envelope.metadata
+    base = Group(uid=meta.uid, ref=meta.ref(kind), created=meta.created, generation=meta.generation)
+    try:
+        if kind == COSCHEDULING_LEAF:
+            return msgspec.structs.replace(
+                base, minimum=max(1, msgspec.convert(envelope.spec.get("minMember", 1), int))
+            )
+        if base.ours:
+            base = msgspec.structs.replace(base, status=msgspec.convert(envelope.status, GroupStatus))
+            return _with_spec(base, msgspec.convert(envelope.spec, GroupSpec))
+        return _with_spec(base, msgspec.convert(normalize(msgspec.json.decode(raw))["spec"], GroupSpec))
+    except (ValueError, msgspec.ValidationError) as error:
+        return msgspec.structs.replace(base, problem=str(error))
+
+
+def _with_spec(group: Group, spec: GroupSpec) -> Group:
+    gang = spec.scheduling_policy.gang
+    if (gang is None) == (spec.scheduling_policy.basic is None):
+        raise ValueError("schedulingPolicy needs exactly one of basic and gang")
+    minimum = 1 if gang is None else gang.min_count if group.leaf else gang.min_group_count
+    if minimum is None or minimum < 1:
+        raise ValueError(f"a gang needs a {'minCount' if group.leaf else 'minGroupCount'} of at least 1")
+    constraints = spec.scheduling_constraints
+    if len(constraints.topology) > 1:
+        raise ValueError("schedulingConstraints.topology takes one key at most")
+    parent = spec.parent_composite_pod_group_name
+    return msgspec.structs.replace(
+        group,
+        gang=gang is not None,
+        minimum=minimum,
+        parent=Ref(COMPOSITE if group.ours else NATIVE_COMPOSITE, group.ref.namespace, parent) if parent else None,
+        topology=constraints.topology[0].key if constraints.topology else None,
+        preferred_topology=tuple(level.key for level in constraints.preferred_topology),
+        disrupt_all=spec.disruption_mode.all is not None,
+        priority=spec.priority,
+        priority_class=spec.priority_class_name or None,
+        never_preempts=spec.preemption_policy == "Never",
+        resource_claims=bool(spec.resource_claims),
+    )

@@ -1,0 +1,60 @@
+"""Every kind that scheduling depends on: where the API serves it, and how it decodes."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
+from py_scheduler.model import context, groups, keys, nodes, owners, pods
+from py_scheduler.model.meta import Object
+
+
+@dataclass(frozen=True)
+class Kind:
+    name: str  # as in a Ref
+    group: str
+    versions: tuple[str, ...]  # the one we like best first
+    plural: str
+    decode: Callable[[bytes], Object]  # raises ValueError or msgspec.ValidationError
+    namespaced: bool = True
+    optional: bool = False  # a cluster may lack it, or gain it later
+
+    @property
+    def kind(self) -> str:
+        """As in a manifest."""
+        return self.name.partition(".")[0]
+
+
+def _group(name: str, group: str, versions: tuple[str, ...]) -> Kind:
+    plural = name.partition(".")[0].lower() + "s"
+    return Kind(name, group, versions, plural, partial(groups.decode_group, name), optional=group != keys.GROUP)
+
+
+V1 = ("v1",)
+
+KINDS = {
+    kind.name: kind
+    for kind in (
+        Kind("Node", "", V1, "nodes", nodes.decode_node, namespaced=False),
+        Kind("Pod", "", V1, "pods", pods.decode_pod),
+        Kind("Namespace", "", V1, "namespaces", context.decode_namespace, namespaced=False),
+        Kind("Service", "", V1, "services", context.decode_service),
+        Kind(
+            "PriorityClass", keys.NATIVE_GROUP, V1, "priorityclasses", context.decode_priority_class, namespaced=False
+        ),
+        Kind("PodDisruptionBudget", "policy", V1, "poddisruptionbudgets", context.decode_budget),
+        Kind("ReplicationController", "", V1, "replicationcontrollers", owners.decode_replication_controller),
+        Kind("ReplicaSet", "apps", V1, "replicasets", partial(owners.decode_set, "ReplicaSet")),
+        Kind("StatefulSet", "apps", V1, "statefulsets", partial(owners.decode_set, "StatefulSet")),
+        _group(groups.LEAF, keys.GROUP, (keys.VERSION,)),
+        _group(groups.COMPOSITE, keys.GROUP, (keys.VERSION,)),
+        _group(groups.NATIVE_LEAF, keys.NATIVE_GROUP, ("v1alpha3", "v1beta1", "v1alpha2")),
+        _group(groups.NATIVE_COMPOSITE, keys.NATIVE_GROUP, ("v1alpha3",)),
+        _group(groups.COSCHEDULING_LEAF, keys.COSCHEDULING_GROUP, ("v1alpha1",)),
+    )
+}
+_BY_MANIFEST = {(kind.group, kind.kind): kind for kind in KINDS.values()}
+
+
+def kind_of(api_version: str, kind: str) -> Kind | None:
+    """The kind that a manifest's header names, or None for one that we don't use."""
+    return _BY_MANIFEST.get((api_version.rpartition("/")[0], kind))

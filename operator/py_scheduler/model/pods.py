@@ -1,0 +1,243 @@
+"""Pods, and the states that decide how each one counts.
+
+| State       | Uses its node | Counts toward the minimum | May be bound |
+| ----------- | ------------- | ------------------------- | ------------ |
+| PENDING     | no            | if the plan places it     | yes          |
+| WITHHELD    | no            | no                        | no           |
+| BOUND       | yes           | yes                       | no           |
+| TERMINATING | yes           | no                        | no           |
+| SUCCEEDED   | no            | for its own run only      | no           |
+| FAILED      | no            | no                        | no           |
+"""
+
+from datetime import datetime
+from enum import Enum
+from functools import lru_cache
+from sys import intern
+
+import msgspec
+
+from py_scheduler.model import keys
+from py_scheduler.model.meta import Condition, Meta, Owner, Ref, seconds
+from py_scheduler.model.requests import Container, ContainerStatus, Footprint, pod_requests
+from py_scheduler.model.selectors import Record
+from py_scheduler.model.shapes import Shape, ShapeSpec, shape_of
+from py_scheduler.model.volumes import Present
+
+BARE_RUN = "pods"
+MIRROR = "kubernetes.io/config.mirror"
+JOBSET = "jobset.sigs.k8s.io/"
+LEADERWORKERSET = "leaderworkerset.sigs.k8s.io/"
+RANK_KEYS = (
+    "batch.kubernetes.io/job-completion-index",
+    LEADERWORKERSET + "worker-index",
+    "apps.kubernetes.io/pod-index",
+    "training.kubeflow.org/replica-index",
+)
+READ_ANNOTATIONS = (keys.PREFIX, LEADERWORKERSET, MIRROR, keys.DELETION_COST, keys.BALANCER_SCORE, *RANK_KEYS)
+
+
+class State(Enum):
+    PENDING = "pending"
+    WITHHELD = "withheld"  # has a scheduling gate, or is unbound and being deleted
+    BOUND = "bound"
+    TERMINATING = "terminating"
+    SUCCEEDED = "succeeded"
+    FAILED = "failed"
+
+
+class WorkloadRef(Record, frozen=True):
+    name: str
+    pod_group: str
+    pod_group_replica_key: str = ""
+
+
+class Pod(Record, frozen=True, kw_only=True):
+    """The label and annotation maps are shared between pods: never change them."""
+
+    uid: str
+    namespace: str
+    name: str
+    shape: Shape
+    state: State = State.PENDING
+    node: str | None = None
+    labels: dict[str, str] = {}
+    annotations: dict[str, str] = {}  # all while the pod is unbound, afterwards only READ_ANNOTATIONS
+    scheduler: str = keys.SCHEDULER_NAME
+    priority: int = 0
+    never_preempts: bool = False
+    created: float = 0.0
+    started: float | None = None
+    deadline_seconds: int | None = None
+    deleted: float | None = None  # when its grace period ends
+    owner: Owner | None = None
+    scheduling_group: str | None = None
+    workload_ref: WorkloadRef | None = None
+    gates: tuple[str, ...] = ()
+    nominated: str | None = None
+    ready: bool = False
+    unscheduled: Condition | None = None  # PodScheduled, if it is False
+    disruption: Condition | None = None  # DisruptionTarget, if it is True
+    problem: str | None = None  # why the pod could not be read whole
+
+    @property
+    def ref(self) -> Ref:
+        return Ref("Pod", self.namespace, self.name)
+
+    @property
+    def uses_node(self) -> bool:
+        return self.state is State.BOUND or self.state is State.TERMINATING
+
+    def value(self, key: str) -> str | None:
+        """A key that works as a label or as an annotation."""
+        return self.labels.get(key) or self.annotations.get(key) or None
+
+    @property
+    def run(self) -> str:
+        """Tells one execution of a workload from the next."""
+        if jobset := self.labels.get(JOBSET + "jobset-uid"):
+            return f"{jobset}/{self.labels.get(JOBSET + 'restart-attempt', '0')}"
+        return self.owner.uid if self.owner else BARE_RUN
+
+    @property
+    def rank(self) -> int | None:
+        for key in RANK_KEYS:
+            index = self.value(key)
+            if index and index.isascii() and index.isdigit() and len(index) < 10:
+                return int(index)
+        return None
+
+
+class _Gate(Record, frozen=True):
+    name: str = ""
+
+
+class _SchedulingGroup(Record, frozen=True):
+    pod_group_name: str | None = None
+
+
+class _Spec(ShapeSpec, frozen=True):
+    node_name: str = ""
+    scheduler_name: str = "default-scheduler"
+    priority: int = 0
+    preemption_policy: str = ""
+    active_deadline_seconds: int | None = None
+    scheduling_gates: tuple[_Gate, ...] = ()
+    scheduling_group: _SchedulingGroup | None = None
+    workload_ref: WorkloadRef | None = None
+
+
+class _Status(Record, frozen=True):
+    phase: str = ""
+    nominated_node_name: str = ""
+    start_time: datetime | None = None
+    conditions: tuple[Condition, ...] = ()
+    container_statuses: tuple[ContainerStatus, ...] = ()
+    init_container_statuses: tuple[ContainerStatus, ...] = ()
+
+
+class PodJSON(Record, frozen=True):
+    metadata: Meta
+    spec: _Spec = _Spec()
+    status: _Status = _Status()
+
+
+class _BareSpec(Record, frozen=True):
+    """The least that a pod must show for its node to be charged."""
+
+    node_name: str = ""
+    scheduler_name: str = "default-scheduler"
+    priority: int = 0
+    containers: tuple[Container, ...] = ()
+    init_containers: tuple[Container, ...] = ()
+    scheduling_gates: tuple[Present, ...] = ()
+
+
+class _BarePod(Record, frozen=True):
+    metadata: Meta
+    spec: _BareSpec = _BareSpec()
+    status: _Status = _Status()
+
+
+_decode = msgspec.json.Decoder(PodJSON).decode
+
+
+def decode_pod(raw: bytes) -> Pod:
+    """A pod with a rule that we can't read comes back with `problem` set, and still with its requests."""
+    try:
+        pod = _decode(raw)
+    except msgspec.ValidationError as error:
+        bare = msgspec.json.decode(raw, type=_BarePod)
+        spec = bare.spec
+        shape = Shape(requests=pod_requests(Footprint(spec.containers, spec.init_containers)))
+        known = _Spec(
+            node_name=spec.node_name,
+            scheduler_name=spec.scheduler_name,
+            priority=spec.priority,
+            scheduling_gates=(_Gate(),) * len(spec.scheduling_gates),
+        )
+        return msgspec.structs.replace(
+            _record(PodJSON(bare.metadata, known, bare.status)), shape=shape, problem=str(error)
+        )
+    return _record(pod)
+
+
+def _record(pod: PodJSON) -> Pod:
+    meta, spec, status = pod.metadata, pod.spec, pod.status
+    conditions = {condition.type: condition for condition in status.conditions}
+    resize = conditions.get("PodResizePending")
+    infeasible = resize is not None and resize.reason == "Infeasible"
+    annotations = meta.annotations
+    if spec.node_name and annotations:
+        annotations = {key: value for key, value in annotations.items() if key.startswith(READ_ANNOTATIONS)}
+    return Pod(
+        uid=meta.uid,
+        namespace=intern(meta.namespace),
+        name=meta.name,
+        shape=shape_of(
+            spec, meta.namespace, meta.labels, status.container_statuses + status.init_container_statuses, infeasible
+        ),
+        state=_state(pod),
+        node=intern(spec.node_name) or None,
+        labels=_shared(tuple(meta.labels.items())),
+        annotations=_shared(tuple(annotations.items())) if spec.node_name else annotations,
+        scheduler=intern(spec.scheduler_name),
+        priority=spec.priority,
+        never_preempts=spec.preemption_policy == "Never",
+        created=meta.created,
+        started=seconds(status.start_time),
+        deadline_seconds=spec.active_deadline_seconds,
+        deleted=seconds(meta.deletion_timestamp),
+        owner=_shared_owner(meta.controller),
+        scheduling_group=spec.scheduling_group.pod_group_name if spec.scheduling_group else None,
+        workload_ref=spec.workload_ref,
+        gates=tuple(gate.name for gate in spec.scheduling_gates),
+        nominated=status.nominated_node_name or None,
+        ready=_with_status(conditions.get("Ready"), "True") is not None,
+        unscheduled=_with_status(conditions.get("PodScheduled"), "False"),
+        disruption=_with_status(conditions.get("DisruptionTarget"), "True"),
+    )
+
+
+def _state(pod: PodJSON) -> State:
+    if pod.status.phase == "Succeeded":
+        return State.SUCCEEDED
+    if pod.status.phase == "Failed":
+        return State.FAILED
+    if pod.spec.node_name:
+        return State.TERMINATING if pod.metadata.deletion_timestamp else State.BOUND
+    return State.WITHHELD if pod.metadata.deletion_timestamp or pod.spec.scheduling_gates else State.PENDING
+
+
+def _with_status(condition: Condition | None, status: str) -> Condition | None:
+    return condition if condition is not None and condition.status == status else None
+
+
+@lru_cache(maxsize=4096)
+def _shared(items: tuple[tuple[str, str], ...]) -> dict[str, str]:
+    return {intern(key): value for key, value in items}
+
+
+@lru_cache(maxsize=4096)
+def _shared_owner(owner: Owner | None) -> Owner | None:
+    return owner

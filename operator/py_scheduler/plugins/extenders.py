@@ -1,0 +1,57 @@
+"""Applies what the extenders answered. A node that they were not asked about is refused."""
+
+from collections import defaultdict
+from collections.abc import Hashable, Iterator, Sequence
+
+from py_scheduler.engine.advice import Advice, advice_ref, interested
+from py_scheduler.engine.arrays import Ints, Mask
+from py_scheduler.engine.cluster import Cluster
+from py_scheduler.engine.plugin import Change, Filter, PluginError, Refusal, Score
+from py_scheduler.engine.view import Nodes
+from py_scheduler.model.pods import Pod
+from py_scheduler.model.settings import Extender
+from py_scheduler.model.shapes import Shape
+
+NAMED_REASONS = 8
+
+
+class Extenders(Filter, Score):
+    wakes = Change.NODE | Change.POD_LEFT
+
+    def __init__(self, extenders: Sequence[Extender]) -> None:
+        self._extenders = extenders
+
+    def applies(self, shape: Shape) -> bool:
+        return any(interested(extender, shape) for extender in self._extenders)
+
+    def identity(self, pod: Pod, cluster: Cluster) -> Hashable:
+        advice = _advice(pod, cluster)
+        return advice and (advice.allowed, advice.scores)
+
+    def filter(self, pod: Pod, nodes: Nodes) -> Iterator[Refusal]:
+        advice = _advice(pod, nodes.cluster)
+        if advice is None:
+            return
+        left = nodes.pick(nodes.layout.column(dict.fromkeys(advice.allowed, 1))) == 0
+        by_reason: defaultdict[str, dict[str, int]] = defaultdict(dict)
+        for node, reason in advice.refused:
+            by_reason[reason][node] = 1
+        for reason, named in sorted(by_reason.items(), key=lambda item: -len(item[1]))[:NAMED_REASONS]:
+            refused: Mask = left & (nodes.pick(nodes.layout.column(named)) > 0)
+            left = left & ~refused
+            yield Refusal(refused, reason)
+        yield Refusal(left, "node(s) were refused by an extender")
+
+    def traits(self, pod: Pod, nodes: Nodes) -> tuple[Ints, ...]:
+        return ()
+
+    def score(self, pod: Pod, nodes: Nodes) -> Ints | None:
+        advice = _advice(pod, nodes.cluster)
+        return nodes.pick(nodes.layout.column(dict(advice.scores))) if advice and advice.scores else None
+
+
+def _advice(pod: Pod, cluster: Cluster) -> Advice | None:
+    advice = cluster.objects.get(advice_ref(pod.uid), Advice)
+    if advice and advice.error:
+        raise PluginError(advice.error)
+    return advice

@@ -1,0 +1,90 @@
+"""Wraps a user's plugin, so that an exception or a malformed answer fails one pod and not the scheduler."""
+
+from collections.abc import Hashable, Iterator, Sequence
+from contextlib import contextmanager
+
+import numpy as np
+
+from py_scheduler.engine.arrays import Floats, Ints, Mask
+from py_scheduler.engine.cluster import Cluster
+from py_scheduler.engine.plugin import MAX_SCORE, Filter, Plugin, PluginError, Refusal, Score
+from py_scheduler.engine.view import Nodes
+from py_scheduler.model.pods import Pod
+from py_scheduler.model.shapes import Shape
+
+
+@contextmanager
+def blame(name: str, pod: Pod | None = None) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        subject = f" on pod {pod.name}" if pod else ""
+        raise PluginError(f"plugin {name} failed{subject}: {type(error).__name__}: {error}") from error
+
+
+class _Guarded(Plugin):
+    def __init__(self, name: str, plugin: Plugin) -> None:
+        self._name = name
+        self._plugin = plugin
+
+    def applies(self, shape: Shape) -> bool:
+        with blame(self._name):
+            return self._plugin.applies(shape)
+
+    def identity(self, pod: Pod, cluster: Cluster) -> Hashable:
+        with blame(self._name, pod):
+            return self._plugin.identity(pod, cluster)
+
+
+class GuardedFilter(_Guarded, Filter):
+    def __init__(self, name: str, plugin: Filter) -> None:
+        super().__init__(name, plugin)
+        self._filter = plugin
+        self.static = plugin.static
+        self.wakes = plugin.wakes
+
+    def filter(self, pod: Pod, nodes: Nodes) -> list[Refusal]:
+        with blame(self._name, pod):
+            refusals = list(self._filter.filter(pod, nodes))
+            for refusal in refusals:
+                mask = refusal.nodes
+                if not isinstance(mask, np.ndarray) or mask.dtype != np.bool_ or mask.shape != (len(nodes),):
+                    raise TypeError("a Refusal needs a boolean array with one entry for each node")
+            return refusals
+
+    def helped_by(self, pod: Pod, other: Pod, cluster: Cluster) -> bool:
+        with blame(self._name, pod):
+            return self._filter.helped_by(pod, other, cluster)
+
+    def room(self, pod: Pod, nodes: Nodes, room: Ints) -> Ints:
+        with blame(self._name, pod):
+            return np.minimum(room, self._filter.room(pod, nodes, room))
+
+    def most(self, pod: Pod, nodes: Nodes, room: Ints, others: Sequence[Pod]) -> int | None:
+        with blame(self._name, pod):
+            return self._filter.most(pod, nodes, room, others)
+
+    def traits(self, pod: Pod, nodes: Nodes) -> list[Ints | Mask]:
+        with blame(self._name, pod):
+            return list(self._filter.traits(pod, nodes))
+
+
+class GuardedScore(_Guarded, Score):
+    def __init__(self, name: str, plugin: Score) -> None:
+        super().__init__(name, plugin)
+        self._score = plugin
+        self.decisive = plugin.decisive
+
+    def generic(self, pod: Pod) -> bool:
+        with blame(self._name, pod):
+            return self._score.generic(pod)
+
+    def score(self, pod: Pod, nodes: Nodes) -> Floats | None:
+        with blame(self._name, pod):
+            answer = self._score.score(pod, nodes)
+            if answer is None:
+                return None
+            scores = np.asarray(answer, np.float64)
+            if scores.shape != (len(nodes),) or not ((scores >= 0) & (scores <= MAX_SCORE)).all():
+                raise ValueError(f"a score needs a number from 0 to {MAX_SCORE} for each node")
+            return scores

@@ -1,0 +1,44 @@
+"""Favours nodes that have a pod's images. An image counts less the fewer nodes have it, or all pods would go there."""
+
+from functools import partial
+
+import numpy as np
+
+from py_scheduler.engine.arrays import Ints
+from py_scheduler.engine.plugin import MAX_SCORE, Score, ShapePlugin
+from py_scheduler.engine.view import Nodes
+from py_scheduler.model.pods import Pod
+
+MEBIBYTE = 2**20
+WORTHLESS = 23 * MEBIBYTE
+PLENTY_FOR_A_CONTAINER = 1000 * MEBIBYTE
+
+
+class ImageLocality(ShapePlugin, Score):
+    def generic(self, pod: Pod) -> bool:
+        return True
+
+    def score(self, pod: Pod, nodes: Nodes) -> Ints | None:
+        images = pod.shape.images
+        cluster, layout = nodes.cluster, nodes.layout
+
+        def worth(image: str) -> Ints:
+            sizes = {name: size for name, node in cluster.nodes.items() if (size := node.images.get(image))}
+            return (layout.column(sizes) * (len(sizes) / len(layout))).astype(np.int64)
+
+        def build() -> Ints | None:
+            present = np.zeros(len(layout), np.int64)
+            for image in map(_tagged, images):
+                present += layout.memo(("image", image, cluster.image_revision), partial(worth, image))
+            if not present.any():
+                return None
+            most = PLENTY_FOR_A_CONTAINER * len(images)
+            scores: Ints = MAX_SCORE * (np.clip(present, WORTHLESS, most) - WORTHLESS) // (most - WORTHLESS)
+            return scores
+
+        scores = layout.memo(("images", images, cluster.image_revision), build)
+        return None if scores is None else nodes.pick(scores)
+
+
+def _tagged(image: str) -> str:
+    return image if image.rfind(":") > image.rfind("/") else f"{image}:latest"

@@ -1,0 +1,167 @@
+"""Affinity and anti-affinity between pods, in both directions: a pod's own terms, and those of pods already placed.
+
+- Required affinity needs, for each term, a pod in the node's domain that matches all of the terms.
+- If no pod anywhere matches them and the pod itself does, it is the first of its set and may go anywhere.
+- A node without a term's key fails affinity and passes anti-affinity.
+"""
+
+from collections.abc import Hashable, Iterator, Sequence
+from enum import Enum, auto
+
+import numpy as np
+
+from py_scheduler.engine.arrays import Floats, Ints, Mask
+from py_scheduler.engine.census import BySelector, Census, Query, matches
+from py_scheduler.engine.cluster import Cluster, Placement, Tally
+from py_scheduler.engine.plugin import MAX_SCORE, Change, Cure, Filter, Refusal, Score
+from py_scheduler.engine.view import Nodes
+from py_scheduler.model.pods import Pod
+from py_scheduler.model.terms import Term
+
+
+class Role(Enum):
+    AFFINITY = auto()
+    ANTI_AFFINITY = auto()
+    PREFERRED = auto()
+
+
+class CarriedTerms:
+    """The terms of placed pods, with the nodes that those pods are on."""
+
+    def __init__(self, cluster: Cluster) -> None:
+        self._cluster = cluster
+        self.tallies: dict[tuple[Role, Term], Tally] = {}
+        self._terms: BySelector[tuple[Role, Term]] = BySelector()
+
+    def update(self, placement: Placement, change: int) -> None:
+        shape = placement.pod.shape
+        for term in shape.anti_affinity:
+            self._add((Role.ANTI_AFFINITY, term), placement.node, change)
+        if not placement.held:
+            for term in shape.affinity:
+                self._add((Role.AFFINITY, term), placement.node, change)
+            for term in shape.preferred_terms:
+                self._add((Role.PREFERRED, term), placement.node, change)
+
+    def about(self, pod: Pod) -> list[tuple[Role, Term]]:
+        if not self.tallies:
+            return []
+        return [key for key in self._terms.candidates(pod.labels) if matches(key[1].pods, pod, self._cluster)]
+
+    def _add(self, key: tuple[Role, Term], node: str, change: int) -> None:
+        tally = self.tallies.get(key)
+        if tally is None:
+            tally = self.tallies[key] = Tally()
+            self._terms.add(key[1].pods.selector, key)
+        tally.add(node, change)
+        if not tally:
+            del self.tallies[key]
+            self._terms.remove(key[1].pods.selector, key)
+
+
+class InterPodAffinity(Filter, Score):
+    wakes = Change.NODE | Change.POD_LEFT | Change.OBJECT
+
+    def __init__(self, *, hard_weight: int, ignore_preferred_of_existing: bool) -> None:
+        self._hard_weight = hard_weight
+        self._ignore_preferred_of_existing = ignore_preferred_of_existing
+
+    def identity(self, pod: Pod, cluster: Cluster) -> Hashable:
+        own = pod.shape.affinity + pod.shape.anti_affinity
+        return frozenset(cluster.index(CarriedTerms).about(pod)), *[matches(t.pods, pod, cluster) for t in own]
+
+    def filter(self, pod: Pod, nodes: Nodes) -> Iterator[Refusal]:
+        cluster = nodes.cluster
+        if pod.shape.affinity:
+            yield from _affinity(pod, nodes)
+        for term in pod.shape.anti_affinity:
+            if tally := cluster.index(Census).tally(Query((term.pods,), held=True)):
+                near = _in_domain(tally, term, nodes) > 0
+                yield Refusal(near, "node(s) didn't match pod anti-affinity rules", Cure.EVICTION)
+        carried = cluster.index(CarriedTerms)
+        for role, term in carried.about(pod):
+            if role is Role.ANTI_AFFINITY:
+                near = _in_domain(carried.tallies[role, term], term, nodes) > 0
+                yield Refusal(near, "node(s) didn't satisfy existing pods anti-affinity rules", Cure.EVICTION)
+
+    def helped_by(self, pod: Pod, other: Pod, cluster: Cluster) -> bool:
+        """A pod with the same terms can only go where this one already could."""
+        terms = pod.shape.affinity
+        return bool(terms) and other.shape.affinity != terms and _meets_all(terms, other, cluster)
+
+    def room(self, pod: Pod, nodes: Nodes, room: Ints) -> Ints:
+        for ids in _exclusive_domains(pod, nodes):
+            room = np.where(ids > 0, np.minimum(room, 1), room)
+        return room
+
+    def most(self, pod: Pod, nodes: Nodes, room: Ints, others: Sequence[Pod]) -> int | None:
+        return min(
+            (
+                int(np.count_nonzero(np.bincount(ids[room > 0])[1:]) + room[ids == 0].sum())
+                for ids in _exclusive_domains(pod, nodes)
+            ),
+            default=None,
+        )
+
+    def traits(self, pod: Pod, nodes: Nodes) -> Iterator[Ints | Mask]:
+        for term in pod.shape.affinity + pod.shape.anti_affinity:
+            yield nodes.pick(nodes.layout.alike(term.topology_key))
+        for term in pod.shape.affinity:
+            yield _in_domain(_companions(pod, nodes.cluster), term, nodes) > 0
+
+    def score(self, pod: Pod, nodes: Nodes) -> Floats | None:
+        own = pod.shape.preferred_terms
+        if self._ignore_preferred_of_existing and not own:
+            return None
+        cluster = nodes.cluster
+        pulls = [(term.weight, term, cluster.index(Census).tally(Query((term.pods,)))) for term in own]
+        carried = cluster.index(CarriedTerms)
+        for role, term in carried.about(pod):
+            if role is not Role.ANTI_AFFINITY:
+                weight = term.weight if role is Role.PREFERRED else self._hard_weight
+                pulls.append((weight, term, carried.tallies[role, term]))
+        if not pulls:
+            return None
+        raw = np.zeros(len(nodes), np.int64)
+        for weight, term, tally in pulls:
+            if tally:
+                raw += weight * _in_domain(tally, term, nodes)
+        low, high = raw.min(), raw.max()
+        return None if low == high else np.floor(MAX_SCORE * ((raw - low) / (high - low)))
+
+
+def _affinity(pod: Pod, nodes: Nodes) -> Iterator[Refusal]:
+    reason = "node(s) didn't match pod affinity rules"
+    terms, layout = pod.shape.affinity, nodes.layout
+    companions = _companions(pod, nodes.cluster)
+    for term in terms:
+        yield Refusal(nodes.pick(layout.domains(term.topology_key).ids) == 0, reason)
+    if _meets_all(terms, pod, nodes.cluster):
+        counts = companions.column(layout)
+        if not any(counts[layout.domains(term.topology_key).ids > 0].any() for term in terms):
+            return
+    for term in terms:
+        yield Refusal(_in_domain(companions, term, nodes) == 0, reason, Cure.PLACEMENT)
+
+
+def _companions(pod: Pod, cluster: Cluster) -> Tally:
+    return cluster.index(Census).tally(Query(tuple(term.pods for term in pod.shape.affinity)))
+
+
+def _meets_all(terms: tuple[Term, ...], pod: Pod, cluster: Cluster) -> bool:
+    return all(matches(term.pods, pod, cluster) for term in terms)
+
+
+def _in_domain(tally: Tally, term: Term, nodes: Nodes) -> Ints:
+    """How many of the tally's pods share each node's domain."""
+    domains = nodes.layout.domains(term.topology_key)
+    totals = domains.total(tally.column(nodes.layout))
+    totals[0] = 0
+    return totals[nodes.pick(domains.ids)]
+
+
+def _exclusive_domains(pod: Pod, nodes: Nodes) -> Iterator[Ints]:
+    """The domain ids of each term by which the pod keeps its own copies away."""
+    for term in pod.shape.anti_affinity:
+        if matches(term.pods, pod, nodes.cluster):
+            yield nodes.pick(nodes.layout.domains(term.topology_key).ids)

@@ -1,0 +1,41 @@
+"""Favours the nodes whose resources would be used to the same degree."""
+
+import numpy as np
+
+from py_scheduler.engine.arrays import Floats
+from py_scheduler.engine.plugin import MAX_SCORE, Score, ShapePlugin
+from py_scheduler.engine.view import Nodes
+from py_scheduler.model.pods import Pod
+from py_scheduler.model.shapes import Shape
+from py_scheduler.plugins.node_resources_fit import ALWAYS_SCORED, capacity_of
+
+
+class NodeResourcesBalancedAllocation(ShapePlugin, Score):
+    def __init__(self, resources: tuple[str, ...]) -> None:
+        self._resources = tuple(resource for resource in resources if resource != "pods")
+
+    def applies(self, shape: Shape) -> bool:
+        """A pod that requests nothing changes no balance, and all such pods would go to the same node."""
+        return any(resource in shape.requests for resource in self._resources)
+
+    def generic(self, pod: Pod) -> bool:
+        return True
+
+    def score(self, pod: Pod, nodes: Nodes) -> Floats:
+        shares: list[Floats] = []
+        present: list[Floats | float] = []
+        for resource in self._resources:
+            amount = pod.shape.requests.get(resource, 0)
+            if amount or resource in ALWAYS_SCORED:
+                capacity, has = capacity_of(resource, nodes)
+                shares.append(np.minimum((nodes.used(resource) + float(amount)) / capacity, 1))
+                present.append(has)
+        if len(shares) == 2:
+            deviation = np.abs(shares[0] - shares[1]) * (0.5 * present[0] * present[1])
+        else:
+            count = np.maximum(sum(present), 1)
+            mean = sum(share * has for share, has in zip(shares, present, strict=True)) / count
+            variance = sum((share - mean) ** 2 * has for share, has in zip(shares, present, strict=True)) / count
+            deviation = np.sqrt(variance)
+        scores: Floats = np.floor((1 - deviation) * MAX_SCORE)
+        return scores

@@ -1,0 +1,91 @@
+"""A pod fits where each resource that it requests is left. The score favours empty nodes, full ones, or a curve."""
+
+from collections.abc import Iterator
+from itertools import pairwise
+
+import numpy as np
+
+from py_scheduler.engine.arrays import Floats, Ints
+from py_scheduler.engine.plugin import MAX_SCORE, Change, Cure, Filter, Refusal, Score, ShapePlugin
+from py_scheduler.engine.view import Nodes
+from py_scheduler.model.pods import Pod
+from py_scheduler.model.requests import ignored
+from py_scheduler.model.settings import FitArgs
+
+# Any other resource counts in a score only for a pod that requests it.
+ALWAYS_SCORED = ("cpu", "memory", "ephemeral-storage")
+
+
+class NodeResourcesFit(ShapePlugin, Filter, Score):
+    wakes = Change.NODE | Change.POD_LEFT
+
+    def __init__(self, args: FitArgs) -> None:
+        self._args = args
+        self._ignores = bool(args.ignored_resources or args.ignored_resource_groups)
+        curved = args.strategy == "RequestedToCapacityRatio"
+        self._curve = np.array([_on_curve(args.shape, use) for use in range(101)] if curved else [], np.float64)
+
+    def filter(self, pod: Pod, nodes: Nodes) -> Iterator[Refusal]:
+        for resource, amount in self._checked(pod):
+            reason = "Too many pods" if resource == "pods" else f"Insufficient {resource}"
+            yield Refusal(nodes.free(resource) < amount, reason, Cure.EVICTION)
+
+    def room(self, pod: Pod, nodes: Nodes, room: Ints) -> Ints:
+        for resource, amount in self._checked(pod):
+            room = np.minimum(room, np.maximum(nodes.free(resource), 0) // amount)
+        return room
+
+    def traits(self, pod: Pod, nodes: Nodes) -> Iterator[Ints]:
+        return (nodes.free(resource) for resource, _ in self._checked(pod))
+
+    def generic(self, pod: Pod) -> bool:
+        return True
+
+    def score(self, pod: Pod, nodes: Nodes) -> Floats:
+        total = np.zeros(len(nodes))
+        weights = np.zeros(len(nodes))
+        for resource, weight in self._args.resources:
+            amount = pod.shape.scoring_requests.get(resource, 0)
+            if resource == "pods" or (not amount and resource not in ALWAYS_SCORED):
+                continue
+            capacity, present = capacity_of(resource, nodes)
+            used = np.minimum(nodes.pick(nodes.cluster.used_for_scoring(resource)) + float(amount), capacity)
+            points = self._points(used, capacity)
+            counted = weight * (present * (points > 0) if len(self._curve) else present)
+            total += points * counted
+            weights += counted
+        mean = total / np.maximum(weights, 1)
+        return np.floor(mean + 0.5 if len(self._curve) else mean)
+
+    def _points(self, used: Floats, capacity: Floats) -> Floats:
+        if self._args.strategy == "LeastAllocated":
+            return np.floor((capacity - used) * MAX_SCORE / capacity)
+        percent: Floats = np.floor(used * MAX_SCORE / capacity)
+        return percent if self._args.strategy == "MostAllocated" else self._curve[percent.astype(np.int64)]
+
+    def _checked(self, pod: Pod) -> Iterator[tuple[str, int]]:
+        requests = pod.shape.requests.items()
+        return (item for item in requests if not ignored(item[0], self._args)) if self._ignores else iter(requests)
+
+
+def capacity_of(resource: str, nodes: Nodes) -> tuple[Floats, Floats | float]:
+    """What each node can allocate, safe to divide by; and 1 where it has any of the resource, else 0."""
+    layout = nodes.layout
+
+    def build() -> tuple[Floats, Floats | None]:
+        allocatable = layout.allocatable(resource)
+        present = None if allocatable.all() else (allocatable > 0).astype(np.float64)
+        return np.maximum(allocatable, 1).astype(np.float64), present
+
+    capacity, present = layout.memo(("capacity", resource), build)
+    return nodes.pick(capacity), 1.0 if present is None else nodes.pick(present)
+
+
+def _on_curve(points: tuple[tuple[int, int], ...], utilization: int) -> int:
+    """Straight lines between the points, whose scores run from 0 to 10."""
+    if utilization <= points[0][0]:
+        return 10 * points[0][1]
+    for (left, low), (right, high) in pairwise(points):
+        if utilization <= right:
+            return 10 * low + int(10 * (high - low) * (utilization - left) / (right - left))
+    return 10 * points[-1][1]

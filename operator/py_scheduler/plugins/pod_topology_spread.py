@@ -1,0 +1,158 @@
+"""Keeps matching pods even across the domains of a label.
+
+- Pods count only on eligible nodes: those with every key of the constraints, and within the inclusion policies.
+- Terminating pods don't count, and an empty selector counts nobody.
+- With fewer eligible domains than `minDomains`, the emptiest is taken to hold no pod.
+"""
+
+import math
+from collections.abc import Hashable, Iterator, Sequence
+
+import numpy as np
+
+from py_scheduler.engine.arrays import Floats, Ints, Mask
+from py_scheduler.engine.census import Census, Query, matches
+from py_scheduler.engine.cluster import Cluster
+from py_scheduler.engine.layout import Layout
+from py_scheduler.engine.plugin import MAX_SCORE, Change, Cure, Filter, Refusal, Score
+from py_scheduler.engine.view import Nodes
+from py_scheduler.model import keys
+from py_scheduler.model.pods import Pod
+from py_scheduler.model.settings import DefaultSpread
+from py_scheduler.model.terms import PodMatch, Spread
+from py_scheduler.plugins.default_selector import default_selector
+from py_scheduler.plugins.node_affinity import wanted
+from py_scheduler.plugins.taint_toleration import untolerated
+
+SYSTEM_DEFAULTS = (
+    DefaultSpread(max_skew=3, topology_key=keys.HOSTNAME),
+    DefaultSpread(max_skew=5, topology_key=keys.ZONE),
+)
+REASON = "node(s) didn't match pod topology spread constraints"
+
+
+class PodTopologySpread(Filter, Score):
+    wakes = Change.NODE | Change.POD_LEFT | Change.OBJECT
+
+    def __init__(self, defaults: tuple[DefaultSpread, ...] | None) -> None:
+        self._system = defaults is None
+        every = SYSTEM_DEFAULTS if defaults is None else defaults
+        self._defaults = {hard: [default for default in every if default.hard == hard] for hard in (False, True)}
+
+    def identity(self, pod: Pod, cluster: Cluster) -> Hashable:
+        if pod.shape.spread:
+            return tuple(matches(spread.pods, pod, cluster) for spread in pod.shape.spread)
+        # Soft defaults only colour a score, which isn't worth telling the pods of two controllers apart.
+        return default_selector(pod, cluster) if self._defaults[True] else None
+
+    def filter(self, pod: Pod, nodes: Nodes) -> Iterator[Refusal]:
+        spreads = self._constraints(pod, nodes.cluster, hard=True)
+        for spread in spreads:
+            ids = nodes.pick(nodes.layout.domains(spread.topology_key).ids)
+            yield Refusal(ids == 0, f"{REASON} (missing required label)")
+            totals, eligible = _totals(pod, spread, _keys(spreads), nodes)
+            least = totals[eligible].min() if len(eligible) >= spread.min_domains else 0
+            crowded = totals > least + spread.max_skew - matches(spread.pods, pod, nodes.cluster)
+            crowded[0] = False
+            yield Refusal(crowded[ids], REASON, Cure.EVICTION | Cure.PLACEMENT)
+
+    def helped_by(self, pod: Pod, other: Pod, cluster: Cluster) -> bool:
+        return any(matches(spread.pods, other, cluster) for spread in self._constraints(pod, cluster, hard=True))
+
+    def most(self, pod: Pod, nodes: Nodes, room: Ints, others: Sequence[Pod]) -> int | None:
+        """No domain can get further ahead of the one that stays emptiest than the skew allows."""
+        spreads = self._constraints(pod, nodes.cluster, hard=True)
+        bounds = []
+        for spread in spreads:
+            if not spread.pods.selector.requirements or not matches(spread.pods, pod, nodes.cluster):
+                continue
+            totals, eligible = _totals(pod, spread, _keys(spreads), nodes)
+            ids = nodes.pick(nodes.layout.domains(spread.topology_key).ids)
+            fits = np.bincount(ids, weights=room, minlength=len(totals)).astype(np.int64)
+            helpers = sum(matches(spread.pods, other, nodes.cluster) for other in others)
+            least = (totals + fits)[eligible].min() + helpers if len(eligible) >= spread.min_domains else 0
+            bounds.append(int(np.clip(least + spread.max_skew - totals, 0, fits).sum()))
+        return min(bounds, default=None)
+
+    def traits(self, pod: Pod, nodes: Nodes) -> Iterator[Ints | Mask]:
+        spreads = self._constraints(pod, nodes.cluster, hard=True)
+        for spread in spreads:
+            yield nodes.pick(nodes.layout.alike(spread.topology_key))
+            yield nodes.pick(_eligible(pod, spread, _keys(spreads), nodes.layout)[0])
+            totals, _ = _totals(pod, spread, _keys(spreads), nodes)
+            yield totals[nodes.pick(nodes.layout.domains(spread.topology_key).ids)]
+
+    def generic(self, pod: Pod) -> bool:
+        return self._system and not pod.shape.spread
+
+    def score(self, pod: Pod, nodes: Nodes) -> Floats | None:
+        spreads = self._constraints(pod, nodes.cluster, hard=False)
+        if not spreads:
+            return None
+        # The system defaults must work on nodes that have no zone.
+        required = () if self.generic(pod) else _keys(spreads)
+        labelled = nodes.pick(_with_keys(required, nodes.layout))
+        scored = nodes.where(labelled)
+        if not scored:
+            return None
+        raw = np.zeros(len(scored))
+        for spread in spreads:
+            ids = scored.pick(nodes.layout.domains(spread.topology_key).ids)
+            if spread.topology_key == keys.HOSTNAME:
+                counts, size = scored.pick(_per_node(spread, nodes)), len(scored)
+            else:
+                counts, size = _totals(pod, spread, required, nodes)[0][ids], int(np.count_nonzero(np.bincount(ids)))
+            raw += (counts * math.log(size + 2) + (spread.max_skew - 1)) * (ids > 0)
+        raw = np.floor(raw + 0.5)
+        low, high = raw.min(), raw.max()
+        scores = np.zeros(len(nodes))
+        scores[labelled] = np.floor(MAX_SCORE * (high + low - raw) / high) if high else MAX_SCORE
+        return scores
+
+    def _constraints(self, pod: Pod, cluster: Cluster, *, hard: bool) -> Sequence[Spread]:
+        if pod.shape.spread:
+            return [spread for spread in pod.shape.spread if spread.hard == hard]
+        defaults = self._defaults[hard]
+        if not defaults or (selector := default_selector(pod, cluster)) is None:
+            return ()
+        pods = PodMatch(selector, (pod.namespace,))
+        return [Spread(pods, default.topology_key, default.max_skew, hard) for default in defaults]
+
+
+def _keys(spreads: Sequence[Spread]) -> tuple[str, ...]:
+    return tuple(spread.topology_key for spread in spreads)
+
+
+def _with_keys(required: tuple[str, ...], layout: Layout) -> Mask:
+    def build() -> Mask:
+        return layout.joint(required) > 0 if required else np.ones(len(layout), np.bool_)
+
+    return layout.memo(("labelled", required), build)
+
+
+def _eligible(pod: Pod, spread: Spread, required: tuple[str, ...], layout: Layout) -> tuple[Mask, Ints]:
+    """The nodes on which pods count, and the ids of their domains."""
+
+    def build() -> tuple[Mask, Ints]:
+        mask = _with_keys(required, layout)
+        if spread.honor_affinity:
+            mask = mask & wanted(pod.shape, layout)
+        if spread.honor_taints:
+            mask = mask & ~untolerated(pod.shape, layout)
+        return mask, np.unique(layout.domains(spread.topology_key).ids[mask])
+
+    return layout.memo(
+        ("eligible", pod.shape, spread.topology_key, spread.honor_affinity, spread.honor_taints, required), build
+    )
+
+
+def _per_node(spread: Spread, nodes: Nodes) -> Ints:
+    if not spread.pods.selector.requirements:
+        return np.zeros(len(nodes.layout), np.int64)
+    return nodes.cluster.index(Census).tally(Query((spread.pods,), terminating=False)).column(nodes.layout)
+
+
+def _totals(pod: Pod, spread: Spread, required: tuple[str, ...], nodes: Nodes) -> tuple[Ints, Ints]:
+    """The matching pods in each domain of the whole cluster, and the ids of the eligible domains."""
+    mask, eligible = _eligible(pod, spread, required, nodes.layout)
+    return nodes.layout.domains(spread.topology_key).total(_per_node(spread, nodes) * mask), eligible

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
-from py_scheduler.model import context, groups, keys, nodes, owners, pods
+from py_scheduler.model import context, groups, keys, nodes, owners, pods, storage
 from py_scheduler.model.meta import Object
 
 
@@ -45,6 +45,12 @@ KINDS = {
         Kind("ReplicationController", "", V1, "replicationcontrollers", owners.decode_replication_controller),
         Kind("ReplicaSet", "apps", V1, "replicasets", partial(owners.decode_set, "ReplicaSet")),
         Kind("StatefulSet", "apps", V1, "statefulsets", partial(owners.decode_set, "StatefulSet")),
+        Kind(storage.CLAIM, "", V1, "persistentvolumeclaims", storage.decode_claim),
+        Kind(storage.VOLUME, "", V1, "persistentvolumes", storage.decode_volume, namespaced=False),
+        Kind(storage.CLASS, storage.GROUP, V1, "storageclasses", storage.decode_class, namespaced=False),
+        Kind(storage.CSI_NODE, storage.GROUP, V1, "csinodes", storage.decode_csi_node, namespaced=False),
+        Kind(storage.CSI_DRIVER, storage.GROUP, V1, "csidrivers", storage.decode_csi_driver, namespaced=False),
+        Kind(storage.CAPACITY, storage.GROUP, V1, "csistoragecapacities", storage.decode_capacity),
         _group(groups.LEAF, keys.GROUP, (keys.VERSION,)),
         _group(groups.COMPOSITE, keys.GROUP, (keys.VERSION,)),
         _group(groups.NATIVE_LEAF, keys.NATIVE_GROUP, ("v1alpha3", "v1beta1", "v1alpha2")),

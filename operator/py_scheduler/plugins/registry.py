@@ -19,9 +19,12 @@ from py_scheduler.plugins.node_ports import NodePorts
 from py_scheduler.plugins.node_resources_balanced_allocation import NodeResourcesBalancedAllocation
 from py_scheduler.plugins.node_resources_fit import NodeResourcesFit
 from py_scheduler.plugins.node_unschedulable import NodeUnschedulable
+from py_scheduler.plugins.node_volume_limits import NodeVolumeLimits
 from py_scheduler.plugins.pod_topology_spread import PodTopologySpread
 from py_scheduler.plugins.taint_toleration import TaintToleration
 from py_scheduler.plugins.volume_binding import VolumeBinding
+from py_scheduler.plugins.volume_restrictions import VolumeRestrictions
+from py_scheduler.plugins.volume_zone import VolumeZone
 
 BUILT_IN: Mapping[str, Callable[[Profile], Plugin]] = {
     "AcceleratorPacking": lambda profile: AcceleratorPacking(profile.accelerators),
@@ -38,12 +41,12 @@ BUILT_IN: Mapping[str, Callable[[Profile], Plugin]] = {
     "NodeResourcesBalancedAllocation": lambda profile: NodeResourcesBalancedAllocation(profile.balanced_resources),
     "NodeResourcesFit": lambda profile: NodeResourcesFit(profile.fit),
     "NodeUnschedulable": lambda _: NodeUnschedulable(),
-    "NodeVolumeLimits": lambda _: VolumeBinding(),
+    "NodeVolumeLimits": lambda _: NodeVolumeLimits(),
     "PodTopologySpread": lambda profile: PodTopologySpread(profile.default_spread),
     "TaintToleration": lambda _: TaintToleration(),
     "VolumeBinding": lambda _: VolumeBinding(),
-    "VolumeRestrictions": lambda _: VolumeBinding(),
-    "VolumeZone": lambda _: VolumeBinding(),
+    "VolumeRestrictions": lambda _: VolumeRestrictions(),
+    "VolumeZone": lambda _: VolumeZone(),
 }
 
 

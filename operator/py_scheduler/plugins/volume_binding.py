@@ -1,19 +1,56 @@
-"""Volumes are not evaluated, so a pod that has a claim or a disk waits rather than run where it can't mount it."""
+"""A pod runs where its bound volumes can be reached, and where its unbound claims can get one."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
-from py_scheduler.engine.plugin import Change, Filter, Refusal, ShapePlugin
+from py_scheduler.engine.arrays import Ints, Mask
+from py_scheduler.engine.cluster import Cluster
+from py_scheduler.engine.plugin import Change, Filter, Refusal
 from py_scheduler.engine.view import Nodes
 from py_scheduler.model.pods import Pod
-from py_scheduler.model.shapes import Shape
+from py_scheduler.model.storage import Claim
+from py_scheduler.plugins.storage.choices import Choices
+from py_scheduler.plugins.storage.claims import UnusableClaim, VolumePlugin, claims_of, volume_of, waits_for_consumer
+from py_scheduler.plugins.storage.reach import reach_mask
 
 
-class VolumeBinding(ShapePlugin, Filter):
-    static = True
-    wakes = Change.NONE
-
-    def applies(self, shape: Shape) -> bool:
-        return bool(shape.volumes)
+class VolumeBinding(VolumePlugin, Filter):
+    wakes = Change.NODE | Change.POD_LEFT | Change.OBJECT
 
     def filter(self, pod: Pod, nodes: Nodes) -> Iterator[Refusal]:
-        yield Refusal(nodes.everywhere(), "node(s) can't be checked: py-scheduler doesn't evaluate volumes")
+        cluster = nodes.cluster
+        try:
+            claims = _usable(pod, cluster)
+        except UnusableClaim as error:
+            yield Refusal(nodes.everywhere(), str(error))
+            return
+        for claim in claims:
+            if (volume := volume_of(claim, cluster)) and volume.affinity:
+                far = ~nodes.pick(reach_mask(volume.affinity, nodes.layout))
+                yield Refusal(far, "node(s) didn't match PersistentVolume's node affinity")
+        if unbound := [claim for claim in claims if not claim.bound]:
+            for offer in cluster.index(Choices).offers(unbound):
+                refused = ~nodes.pick(offer.possible)
+                if offer.too_small is not None:
+                    too_small = nodes.pick(offer.too_small)
+                    refused &= ~too_small
+                    yield Refusal(too_small, "node(s) did not have enough free storage")
+                yield Refusal(refused, "node(s) didn't find available persistent volumes to bind")
+
+    def traits(self, pod: Pod, nodes: Nodes) -> Iterable[Ints | Mask]:
+        try:
+            settled = all(claim.bound for claim in claims_of(pod, nodes.cluster))
+        except UnusableClaim:
+            return ()
+        return () if settled else super().traits(pod, nodes)
+
+
+def _usable(pod: Pod, cluster: Cluster) -> list[Claim]:
+    claims = claims_of(pod, cluster)
+    for claim in claims:
+        if claim.deleting:
+            raise UnusableClaim(claim.ref, "is being deleted")
+        if claim.lost or (claim.bound and volume_of(claim, cluster) is None):
+            raise UnusableClaim(claim.ref, f'is bound to non-existent persistentvolume "{claim.volume}"')
+        if not claim.bound and not waits_for_consumer(claim, cluster):
+            raise UnusableClaim(claim.ref, "is unbound, and doesn't wait for its first consumer")
+    return claims

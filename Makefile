@@ -27,3 +27,14 @@ crds: $(READY)
 .PHONY: bench-scale-in
 bench-scale-in: $(READY)
 	$(BIN)/python -m benchmarks.scale_in
+
+.PHONY: exact bench-planted bench-search
+exact: $(READY)
+	$(BIN)/python -m benchmarks.exact
+	$(BIN)/python -m benchmarks.exact --leaning --instances 1000
+
+bench-planted: $(READY)
+	$(BIN)/python -m benchmarks.planted
+
+bench-search: $(READY)
+	$(BIN)/python -m benchmarks.large_trees

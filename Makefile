@@ -38,3 +38,7 @@ bench-planted: $(READY)
 
 bench-search: $(READY)
 	$(BIN)/python -m benchmarks.large_trees
+
+.PHONY: conformance
+conformance: $(READY)
+	$(BIN)/python -m tests.conformance

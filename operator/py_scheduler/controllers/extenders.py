@@ -99,7 +99,8 @@ class ExtenderClient:
                 whole = msgspec.Raw(await self._api.send("GET", PODS.path(pod.namespace, pod.name)))
         except (ApiError, Unreachable) as error:
             return Advice(uid=pod.uid, error=f"pod {pod.name} could not be read for the extenders: {error}")
-        allowed, refused = question.possible, {}
+        allowed = question.possible
+        refused: dict[str, str] = {}
         for endpoint in endpoints:
             if allowed and endpoint.extender.filter_verb:
                 try:
@@ -139,9 +140,7 @@ class _FullNodes:
             lacks_some = self._listed < asked and any(name not in self._by_name for name in names)
             if lacks_some or asked - self._listed > NODES_KEPT_SECONDS:
                 listed = await list_raw(self._api, NODES)
-                self._by_name = {
-                    msgspec.json.decode(raw, type=_Named).metadata.name: msgspec.Raw(raw) for raw in listed
-                }
+                self._by_name = {msgspec.json.decode(raw, type=_Named).metadata.name: raw for raw in listed}
                 self._listed = clock()
         return [self._by_name[name] for name in names if name in self._by_name]
 
@@ -193,9 +192,8 @@ class _Endpoint:
             if url in silent:
                 raise self._failure(verb, silent[url])
             try:
-                if extender.node_cache_capable:
-                    args = {"Pod": pod, "Nodes": None, "NodeNames": names}
-                else:
+                args: dict[str, object] = {"Pod": pod, "Nodes": None, "NodeNames": names}
+                if not extender.node_cache_capable:
                     nodes = {"metadata": {}, "items": await self._nodes.named(names)}
                     args = {"Pod": pod, "Nodes": nodes, "NodeNames": None}
                 async with self.session.post(

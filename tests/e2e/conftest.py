@@ -3,6 +3,7 @@ import pytest
 from py_scheduler.sandbox.control_plane import Sandbox
 from tests.support import deployment
 from tests.support.cluster import Cluster
+from tests.support.operator import Operator
 from tests.support.proxy import Proxy
 
 
@@ -31,3 +32,25 @@ def proxy(sandbox):
 def operator_kubeconfig(sandbox):
     """The kubeconfig of the ServiceAccount in manifests/."""
     return deployment.operator_kubeconfig(sandbox)
+
+
+@pytest.fixture
+def operator(cluster, operator_kubeconfig):
+    """Call it with flags to start `py-scheduler run` under the shipped RBAC. It returns once the operator is ready.
+
+    With `through=proxy` its requests pass the proxy. With `ready=False` it returns at once.
+    """
+    started = []
+
+    def start(*flags, through=None, ready=True, **how):
+        kubeconfig = through.reroute(operator_kubeconfig) if through else operator_kubeconfig
+        started.append(Operator(cluster.sandbox, kubeconfig, *flags, **how))
+        if ready:
+            started[-1].wait_for("ready")
+        return started[-1]
+
+    yield start
+    for each in started:
+        each.kill()
+        print(each.output)
+        assert "internal error" not in each.output and "cannot handle an object" not in each.output

@@ -4,10 +4,11 @@ import secrets
 import subprocess
 
 from py_scheduler.kube.api import ApiError
-from py_scheduler.kube.resources import COMPOSITE_POD_GROUPS, NAMESPACES, NODES, POD_GROUPS, PODS, WORKLOADS
+from py_scheduler.kube.resources import COMPOSITE_POD_GROUPS, EVENTS, NAMESPACES, NODES, POD_GROUPS, PODS, WORKLOADS
 from py_scheduler.model import keys
 from py_scheduler.sandbox.client import Client
 from py_scheduler.sandbox.nodes import GPU, fleet, node
+from tests.support import scenario
 from tests.support.waiting import TIMEOUT, wait_until
 
 
@@ -21,6 +22,15 @@ def pod(name, *, cpu=1, gpus=0, labels=None, annotations=None, **spec):
         "metadata": {"name": name, "labels": labels or {}, "annotations": annotations or {}},
         "spec": {"schedulerName": keys.SCHEDULER_NAME, "containers": containers, **spec},
     }
+
+
+def group(name, need=None, **fields):
+    """A group in the client's namespace. The fields are those of `scenario.group`."""
+    return scenario.group(name, need, **fields) | {"metadata": {"name": name}}
+
+
+def members(name, count, **fields):
+    return [pod(f"{name}-{index}", labels={keys.POD_GROUP: name}, **fields) for index in range(count)]
 
 
 class Cluster(Client):
@@ -72,6 +82,19 @@ class Cluster(Client):
         """An object's condition of that type, or an empty dict."""
         conditions = self.get(kind, name).get("status", {}).get("conditions", ())
         return next((condition for condition in conditions if condition["type"] == condition_type), {})
+
+    def why(self, pod):
+        """What a pod was told about why it waits."""
+        return self.condition("Pod", pod, "PodScheduled").get("message", "")
+
+    def status(self, name, kind="PodGroup"):
+        """A group's phase and progress."""
+        found = self.get(kind, name).get("status", {})
+        return found.get("phase"), found.get("progress")
+
+    def events(self, reason):
+        """The note of an event with this reason, for each object that has one."""
+        return {event["regarding"]["name"]: event["note"] for event in self.list(EVENTS) if event["reason"] == reason}
 
     def kubectl(self, *arguments, stdin=None, check=True):
         """Run kubectl in the test's namespace, and return the CompletedProcess."""

@@ -10,6 +10,7 @@ from py_scheduler.model.meta import Ref
 from py_scheduler.model.pods import Pod
 
 _WORD = re.compile(r"[^\W\d]+")
+_ABOUT_NODES = re.compile(r"0/\d+ nodes")
 
 
 class Reason(StrEnum):
@@ -26,6 +27,13 @@ class Reason(StrEnum):
     ERROR = "SchedulerError"
 
 
+class Cause(StrEnum):
+    """Why a pod is evicted: the reason of its `DisruptionTarget` condition."""
+
+    PREEMPTION = "PreemptionByScheduler"
+    ROLLBACK = "RollbackByScheduler"
+
+
 @dataclass(frozen=True)
 class Verdict:
     reason: Reason
@@ -34,9 +42,9 @@ class Verdict:
     error: Exception | None = field(default=None, compare=False)
 
 
-def gist(message: str) -> frozenset[str]:
-    """What is left of a message without its numbers. A pod is told again only when this changes."""
-    return frozenset(_WORD.findall(message))
+def gist(message: str) -> frozenset[str] | str:
+    """A pod is told again only when this changes. Counts of nodes change all the time, so they are left out."""
+    return frozenset(_WORD.findall(message)) if _ABOUT_NODES.search(message) else message
 
 
 @dataclass(frozen=True)
@@ -44,6 +52,7 @@ class Wait:
     root: Ref
     pods: list[Pod]
     verdict: Verdict
+    repeated: bool = False  # the root was already waiting for much the same reason
 
 
 @dataclass(frozen=True)
@@ -85,7 +94,8 @@ class Evict:
     root: Ref
     nominations: list[Placement]
     victims: list[Pod]
-    message: str
+    cause: Cause
+    message: str  # for the victims
 
 
 Decision = Wait | Bind | Consult | Evict

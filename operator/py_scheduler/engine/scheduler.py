@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from py_scheduler.engine import verdicts
 from py_scheduler.engine.advice import Advice, questions
-from py_scheduler.engine.decisions import Bind, Consult, Decision, Reason, Verdict, Wait
+from py_scheduler.engine.decisions import Bind, Consult, Decision, Evict, Reason, Verdict, Wait, gist
 from py_scheduler.engine.goal import Goal
 from py_scheduler.engine.planner import Planner
 from py_scheduler.engine.plugin import Change, PluginError
@@ -88,6 +88,27 @@ class Scheduler:
         self._advice[root] = advice
         self.queue.release(root)
         self._requeue(root)
+
+    def spare(self, eviction: Evict, uids: Collection[str], why: str, now: float) -> None:
+        """Reports the victims that could not be evicted."""
+        for uid in uids:
+            self.world.unassume(uid)
+
+    def nomination(self, uid: str) -> str | None:
+        return None
+
+    @property
+    def alarm(self) -> float:
+        return self.queue.alarm
+
+    @property
+    def reserving(self) -> list[Ref]:
+        return []
+
+    def pending_pods(self) -> dict[str, int]:
+        roots = Roots(self.world)
+        parked = sum(roots.of(pod) in self.verdicts for pod in self.world.pending.values())
+        return {"active": len(self.world.pending) - parked, "unschedulable": parked}
 
     def statuses(self) -> Iterator[tuple[Group, GroupStatus]]:
         """What each group should show, for the trees in which something happened. One with binds under way waits."""
@@ -225,10 +246,12 @@ class Scheduler:
         self._likeness[root.ref] = lot.key
         if quietly:
             return None
-        self.verdicts[root.ref] = lot.verdict
+        before, self.verdicts[root.ref] = self.verdicts.get(root.ref), lot.verdict
         if root.tree:
             self._restate.add(root.tree.top.group.ref)
-        return Wait(root.ref, root.pods, lot.verdict)
+        return Wait(
+            root.ref, root.pods, lot.verdict, before is not None and gist(before.message) == gist(lot.verdict.message)
+        )
 
     def _failed(self, ref: Ref, now: float) -> Trouble:
         trouble = self._troubles.setdefault(ref, Trouble())

@@ -4,6 +4,7 @@ A pod whose bind is under way counts as bound, and one that we are evicting as t
 """
 
 from collections import defaultdict
+from collections.abc import Collection
 from dataclasses import dataclass, field
 
 from msgspec.structs import replace
@@ -78,10 +79,8 @@ class World:
             self.cluster.objects.remove(ref)
             self._object_changed(ref, old, None)
 
-    def retain(self, kind: str, uids: set[str]) -> None:
-        """Drops the objects of a kind that a complete list didn't have."""
-        for uid in [uid for uid in (self.pods if kind == "Pod" else self._refs[kind]) if uid not in uids]:
-            self.delete(kind, uid)
+    def uids(self, kind: str) -> Collection[str]:
+        return (self.pods if kind == "Pod" else self._refs[kind]).keys()
 
     def shown(self, uid: str) -> Pod | None:
         """A pod as the API server showed it."""

@@ -24,6 +24,11 @@ class ApiError(Failure):
     def transient(self) -> bool:
         return self.status >= 500 or self.status in (401, 408, 429)
 
+    @property
+    def refuses_dry_run(self) -> bool:
+        """A webhook with side effects turns down every dry run, which says nothing about the real request."""
+        return self.status == 400 and "does not support dry run" in self.message
+
 
 class Unreachable(Failure):
     """No answer came. Unless `sent` is false, a write may or may not have happened."""

@@ -5,6 +5,7 @@ from functools import cached_property
 from urllib.parse import quote
 
 from py_scheduler.model import keys
+from py_scheduler.model.kinds import Kind
 
 
 @dataclass(frozen=True)
@@ -32,6 +33,10 @@ class Resource:
 
     def __str__(self) -> str:
         return f"{self.plural}.{self.group}" if self.group else self.plural
+
+
+def resource_of(kind: Kind, version: str | None = None) -> Resource:
+    return Resource(kind.group, version or kind.versions[0], kind.plural, kind.kind, kind.namespaced)
 
 
 NODES = Resource("", "v1", "nodes", "Node", namespaced=False)

@@ -78,6 +78,7 @@ class Pod(Record, frozen=True, kw_only=True):
     ready: bool = False
     unscheduled: Condition | None = None  # PodScheduled, if it is False
     disruption: Condition | None = None  # DisruptionTarget, if it is True
+    version: str = ""  # the resourceVersion, while the pod is unbound
     problem: str | None = None  # why the pod could not be read whole
 
     @property
@@ -216,6 +217,7 @@ def _record(pod: PodJSON) -> Pod:
         ready=_with_status(conditions.get("Ready"), "True") is not None,
         unscheduled=_with_status(conditions.get("PodScheduled"), "False"),
         disruption=_with_status(conditions.get("DisruptionTarget"), "True"),
+        version="" if spec.node_name else meta.resource_version,
     )
 
 

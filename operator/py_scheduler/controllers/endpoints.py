@@ -1,0 +1,42 @@
+"""/healthz, /readyz and /metrics.
+
+/healthz answers 200 for as long as the event loop runs: every fault that a restart would cure ends the process by
+itself. /readyz answers 503 while anything keeps this process from doing its part. Both list what is wrong.
+"""
+
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager
+
+from aiohttp import web
+from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, generate_latest
+
+from py_scheduler.model.errors import Failure
+from py_scheduler.model.text import plain
+
+
+@asynccontextmanager
+async def serving(
+    host: str, port: int, problems: Callable[[], Awaitable[list[str]]], registry: CollectorRegistry
+) -> AsyncIterator[None]:
+    async def healthz(_: web.Request) -> web.Response:
+        return web.Response(text="".join(f"{plain(line)}\n" for line in ["ok", *await problems()]))
+
+    async def readyz(_: web.Request) -> web.Response:
+        found = await problems()
+        return web.Response(status=503 if found else 200, text="".join(f"{plain(line)}\n" for line in found or ["ok"]))
+
+    async def metrics(_: web.Request) -> web.Response:
+        return web.Response(body=generate_latest(registry), headers={"Content-Type": CONTENT_TYPE_LATEST})
+
+    application = web.Application()
+    application.add_routes([web.get("/healthz", healthz), web.get("/readyz", readyz), web.get("/metrics", metrics)])
+    runner = web.AppRunner(application, access_log=None, shutdown_timeout=0.5)
+    await runner.setup()
+    try:
+        try:
+            await web.TCPSite(runner, host, port).start()
+        except OSError as error:
+            raise Failure(f"cannot listen on {host}:{port}: {error.strerror}. Choose another --http-address") from error
+        yield
+    finally:
+        await runner.cleanup()

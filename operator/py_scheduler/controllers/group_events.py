@@ -1,0 +1,62 @@
+"""Runs kopf, whose event handlers on our three kinds say what to reconcile.
+
+The handlers only pass a name on: kopf never retries them, and what they return would be written to the object. kopf
+ends on some API errors, so it is started again. `kopf.operator` would then also cancel every task made since it began,
+binds in flight included, which is why its tasks are supervised here.
+"""
+
+import asyncio
+from collections.abc import Callable
+
+import kopf
+import structlog
+
+from py_scheduler.kube.api import Api
+from py_scheduler.kube.login import login_handler
+from py_scheduler.kube.pacing import pause
+from py_scheduler.kube.resources import COMPOSITE_POD_GROUPS, POD_GROUPS, WORKLOADS
+from py_scheduler.model.meta import Ref
+
+log = structlog.get_logger()
+
+
+async def watch(api: Api, changed: Callable[[Ref], None], reclaim_signals: Callable[[], None]) -> None:
+    """Runs until cancelled. `reclaim_signals` puts back the handlers that kopf replaces whenever it starts."""
+    restarts = 0
+    while True:
+        tasks = await kopf.spawn_tasks(
+            standalone=True, clusterwide=True, registry=_registry(api, changed), settings=_settings()
+        )
+        reclaim_signals()
+        try:
+            done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+        finally:
+            for task in tasks:
+                task.cancel()
+            await asyncio.gather(*tasks, return_exceptions=True)
+        restarts += 1
+        log.warning("restarting kopf", error=next((repr(t.exception()) for t in done if not t.cancelled()), None))
+        await pause(restarts + 4)
+
+
+def _registry(api: Api, changed: Callable[[Ref], None]) -> kopf.OperatorRegistry:
+    registry = kopf.OperatorRegistry()
+    kopf.on.login(registry=registry)(login_handler(api))
+
+    async def on_event(*, resource: kopf.Resource, namespace: str | None, name: str | None, **_: object) -> None:
+        changed(Ref(resource.kind or "", namespace or "", name or ""))
+
+    for kind in (WORKLOADS, COMPOSITE_POD_GROUPS, POD_GROUPS):
+        kopf.on.event(kind.group, kind.version, kind.plural, registry=registry)(on_event)
+    return registry
+
+
+def _settings() -> kopf.OperatorSettings:
+    settings = kopf.OperatorSettings()
+    settings.posting.enabled = False
+    settings.scanning.disabled = True
+    settings.process.ultimate_exiting_timeout = None
+    settings.watching.server_timeout = 300
+    settings.watching.client_timeout = 330
+    settings.queueing.exit_timeout = 0.1
+    return settings

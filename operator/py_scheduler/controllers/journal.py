@@ -1,0 +1,71 @@
+"""One log line for each decision, and the metrics that go with it."""
+
+import time
+from collections import Counter
+
+import structlog
+
+from py_scheduler.controllers.metrics import RESULTS, Metrics
+from py_scheduler.engine.cluster import Placement
+from py_scheduler.engine.decisions import Bind, Cause, Evict, Reason, Wait
+from py_scheduler.kube.binder import Outcome
+from py_scheduler.model.pods import Pod
+
+NAMED = 8
+
+log = structlog.get_logger()
+
+
+class Journal:
+    def __init__(self, metrics: Metrics, profiles: frozenset[str]) -> None:
+        self._metrics = metrics
+        self._attempts = {(r, name): metrics.attempts.labels(r, name) for r in RESULTS for name in profiles}
+
+    def planned(self, seconds: float) -> None:
+        self._metrics.planning.observe(seconds)
+
+    def waits(self, wait: Wait, ms: float) -> None:
+        verdict = wait.verdict
+        self._count("error" if verdict.reason is Reason.ERROR else "unschedulable", wait.pods[0], len(wait.pods))
+        if verdict.reason is Reason.SEARCH_GAVE_UP:
+            self._metrics.gave_up.inc()
+        write = log.debug if wait.repeated else log.error if verdict.error else log.info
+        trace = {"exc_info": verdict.error} if verdict.error and not wait.repeated else {}
+        root, reason = str(wait.root), verdict.reason.value
+        write("waiting", root=root, pods=len(wait.pods), reason=reason, message=verdict.message, ms=ms, **trace)
+
+    def settled(self, plan: Bind, outcome: Outcome, ms: float) -> None:
+        if outcome.bound:
+            self._count("scheduled", outcome.bound[0].pod, len(outcome.bound))
+            log.info("bound", root=str(plan.root), pods=len(outcome.bound), nodes=_nodes(outcome.bound), ms=ms)
+        if outcome.refused:
+            placements = plan.placements
+            self._count("error", placements[0].pod, len(placements) - len(outcome.bound))
+            pod, node, _ = next(placement for placement in placements if placement.pod.uid in outcome.refused)
+            message = outcome.refused[pod.uid]
+            log.warning("bind failed", root=str(plan.root), pod=pod.name, node=node, message=message, ms=ms)
+        elif plan.stages and plan.root.kind != "Pod":
+            self._metrics.gang_wait.observe(max(0.0, time.time() - plan.since))
+
+    def evicting(self, eviction: Evict, ms: float) -> None:
+        root, victims = str(eviction.root), _some([pod.ref.path for pod in eviction.victims])
+        if eviction.cause is Cause.PREEMPTION:
+            self._metrics.preemptions.inc()
+            self._metrics.victims.observe(len(eviction.victims))
+            nodes = _nodes(eviction.nominations)
+            log.info("preempting", root=root, pods=len(eviction.nominations), nodes=nodes, victims=victims, ms=ms)
+        else:
+            self._metrics.rollbacks.inc()
+            log.warning("rolling back", root=root, victims=victims, message=eviction.message, ms=ms)
+
+    def _count(self, result: str, pod: Pod, pods: int) -> None:
+        self._attempts[result, pod.scheduler].inc(pods)
+
+
+def _nodes(placements: list[Placement]) -> str:
+    counts = Counter(placement.node for placement in placements)
+    return _some([node if count == 1 else f"{node}*{count}" for node, count in counts.items()])
+
+
+def _some(names: list[str]) -> str:
+    return ",".join(names[:NAMED]) + (f",+{len(names) - NAMED}" if len(names) > NAMED else "")

@@ -1,0 +1,121 @@
+"""All that runs once this process may write."""
+
+import asyncio
+import gc
+from collections.abc import Callable, Coroutine
+from contextlib import suppress
+from typing import Any
+
+import structlog
+
+from py_scheduler.controllers import group_events
+from py_scheduler.controllers.extenders import ExtenderClient
+from py_scheduler.controllers.journal import Journal
+from py_scheduler.controllers.loop import Loop
+from py_scheduler.controllers.metrics import Metrics
+from py_scheduler.controllers.permissions import Granted
+from py_scheduler.engine.scheduler import Scheduler
+from py_scheduler.kube.api import Api
+from py_scheduler.kube.crds import install_crds
+from py_scheduler.kube.feed import Feed
+from py_scheduler.model.groups import COMPOSITE, LEAF, Group
+from py_scheduler.model.meta import Ref
+
+# Together these stay within the default grace period of 30 s.
+FINISH_BINDS_SECONDS = 20.0
+FINISH_REPORTS_SECONDS = 1.0
+
+log = structlog.get_logger()
+
+
+class Leader:
+    def __init__(
+        self, api: Api, scheduler: Scheduler, granted: Granted, extenders: ExtenderClient, metrics: Metrics
+    ) -> None:
+        self._api = api
+        self._scheduler = scheduler
+        self._feed = Feed(api, scheduler.world, granted.kinds, may_watch_crds=granted.may_watch_crds)
+        self._loop = Loop(api, scheduler, self._feed, extenders, Journal(metrics, scheduler.settings.scheduler_names))
+        self._measure(metrics)
+
+    def problems(self) -> list[str]:
+        found = []
+        for informer in self._feed.informers:
+            if informer.error:
+                found.append(f"{informer.resource}: {informer.error}")
+            elif not informer.synced.is_set():
+                found.append(f"{informer.resource}: not listed yet")
+            elif not informer.healthy:
+                found.append(f"{informer.resource}: nothing heard for {informer.age:.0f} s")
+        return found
+
+    async def run(self, stop: asyncio.Event, reclaim_signals: Callable[[], None]) -> None:
+        """Returns after `stop` is set and the binds in flight are done. If it is cancelled, everything ends at once."""
+        tasks: list[asyncio.Task[Any]] = []
+
+        def start(*jobs: Coroutine[Any, Any, Any]) -> None:
+            tasks.extend(map(asyncio.create_task, jobs))
+
+        async def work() -> None:
+            await install_crds(self._api)
+            start(*self._feed.jobs(), self._loop.writer.run())
+            while not self._feed.synced:
+                await asyncio.sleep(0.01)
+            self._announce()
+            start(self._loop.groups.run(), group_events.watch(self._api, self._group_changed, reclaim_signals))
+            await self._loop.run()
+
+        start(work(), stop.wait())
+        try:
+            while not stop.is_set():
+                for ended in (await asyncio.wait(tasks, timeout=1, return_when=asyncio.FIRST_COMPLETED))[0]:
+                    ended.result()
+            tasks[0].cancel()
+            await self._loop.finish(FINISH_BINDS_SECONDS)
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._loop.writer.drain(), FINISH_REPORTS_SECONDS)
+        finally:
+            for task in tasks:
+                task.cancel()
+            await self._loop.finish(0)
+            await asyncio.wait(tasks, timeout=2)
+
+    def _announce(self) -> None:
+        # What was listed lives long, and the collector would otherwise walk all of it again and again.
+        gc.freeze()
+        gc.set_threshold(20_000, 20, 100)
+        world = self._scheduler.world
+        names = ",".join(sorted(self._scheduler.rules))
+        log.info("ready", names=names, nodes=len(world.cluster.nodes), pods=len(world.pods), pending=len(world.pending))
+
+    def _group_changed(self, ref: Ref) -> None:
+        if ref.kind in (LEAF, COMPOSITE):
+            self._scheduler.world.news.touched.add(ref)
+            self._loop.nudge()
+
+    def _measure(self, metrics: Metrics) -> None:
+        scheduler, loop = self._scheduler, self._loop
+        metrics.gauge("scheduler_pending_pods", "Pods that wait, by queue.", scheduler.pending_pods, "queue")
+        metrics.gauge("py_scheduler_short_gangs", "Trees that have bound pods but are not satisfied.", self._short)
+        metrics.gauge("py_scheduler_reservations", "Roots that are reserving room.", lambda: len(scheduler.reserving))
+        metrics.gauge(
+            "py_scheduler_watch_age_seconds",
+            "Time since a watch was last known to be current.",
+            lambda: {str(informer.resource): informer.age for informer in self._feed.informers},
+            "resource",
+        )
+        metrics.counter(
+            "py_scheduler_binds_total",
+            "Binds by outcome. An unknown one is counted again once it is settled.",
+            lambda: {outcome: loop.binder.counts[outcome] for outcome in ("done", "refused", "unknown")},
+            "outcome",
+        )
+        metrics.gauge("py_scheduler_queued_writes", "Status writes and events not yet sent.", lambda: len(loop.writer))
+        metrics.counter(
+            "py_scheduler_dropped_writes_total", "Status writes and events given up.", lambda: loop.writer.dropped
+        )
+
+    def _short(self) -> int:
+        objects = self._scheduler.world.cluster.objects
+        groups = (group for kind in (LEAF, COMPOSITE) for group in objects.all(kind, Group))
+        return sum(group.parent is None and group.status.phase == "Degraded" for group in groups)

@@ -1,0 +1,164 @@
+"""The scheduling loop: asks the engine for decisions and starts carrying them out, while it plans the next."""
+
+import asyncio
+import math
+import time
+from collections.abc import Coroutine
+from functools import partial
+from typing import Any
+
+import structlog
+
+from py_scheduler.controllers.extenders import ExtenderClient
+from py_scheduler.controllers.group_reports import GroupReports
+from py_scheduler.controllers.journal import Journal
+from py_scheduler.controllers.pod_reports import PodReports
+from py_scheduler.controllers.volumes import VolumeBinder
+from py_scheduler.engine.decisions import Bind, Consult, Decision, Evict, Reason, Wait
+from py_scheduler.engine.scheduler import Scheduler
+from py_scheduler.kube.api import Api
+from py_scheduler.kube.binder import Binder, Outcome
+from py_scheduler.kube.evictor import Evictor, Refused
+from py_scheduler.kube.feed import Feed
+from py_scheduler.kube.writer import Writer
+from py_scheduler.model.kinds import Kind
+from py_scheduler.model.meta import Object, Ref
+from py_scheduler.model.pods import Pod
+
+# Planning pauses while this many plans are being sent, so that an urgent root never queues behind thousands of binds.
+PLANS_AHEAD = 96
+SLICE_SECONDS = 0.003
+STALE_VIEW_SECONDS = 0.05
+# A job's pods and groups take a moment to be created. Until then, what it lacks is not news.
+SETTLING_SECONDS = 1.0
+_SETTLING = (Reason.WAITING_FOR_MEMBERS, Reason.MISSING_OBJECT)
+
+log = structlog.get_logger()
+
+
+class Loop:
+    def __init__(self, api: Api, scheduler: Scheduler, feed: Feed, extenders: ExtenderClient, journal: Journal) -> None:
+        self.binder = Binder(api, scheduler.settings.client)
+        self.writer = Writer(busy=lambda: self.binder.sending > 0)
+        self.groups = GroupReports(api, scheduler, self.writer)
+        self._pods = PodReports(api, scheduler, self.writer)
+        self._evictor = Evictor(api)
+        self._volumes = VolumeBinder(api, scheduler)
+        self._scheduler = scheduler
+        self._feed = feed
+        self._extenders = extenders
+        self._journal = journal
+        self._nudged = asyncio.Event()
+        self._tasks: dict[asyncio.Task[None], Outcome | None] = {}
+        self._failure: BaseException | None = None
+        self._settling: dict[Ref, tuple[Wait, float]] = {}
+        feed.listeners.append(self._changed)
+
+    def nudge(self) -> None:
+        self._nudged.set()
+
+    async def run(self) -> None:
+        while True:
+            self._nudged.clear()
+            if self._failure is not None:
+                raise self._failure
+            pause = await self._decide() if self._feed.current else STALE_VIEW_SECONDS
+            alarm = asyncio.get_running_loop().call_later(pause, self.nudge) if pause < math.inf else None
+            await self._nudged.wait()
+            if alarm is not None:
+                alarm.cancel()
+
+    async def finish(self, seconds: float) -> None:
+        """After `run` was cancelled: drops the plans that have bound nothing, and lets the other writes end."""
+        for task, outcome in self._tasks.items():
+            if outcome is not None and not outcome.committed:
+                task.cancel()
+        if self._tasks:
+            await asyncio.wait(list(self._tasks), timeout=seconds)
+        for task in self._tasks:
+            task.cancel()
+
+    async def _decide(self) -> float:
+        """Works for a slice of time. Returns how long nothing will be due, unless something changes."""
+        scheduler = self._scheduler
+        began = last = time.perf_counter()
+        started = 0
+        while self.binder.sending + started < PLANS_AHEAD:
+            decision = scheduler.step(time.time())
+            self.groups.due.set()
+            if decision is None:
+                return max(0.001, scheduler.alarm - time.time())
+            seconds = time.perf_counter() - last
+            self._journal.planned(seconds)
+            self._carry_out(decision, round(seconds * 1000, 1))
+            started += isinstance(decision, Bind)
+            last = time.perf_counter()
+            if last - began > SLICE_SECONDS:
+                # After a long plan, requests that are under way need several turns of the event loop to move on.
+                await asyncio.sleep(0.005 if seconds > 0.05 else 0)
+                return 0
+        return STALE_VIEW_SECONDS
+
+    def _carry_out(self, decision: Decision, ms: float) -> None:
+        match decision:
+            case Wait() if decision.verdict.reason in _SETTLING:
+                if decision.root not in self._settling:
+                    asyncio.get_running_loop().call_later(SETTLING_SECONDS, self._settled, decision.root)
+                self._settling[decision.root] = (decision, ms)
+            case Wait():
+                self._report(decision, ms)
+            case Bind():
+                outcome = Outcome()
+                self._start(self._bind(decision, outcome, ms), outcome)
+            case Consult():
+                self._start(self._consult(decision), Outcome())
+            case Evict():
+                self._journal.evicting(decision, ms)
+                self._start(self._evict(decision), None)
+
+    def _settled(self, root: Ref) -> None:
+        wait, ms = self._settling.pop(root)
+        if self._scheduler.verdicts.get(root) is wait.verdict:
+            self._report(wait, ms)
+
+    def _report(self, wait: Wait, ms: float) -> None:
+        self._journal.waits(wait, ms)
+        self._pods.waiting(wait.pods, wait.verdict)
+
+    async def _bind(self, plan: Bind, outcome: Outcome, ms: float) -> None:
+        prepare = partial(self._volumes.ready, plan) if self._volumes.needed(plan) else None
+        await self.binder.carry_out(plan, outcome, prepare)
+        bound = {placement.pod.uid for placement in outcome.bound}
+        unbound = [placement.pod.uid for placement in plan.placements if placement.pod.uid not in bound]
+        self._scheduler.settle(plan, unbound, outcome.refused, time.time())
+        self._pods.bound(outcome.bound)
+        self._journal.settled(plan, outcome, ms)
+
+    async def _consult(self, consult: Consult) -> None:
+        self._scheduler.advise(consult.root, await self._extenders.consult(consult.questions))
+
+    async def _evict(self, eviction: Evict) -> None:
+        deleted: list[Pod] = []
+        try:
+            await self._evictor.carry_out(eviction, deleted)
+        except Refused as refusal:
+            log.warning("cannot evict", root=str(eviction.root), message=str(refusal))
+            spared = {pod.uid for pod in eviction.victims} - {pod.uid for pod in deleted}
+            self._scheduler.spare(eviction, spared, str(refusal), time.time())
+        self._pods.evicted(eviction, deleted)
+
+    def _start(self, work: Coroutine[Any, Any, None], outcome: Outcome | None) -> None:
+        task = asyncio.create_task(work)
+        self._tasks[task] = outcome
+        task.add_done_callback(self._ended)
+
+    def _ended(self, task: asyncio.Task[None]) -> None:
+        del self._tasks[task]
+        if not task.cancelled():
+            self._failure = self._failure or task.exception()
+        self.nudge()
+
+    def _changed(self, kind: Kind, uid: str, record: Object | None) -> None:
+        if record is None and kind.name == "Pod":
+            self._pods.forget(uid)
+        self.nudge()

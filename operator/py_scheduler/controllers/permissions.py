@@ -1,0 +1,62 @@
+"""What the operator must be allowed to do, checked once at start."""
+
+from typing import NamedTuple
+
+import structlog
+
+from py_scheduler.kube import access
+from py_scheduler.kube.access import Need
+from py_scheduler.kube.api import Api
+from py_scheduler.kube.feed import served_resource
+from py_scheduler.kube.resources import (
+    COMPOSITE_POD_GROUPS,
+    CRDS,
+    EVENTS,
+    LEASES,
+    POD_GROUPS,
+    PODS,
+    WORKLOADS,
+    resource_of,
+)
+from py_scheduler.model.kinds import KINDS, Kind
+from py_scheduler.model.settings import Settings
+
+READ = ("list", "watch")
+
+log = structlog.get_logger()
+
+
+class Granted(NamedTuple):
+    kinds: list[Kind]
+    may_watch_crds: bool
+
+
+async def check(api: Api, settings: Settings) -> Granted:
+    """Fails with one line if something essential is denied. An optional kind that is denied is left out."""
+    await access.require(api, _essential(api, settings))
+    optional = {resource_of(kind): kind for kind in KINDS.values() if kind.optional}
+    denied = {need.resource for need in await access.denied(api, [(v, r) for r in (*optional, CRDS) for v in READ])}
+    left_out = []
+    for resource, kind in optional.items():
+        if resource in denied and await served_resource(api, kind):
+            log.warning("not allowed to list and watch; pods that depend on these will wait", resource=str(resource))
+            left_out.append(kind)
+    return Granted([kind for kind in KINDS.values() if kind not in left_out], CRDS not in denied)
+
+
+def _essential(api: Api, settings: Settings) -> list[Need]:
+    read = dict.fromkeys([*(resource_of(kind) for kind in KINDS.values() if not kind.optional), WORKLOADS])
+    needs = [Need(verb, resource) for resource in read for verb in READ]
+    needs += [Need("get", PODS), Need("delete", PODS), Need("create", PODS, "binding"), Need("patch", PODS, "status")]
+    needs.append(Need("create", EVENTS))
+    for groups in (POD_GROUPS, COMPOSITE_POD_GROUPS):
+        needs += [*(Need(verb, groups) for verb in ("create", "patch", "delete")), Need("patch", groups, "status")]
+    needs += [Need("patch", resource_of(kind)) for name, kind in KINDS.items() if name.startswith("PersistentVolume")]
+    if settings.scale_in.enabled:
+        needs.append(Need("patch", PODS))
+    election = settings.leader_election
+    if election.enabled:
+        namespace = election.namespace or api.connection.namespace
+        needs.append(Need("create", LEASES, namespace=namespace))
+        needs += [Need(verb, LEASES, namespace=namespace, name=election.name) for verb in ("get", "update")]
+    return needs

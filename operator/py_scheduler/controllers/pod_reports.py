@@ -1,0 +1,86 @@
+"""Tells pods why they wait, or where they went: the `PodScheduled` condition, the nominated node, and events."""
+
+from functools import partial
+
+from py_scheduler.engine.cluster import Placement
+from py_scheduler.engine.decisions import Cause, Evict, Reason, Verdict, gist
+from py_scheduler.engine.scheduler import Scheduler
+from py_scheduler.kube.api import Api, Json
+from py_scheduler.kube.events import Recorder, Subject, cut
+from py_scheduler.kube.resources import PODS
+from py_scheduler.kube.times import timestamp
+from py_scheduler.kube.writer import Writer
+from py_scheduler.model.pods import Pod, State
+from py_scheduler.model.text import plain
+
+MESSAGE_BYTES = 2048
+# Autoscalers add nodes for pods that are Unschedulable, which would cure neither of these.
+_ERRORS = (Reason.ERROR, Reason.BIND_REFUSED)
+
+
+class PodReports:
+    def __init__(self, api: Api, scheduler: Scheduler, writer: Writer) -> None:
+        self._api = api
+        self._scheduler = scheduler
+        self._writer = writer
+        self._events = Recorder(api, writer)
+
+    def waiting(self, pods: list[Pod], verdict: Verdict) -> None:
+        reason = "SchedulerError" if verdict.reason in _ERRORS else "Unschedulable"
+        message = cut(plain(verdict.message), MESSAGE_BYTES)
+        for pod in pods:
+            if self._patch(pod.uid, reason, message) is None:
+                self._writer.cancel(("pod", pod.uid))
+            else:
+                self._writer.submit(("pod", pod.uid), partial(self._tell, pod.uid, reason, message))
+
+    def bound(self, placements: list[Placement]) -> None:
+        for pod, node, _ in placements:
+            self.forget(pod.uid)
+            note = f"Successfully assigned {pod.namespace}/{pod.name} to {node}"
+            self._events.record(
+                _subject(pod), reason="Scheduled", note=note, action="Binding", controller=pod.scheduler
+            )
+
+    def evicted(self, eviction: Evict, pods: list[Pod]) -> None:
+        reason, action = (
+            ("Preempted", "Preempting") if eviction.cause is Cause.PREEMPTION else ("RolledBack", "Binding")
+        )
+        for pod in pods:
+            self._events.record(_subject(pod), reason=reason, note=eviction.message, action=action, warning=True)
+
+    def forget(self, uid: str) -> None:
+        self._writer.cancel(("pod", uid))
+        self._events.cancel(uid, "FailedScheduling")
+
+    def _patch(self, uid: str, reason: str, message: str) -> Json | None:
+        """None if the pod has nothing to learn."""
+        pod = self._scheduler.world.pods.get(uid)
+        if pod is None or pod.state is not State.PENDING:
+            return None
+        status: Json = {}
+        told = pod.unscheduled
+        if told is None or told.reason != reason or (told.message != message and gist(told.message) != gist(message)):
+            since = (told and told.last_transition_time) or timestamp()
+            condition = {"type": "PodScheduled", "status": "False", "reason": reason, "message": message}
+            status["conditions"] = [condition | {"lastTransitionTime": since}]
+        if pod.nominated != (nominated := self._scheduler.nomination(uid)):
+            status["nominatedNodeName"] = nominated
+        # The version keeps a late write from landing on a pod that has been bound meanwhile.
+        return {"metadata": {"uid": uid, "resourceVersion": pod.version}, "status": status} if status else None
+
+    async def _tell(self, uid: str, reason: str, message: str) -> None:
+        patch = self._patch(uid, reason, message)
+        if patch is None:
+            return
+        pod = self._scheduler.world.pods[uid]
+        await self._api.patch(PODS.path(pod.namespace, pod.name, "status"), patch, strategic=True)
+        if "conditions" in patch["status"]:
+            subject = _subject(pod)
+            self._events.record(
+                subject, reason="FailedScheduling", note=message, warning=True, controller=pod.scheduler
+            )
+
+
+def _subject(pod: Pod) -> Subject:
+    return Subject(PODS, pod.namespace, pod.name, pod.uid)

@@ -1,0 +1,96 @@
+"""The life of the operator's process: check access, wait for the Lease, lead, and let go."""
+
+import asyncio
+import signal
+from collections.abc import Coroutine
+from typing import Any
+
+import structlog
+
+from py_scheduler.controllers import endpoints, permissions
+from py_scheduler.controllers.extenders import ExtenderClient
+from py_scheduler.controllers.leader import Leader
+from py_scheduler.controllers.metrics import Metrics
+from py_scheduler.engine.scheduler import Scheduler
+from py_scheduler.kube.api import Api, ApiError, Unreachable
+from py_scheduler.kube.connection import Connection
+from py_scheduler.kube.lease import Lease
+
+PROBE_SECONDS = 2.0
+
+log = structlog.get_logger()
+
+
+class Process:
+    def __init__(self, connection: Connection, scheduler: Scheduler) -> None:
+        self._api = Api(connection)
+        self._scheduler = scheduler
+        self._metrics = Metrics()
+        self._stop = asyncio.Event()
+        self._leader: Leader | None = None
+        self._standing_by = False
+
+    async def run(self, host: str, port: int) -> None:
+        """Returns after SIGTERM or SIGINT. Raises Failure."""
+        self._claim_signals()
+        settings = self._scheduler.settings
+        async with (
+            self._api as api,
+            ExtenderClient(api, settings.extenders) as extenders,
+            endpoints.serving(host, port, self._problems, self._metrics.registry),
+        ):
+            granted = await _first(permissions.check(api, settings), self._stop.wait())
+            if self._stop.is_set():
+                return
+            election = settings.leader_election
+            lease = Lease(api, election) if election.enabled else None
+            self._metrics.gauge(
+                "leader_election_master_status",
+                "1 if this process leads, else 0.",
+                lambda: {election.name: float(lease is None or lease.held)},
+                "name",
+            )
+            log.info("started", server=api.connection.server, http=f"{host}:{port}")
+            try:
+                if lease is not None:
+                    api.guard, self._standing_by = lease.check, True
+                    await _first(lease.acquire(), self._stop.wait())
+                    if self._stop.is_set():
+                        return
+                    log.info("leading", identity=lease.identity)
+                # Lists begin only now, so that no decision rests on a view older than the Lease.
+                self._leader = Leader(api, self._scheduler, granted, extenders, self._metrics)
+                await _first(self._leader.run(self._stop, self._claim_signals), *([lease.hold()] if lease else []))
+            finally:
+                if lease is not None:
+                    await lease.release()
+        log.info("stopped")
+
+    def _claim_signals(self) -> None:
+        for number in (signal.SIGTERM, signal.SIGINT):
+            asyncio.get_running_loop().add_signal_handler(number, self._stop.set)
+
+    async def _problems(self) -> list[str]:
+        if self._stop.is_set():
+            return ["shutting down"]
+        if self._leader is not None:
+            return self._leader.problems()
+        if not self._standing_by:
+            return ["starting"]
+        try:
+            await asyncio.wait_for(self._api.get("/version"), PROBE_SECONDS)
+        except (ApiError, Unreachable, TimeoutError) as error:
+            return [f"standing by: {str(error) or 'the API server is slow'}"]
+        return []
+
+
+async def _first(*jobs: Coroutine[Any, Any, Any]) -> Any:
+    """The result of the job that ends first. The others are cancelled."""
+    tasks = [asyncio.create_task(job) for job in jobs]
+    try:
+        done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+    finally:
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
+    return next(task for task in tasks if task in done).result()

@@ -1,0 +1,164 @@
+"""Sends a plan's binds.
+
+- A bind can't be undone, so a plan of several pods is first sent with dryRun, and one refusal drops all of it.
+- Each bind carries the pod's UID. One whose outcome is unknown is pursued until the server gives an answer.
+- A stage begins only when the stages before it are whole. Within a stage, nothing new is sent after a refusal.
+"""
+
+import asyncio
+import itertools
+import secrets
+import time
+from collections import Counter
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+
+import msgspec
+
+from py_scheduler.engine.cluster import Placement
+from py_scheduler.engine.decisions import Bind
+from py_scheduler.kube.api import Api, ApiError, Unreachable
+from py_scheduler.kube.pacing import Pace, pause
+from py_scheduler.kube.resources import PODS
+from py_scheduler.model import keys
+from py_scheduler.model.plans import PlanMark
+from py_scheduler.model.settings import ClientSettings
+
+IN_FLIGHT = 48
+# Fewer than all, so that a plan whose binds hang leaves room for the others.
+IN_FLIGHT_FOR_A_PLAN = 32
+ATTEMPTS = 5  # for a request that the server keeps failing
+
+Send = Callable[[Placement], Awaitable[str | None]]
+
+
+@dataclass
+class Outcome:
+    bound: list[Placement] = field(default_factory=list)
+    refused: dict[str, str] = field(default_factory=dict)  # the server's words, by the pod's UID
+    committed: bool = False  # a real bind has been sent
+
+
+class Binder:
+    def __init__(self, api: Api, client: ClientSettings) -> None:
+        self._api = api
+        self._slots = asyncio.Semaphore(IN_FLIGHT)
+        self._pace = Pace(client.qps, client.burst or 1) if client.qps else None
+        self.sending = 0  # plans with requests in flight, or waiting for their turn
+        self.counts: Counter[str] = Counter()  # of real binds: done, refused, unknown
+
+    async def carry_out(
+        self, plan: Bind, outcome: Outcome, prepare: Callable[[], Awaitable[Mapping[str, str]]] | None
+    ) -> None:
+        """Fills in `outcome`. `prepare` runs between dry runs and binds, and returns the pods that it failed."""
+        placements = plan.placements
+        if len(placements) > 1:
+            await self._all(self._dry_run, placements, outcome.refused)
+        if prepare is not None and not outcome.refused:
+            outcome.refused.update(await prepare())
+        for stage in (*plan.stages, plan.surplus):
+            if stage and not outcome.refused:
+                outcome.committed = True
+                marks = _marks(stage) if stage is not plan.surplus and plan.root.kind != "Pod" else {}
+                outcome.bound += await self._all(partial(self._bind, marks), stage, outcome.refused)
+
+    async def _all(self, send: Send, placements: Sequence[Placement], refused: dict[str, str]) -> list[Placement]:
+        queue = iter(placements)
+        done: list[Placement] = []
+
+        async def work() -> None:
+            while not refused and (placement := next(queue, None)) is not None:
+                if (refusal := await send(placement)) is None:
+                    done.append(placement)
+                else:
+                    refused[placement.pod.uid] = refusal
+
+        self.sending += 1
+        try:
+            if len(placements) == 1:
+                await work()
+            else:
+                await asyncio.gather(*(work() for _ in placements[:IN_FLIGHT_FOR_A_PLAN]))
+        finally:
+            self.sending -= 1
+        return done
+
+    async def _dry_run(self, placement: Placement) -> str | None:
+        for attempt in itertools.count(1):
+            try:
+                await self._post(placement, None, "?dryRun=All")
+            except ApiError as error:
+                if error.refuses_dry_run:
+                    break
+                if not error.transient or attempt >= ATTEMPTS:
+                    return str(error)
+            except Unreachable as error:
+                if attempt >= ATTEMPTS:
+                    return str(error)
+            else:
+                break
+            await pause(attempt)
+        return None
+
+    async def _bind(self, marks: Mapping[str, PlanMark], placement: Placement) -> str | None:
+        refusal = await self._pursue(placement, marks.get(placement.pod.uid))
+        self.counts["done" if refusal is None else "refused"] += 1
+        return refusal
+
+    async def _pursue(self, placement: Placement, mark: PlanMark | None) -> str | None:
+        """A request that got no answer may yet land, so the same bind is sent again until one is answered."""
+        failures, doubt = 0, False
+        for attempt in itertools.count(1):
+            refusal = None
+            try:
+                await self._post(placement, mark)
+                break
+            except ApiError as error:
+                failures += error.status != 504
+                if not error.transient or failures >= ATTEMPTS:
+                    refusal = str(error)
+                unknown = error.status >= 500
+            except Unreachable as error:
+                unknown = error.sent
+            self.counts["unknown"] += unknown
+            doubt |= unknown
+            node = await self._node_of(placement) if doubt else ""
+            if node == placement.node:
+                break
+            if node != "" or refusal is not None:
+                return refusal or ("the pod is gone" if node is None else f"it was bound to {node} by someone else")
+            await pause(attempt)
+        return None
+
+    async def _node_of(self, placement: Placement) -> str | None:
+        """Empty if the pod is unbound, and None if it is gone."""
+        pod = placement.pod
+        attempt = 0
+        while True:
+            try:
+                found = await self._api.get(PODS.path(pod.namespace, pod.name))
+                return str(found["spec"].get("nodeName", "")) if found["metadata"]["uid"] == pod.uid else None
+            except (ApiError, Unreachable) as error:
+                if isinstance(error, ApiError) and error.status == 404:
+                    return None
+            attempt += 1
+            await pause(attempt)
+
+    async def _post(self, placement: Placement, mark: PlanMark | None, query: str = "") -> None:
+        pod = placement.pod
+        metadata: dict[str, object] = {"name": pod.name, "uid": pod.uid}
+        if mark is not None:
+            metadata["annotations"] = {keys.PLAN: str(mark)}
+        binding = {"apiVersion": "v1", "kind": "Binding", "metadata": metadata, "target": {"name": placement.node}}
+        if self._pace is not None:
+            await self._pace.turn()
+        async with self._slots:
+            path = PODS.path(pod.namespace, pod.name, "binding") + query
+            await self._api.send("POST", path, msgspec.json.encode(binding))
+
+
+def _marks(stage: Sequence[Placement]) -> dict[str, PlanMark]:
+    uids = [placement.pod.uid for placement in stage]
+    plan, now = secrets.token_hex(6), round(time.time(), 3)
+    return {uid: PlanMark(plan, len(uids), now, after) for uid, after in zip(uids, uids[1:] + uids[:1], strict=True)}

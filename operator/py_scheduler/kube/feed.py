@@ -1,0 +1,158 @@
+"""Keeps the engine's world current: one informer for each kind that scheduling depends on."""
+
+import asyncio
+from collections.abc import Callable, Coroutine, Iterable
+from contextlib import suppress
+from typing import Any
+
+import msgspec
+
+from py_scheduler.engine.world import World
+from py_scheduler.kube.api import Api, ApiError, Resource, Unreachable
+from py_scheduler.kube.informer import Informer
+from py_scheduler.kube.resources import CRDS, resource_of
+from py_scheduler.model import keys
+from py_scheduler.model.kinds import Kind
+from py_scheduler.model.meta import Object
+
+# Capacity is read from these. A wrong bind is worse than a late one, so a break in their watches stops all planning.
+CAPACITY = ("Pod", "Node")
+CAPACITY_WATCH_SECONDS = 10
+# How often to ask about an absent API whose arrival nothing announces.
+ASK_AGAIN_SECONDS = 30.0
+
+# Called after an object has changed in the world: with its record, or with None and its UID if it is gone.
+Listener = Callable[[Kind, str, Object | None], None]
+
+
+async def served_resource(api: Api, kind: Kind) -> Resource | None:
+    """The kind in the best version that the server has."""
+    for version in kind.versions:
+        if await api.serves(resource := resource_of(kind, version)):
+            return resource
+    return None
+
+
+class _Source:
+    """The informer of one kind, and its handler."""
+
+    def __init__(self, api: Api, kind: Kind, world: World, notify: Listener) -> None:
+        self.kind = kind
+        self._api = api
+        self._world = world
+        self._notify = notify
+        self.informer = self._informer(resource_of(kind))
+
+    def put(self, raw: msgspec.Raw) -> str:
+        record = self.kind.decode(bytes(raw))
+        self._world.put(record)
+        self._notify(self.kind, record.uid, record)
+        return record.uid
+
+    def delete(self, uid: str) -> None:
+        self._world.delete(self.kind.name, uid)
+        self._notify(self.kind, uid, None)
+
+    def retain(self, uids: set[str]) -> None:
+        for uid in [uid for uid in self._world.uids(self.kind.name) if uid not in uids]:
+            self.delete(uid)
+
+    async def run(self) -> None:
+        if len(self.kind.versions) == 1:
+            await self.informer.run()
+        while True:
+            try:
+                served = await served_resource(self._api, self.kind)
+            except (ApiError, Unreachable):
+                await asyncio.sleep(1)
+                continue
+            self.informer = self._informer(served or resource_of(self.kind))
+            running = asyncio.create_task(self.informer.run())
+            try:
+                await self._until_another_version_is_served()
+            finally:
+                running.cancel()
+
+    async def _until_another_version_is_served(self) -> None:
+        while True:
+            await asyncio.sleep(ASK_AGAIN_SECONDS)
+            with suppress(ApiError, Unreachable):
+                if self.informer.absent and await served_resource(self._api, self.kind):
+                    return
+
+    def _informer(self, resource: Resource) -> Informer:
+        # Our own CRDs can be deleted under us, and lone pods must still be placed then.
+        optional = self.kind.optional or self.kind.group == keys.GROUP
+        if self.kind.name in CAPACITY:
+            return Informer(self._api, resource, self, watch_seconds=CAPACITY_WATCH_SECONDS)
+        return Informer(self._api, resource, self, optional=optional)
+
+
+class Feed:
+    def __init__(self, api: Api, world: World, kinds: Iterable[Kind], *, may_watch_crds: bool) -> None:
+        self.listeners: list[Listener] = []
+        self.on_crd_change: list[Callable[[], None]] = [self._wake_absent]
+        self._sources = [_Source(api, kind, world, self._notify) for kind in kinds]
+        self._crds = Informer(api, CRDS, _Hint(self._crd_changed), metadata_only=True) if may_watch_crds else None
+
+    @property
+    def informers(self) -> list[Informer]:
+        return [source.informer for source in self._sources]
+
+    @property
+    def synced(self) -> bool:
+        return all(source.informer.synced.is_set() for source in self._sources)
+
+    @property
+    def current(self) -> bool:
+        """Whether the world is good enough to decide on."""
+        for source in self._sources:
+            informer = source.informer
+            if not informer.synced.is_set() or not (informer.healthy or source.kind.optional):
+                return False
+            if informer.error and source.kind.name in CAPACITY:
+                return False
+        return True
+
+    def jobs(self) -> list[Coroutine[Any, Any, None]]:
+        """To be run as tasks."""
+        return [*(source.run() for source in self._sources), self._crds.run() if self._crds else self._poll()]
+
+    def _notify(self, kind: Kind, uid: str, record: Object | None) -> None:
+        for listener in self.listeners:
+            listener(kind, uid, record)
+
+    def _crd_changed(self) -> None:
+        for listener in self.on_crd_change:
+            listener()
+
+    def _wake_absent(self) -> None:
+        for informer in self.informers:
+            if informer.absent:
+                informer.wake()
+
+    async def _poll(self) -> None:
+        while True:
+            await asyncio.sleep(ASK_AGAIN_SECONDS)
+            self._crd_changed()
+
+
+class _Named(msgspec.Struct):
+    metadata: dict[str, Any]
+
+
+class _Hint:
+    """A handler that only says that something changed."""
+
+    def __init__(self, changed: Callable[[], None]) -> None:
+        self._changed = changed
+
+    def put(self, raw: msgspec.Raw) -> str:
+        self._changed()
+        return str(msgspec.json.decode(raw, type=_Named).metadata["uid"])
+
+    def delete(self, uid: str) -> None:
+        pass
+
+    def retain(self, uids: set[str]) -> None:
+        self._changed()

@@ -1,13 +1,15 @@
 """Sums over domains. They can rule a domain out, and they say how tight it is; only a placement proves a fit."""
 
-from collections import Counter
+from collections import Counter, defaultdict
+from collections.abc import Hashable
 
 import numpy as np
 
 from py_scheduler.engine.arrays import Floats, Ints
 from py_scheduler.engine.goal import Goal
-from py_scheduler.engine.problem import Peers, Problem
+from py_scheduler.engine.problem import Budget, Peers, Problem, filter_steps
 from py_scheduler.engine.view import Nodes
+from py_scheduler.model.pods import Pod
 
 # Sums are taken in floating point. This keeps a rounding error from ruling out an exact fit.
 ROUNDING = 1 + 1e-9
@@ -64,19 +66,28 @@ class Survey:
     def rules_out(self, goal: Goal) -> bool:
         return bool(self.placeable(goal)[1] < 1)
 
-    def plugins_rule_out(self, goal: Goal) -> bool:
+    def plugins_rule_out(self, goal: Goal, budget: Budget) -> bool:
         """A dearer test, which asks the filters how many of each set of peers fit together."""
         problem = self._problem
-        if not goal.leaf:
-            return sum(not self.plugins_rule_out(child) for child in goal.open_children) < goal.missing
-        own = {pod.uid for pod in goal.pods}
-        total = 0
-        for peers, pods in problem.members(goal).items():
-            others = [p for p in problem.goal.all_pods() if p.uid not in own or problem.peers_of[p.uid] is not peers]
-            filters = problem.rules.applicable(peers.pod.shape).dynamic
-            bounds = [plugin.most(peers.pod, self.scope, self.room(peers), others) for plugin in filters]
-            total += min([len(pods), *(bound for bound in bounds if bound is not None)])
-        return total < goal.missing
+        if goal.leaf:
+            return sum(self._most(peers, pods, budget) for peers, pods in problem.members(goal).items()) < goal.missing
+        members = problem.members(goal)
+        if any(self._most(peers, members[peers], budget) < count for peers, count in problem.least(goal).items()):
+            return True
+        samples = {problem.signature(child): child for child in goal.open_children}
+        out = {signature for signature, child in samples.items() if self.plugins_rule_out(child, budget)}
+        return sum(problem.signature(child) not in out for child in goal.open_children) < goal.missing
+
+    def _most(self, peers: Peers, pods: list[Pod], budget: Budget) -> int:
+        problem = self._problem
+        if problem.plain(peers):
+            return len(pods)
+        budget.spend(filter_steps(self.scope) + problem.leans(peers) * len(problem.peers_of) // 50)
+        own = {pod.uid for pod in pods}
+        others = [pod for some in dict.fromkeys(problem.helpers(peers)) for pod in some.pods if pod.uid not in own]
+        filters = problem.rules.applicable(peers.pod.shape).dynamic
+        bounds = [plugin.most(peers.pod, self.scope, self.room(peers), others) for plugin in filters]
+        return min([len(pods), *(bound for bound in bounds if bound is not None)])
 
     def _by_pods(self, goal: Goal, keys: tuple[str, ...]) -> Floats:
         members = self._problem.members(goal)
@@ -89,7 +100,19 @@ class Survey:
         children = goal.open_children
         counts = Counter(map(signature, children))
         samples = {signature(child): child for child in children}
-        return self._enough([(np.floor(self.placeable(samples[s], keys)), n) for s, n in counts.items()], goal, keys)
+        room = {s: np.floor(self.placeable(child, keys)) for s, child in samples.items()}
+        copies = self._enough([(room[s], count) for s, count in counts.items()], goal, keys)
+        for peers, count in self._problem.least(goal).items():
+            copies = np.minimum(copies, self.total(self.room(peers), keys) / count)
+        # Among leaves that differ only in size, each takes the place of any smaller one.
+        larger: defaultdict[Hashable, int] = defaultdict(lambda: goal.missing - len(children))
+        for s, child in sorted(samples.items(), key=lambda item: -item[1].missing):
+            if child.leaf and len(members := self._problem.members(child)) == 1:
+                sort = (*members, child.topology, child.pinned)
+                larger[sort] += counts[s]
+                if larger[sort] > 0:
+                    copies = np.minimum(copies, room[s] / larger[sort])
+        return copies
 
     def _enough(self, parts: list[tuple[Floats, int]], goal: Goal, keys: tuple[str, ...]) -> Floats:
         """From each sort of part, with its room in each domain and its number, to copies of the goal."""

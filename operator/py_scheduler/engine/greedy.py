@@ -6,11 +6,14 @@ from py_scheduler.engine import topology
 from py_scheduler.engine.census import matches
 from py_scheduler.engine.cluster import Placement
 from py_scheduler.engine.goal import Goal
-from py_scheduler.engine.problem import Budget, Peers, Problem
+from py_scheduler.engine.problem import Budget, Peers, Problem, filter_steps
 from py_scheduler.engine.ranks import clings
 from py_scheduler.engine.view import Nodes
 from py_scheduler.model import keys
 from py_scheduler.model.pods import Pod
+
+# Filtering, scoring and placing one pod, as a multiple of the filtering.
+PLACING_STEPS = 4
 
 
 class Greedy:
@@ -26,7 +29,7 @@ class Greedy:
         cluster = self.problem.cluster
         checkpoint, count = cluster.checkpoint(), len(self.placed)
         for domain in self.domains(goal, scope):
-            self.budget.spend()
+            self.budget.spend_again((goal.ref, "domain"), filter_steps(scope))
             if self.fill_leaf(goal, domain) if goal.leaf else self.fill_composite(goal, domain):
                 return True
             cluster.rollback(checkpoint)
@@ -34,8 +37,11 @@ class Greedy:
         return False
 
     def domains(self, goal: Goal, scope: Nodes) -> Iterator[Nodes]:
-        self.budget.spend(len(self.problem.members(goal)) if goal.topology or goal.preferred else 0)
-        return topology.candidates(self.problem, goal, scope, goal.preferred or self._implied(goal, scope))
+        preferred = goal.preferred or self._implied(goal, scope)
+        if levels := bool(goal.topology) + 2 * len(preferred):
+            sums = 3 + len(self.problem.members(goal)) + len(goal.children) // 4
+            self.budget.spend_again((goal.ref, "survey"), levels * sums * filter_steps(scope))
+        return topology.candidates(self.problem, goal, scope, preferred)
 
     def choose(self, pod: Pod, scope: Nodes) -> str | None:
         return self.problem.rules.best(pod, scope)
@@ -86,7 +92,7 @@ class Greedy:
         return sorted(children[: goal.missing], key=self._difficulty) + children[goal.missing :]
 
     def _place(self, pod: Pod, scope: Nodes, neighbour: str | None) -> bool:
-        self.budget.spend()
+        self.budget.spend_again(pod.uid, PLACING_STEPS * filter_steps(scope))
         node = (neighbour and self._beside(pod, scope, neighbour)) or self.choose(pod, scope)
         if node is None:
             return False

@@ -1,7 +1,8 @@
 """A goal, prepared for search: which pods and groups are interchangeable, and what each group needs at least."""
 
 from collections import defaultdict
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -23,16 +24,43 @@ class OutOfSteps(Exception):
 
 
 class Budget:
-    """Bounds a search without a clock. One step is about the work of trying one pod against the nodes."""
+    """Bounds a search without a clock. One step is about the work of filtering a few nodes for one pod."""
 
     def __init__(self, steps: int) -> None:
         self.steps = steps
         self.spent = 0
+        self._kept = 0
+        self._granted: set[Hashable] = set()
 
     def spend(self, steps: int = 1) -> None:
         self.spent += steps
-        if self.spent > self.steps:
+        if self.spent > self.steps - self._kept:
             raise OutOfSteps
+
+    def spend_again(self, work: Hashable, steps: int) -> None:
+        """The first time for each piece of work is counted but never refused, so one pass always gets through."""
+        if work in self._granted:
+            self.spend(steps)
+        else:
+            self._granted.add(work)
+            self.steps += steps
+            self.spent += steps
+
+    @contextmanager
+    def share(self, part: float) -> Iterator[None]:
+        """Ends the block, quietly, once it has spent this part of what is left."""
+        kept = self._kept
+        self._kept += int(max(0, self.steps - kept - self.spent) * (1 - part))
+        try:
+            with suppress(OutOfSteps):
+                yield
+        finally:
+            self._kept = kept
+
+
+def filter_steps(nodes: Nodes) -> int:
+    """What it costs to filter these nodes for one pod."""
+    return 1 + (len(nodes) + len(nodes.layout) // 4) // 2000
 
 
 @dataclass(eq=False, slots=True)
@@ -43,6 +71,7 @@ class Peers:
     key: Hashable
     pod: Pod  # stands for them all
     requests: Mapping[str, int]  # only the resources that the profile checks
+    seen_by: frozenset[PodMatch]  # the selectors, in required rules of the problem's pods, that match these
     pods: list[Pod] = field(default_factory=list)
 
 
@@ -61,6 +90,7 @@ class Problem:
         self._signature: dict[Goal, int] = {}
         self._signatures: dict[Hashable, int] = {}
         self._leans: dict[Peers, bool] = {}
+        self._least: dict[Goal, dict[Peers, int]] = {}
         self._scarcity: dict[Peers, int] = {}
 
     def members(self, goal: Goal) -> dict[Peers, list[Pod]]:
@@ -86,6 +116,24 @@ class Problem:
             self._demand[goal] = {name: amount for name, amount in least.items() if amount}
         return self._demand[goal]
 
+    def least(self, goal: Goal) -> dict[Peers, int]:
+        """How many of each set of peers any way of satisfying the goal takes."""
+        if goal not in self._least:
+            members = self.members(goal)
+            if goal.leaf:
+                spare = len(goal.pods) - goal.missing
+                counts = {peers: len(pods) - spare for peers, pods in members.items()}
+            else:
+                children = goal.open_children
+                spare = len(children) - goal.missing
+                parts: defaultdict[Peers, list[int]] = defaultdict(list)
+                for child in children:
+                    for peers, count in self.least(child).items():
+                        parts[peers].append(count)
+                counts = {peers: sum(sorted(each, reverse=True)[spare:]) for peers, each in parts.items()}
+            self._least[goal] = {peers: count for peers, count in counts.items() if count > 0}
+        return self._least[goal]
+
     def signature(self, goal: Goal) -> int:
         """Equal for goals that are interchangeable as far as required rules go."""
         if goal not in self._signature:
@@ -104,13 +152,35 @@ class Problem:
     def leans(self, peers: Peers) -> bool:
         """Whether placing some pod of this problem, even one of these, could lift a refusal of theirs."""
         if peers not in self._leans:
-            pod, probe = peers.pod, Nodes(self.cluster, np.zeros(0, np.int64))
-            self._leans[peers] = any(
-                any(refusal.cure & Cure.PLACEMENT for refusal in plugin.filter(pod, probe))
-                and any(plugin.helped_by(pod, other.pod, self.cluster) for other in self.peers)
-                for plugin in self.rules.applicable(pod.shape).dynamic
-            )
+            self._leans[peers] = next(self.helpers(peers), None) is not None
         return self._leans[peers]
+
+    def helpers(self, peers: Peers) -> Iterator[Peers]:
+        """Those whose placement could lift a refusal of these peers. One may come up more than once."""
+        pod, probe = peers.pod, Nodes(self.cluster, np.zeros(0, np.int64))
+        for plugin in self.rules.applicable(pod.shape).dynamic:
+            if any(refusal.cure & Cure.PLACEMENT for refusal in plugin.filter(pod, probe)):
+                yield from (other for other in self.peers if plugin.helped_by(pod, other.pod, self.cluster))
+        # The first pod of a set with affinity to itself meets no refusal yet, and may be all that another waits for.
+        if terms := pod.shape.affinity:
+            wanted = {term.pods for term in terms}
+            for other in self.peers:
+                if wanted <= other.seen_by and (other.pod.shape.affinity != terms or not wanted <= peers.seen_by):
+                    yield other
+
+    @cached_property
+    def opaque(self) -> bool:
+        """Whether a rule that is not in the pods' specs may make one pod depend on another."""
+        profile = self.rules.profile
+        return any(name in profile.custom for name in profile.filters) or any(
+            spread.hard for spread in profile.default_spread or ()
+        )
+
+    def plain(self, peers: Peers) -> bool:
+        """Whether resources are all that these pods and the others of the problem have to do with each other."""
+        shape = peers.pod.shape
+        rules = shape.affinity or shape.anti_affinity or shape.ports or shape.volumes or shape.resource_claims
+        return not (self.opaque or rules or peers.seen_by or any(spread.hard for spread in shape.spread))
 
     def room(self, peers: Peers, nodes: Nodes) -> Ints:
         """An upper bound on how many of the peers each node can still take, whatever else is placed."""
@@ -149,16 +219,17 @@ class Problem:
     def _sort_pods(self) -> list[Peers]:
         by_key: dict[Hashable, Peers] = {}
         for pod in self.goal.all_pods():
-            key = (self.rules.identity(pod, self.cluster), _seen_by(self._selectors, pod, self.cluster))
+            seen_by = _seen_by(self._selectors, pod, self.cluster)
+            key = (self.rules.identity(pod, self.cluster), seen_by)
             if key not in by_key:
                 requests = {name: amount for name, amount in pod.shape.requests.items() if self.rules.checks(name)}
-                by_key[key] = Peers(len(by_key), key, pod, requests)
+                by_key[key] = Peers(len(by_key), key, pod, requests, seen_by)
             by_key[key].pods.append(pod)
             self.peers_of[pod.uid] = by_key[key]
         return list(by_key.values())
 
 
-def _seen_by(selectors: BySelector[PodMatch], pod: Pod, cluster: Cluster) -> frozenset[PodMatch] | None:
+def _seen_by(selectors: BySelector[PodMatch], pod: Pod, cluster: Cluster) -> frozenset[PodMatch]:
     if not selectors:
-        return None
+        return frozenset()
     return frozenset(match for match in selectors.candidates(pod.labels) if matches(match, pod, cluster))

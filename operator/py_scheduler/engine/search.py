@@ -1,15 +1,26 @@
-"""Finds a placement for a goal's minimum, or proves that there is none, or runs out of steps and says so."""
+"""Finds a placement for a goal's minimum, or proves that there is none, or runs out of steps and says so.
 
+Sums come first, then a greedy pass. Only if both leave the question open do the repair search, which is good at
+finding, and the exhaustive search, which can also prove, share the rest of the budget.
+"""
+
+from collections.abc import Callable, Iterator
 from enum import Enum, auto
+from functools import cache, partial
 
 from py_scheduler.engine.bounds import Survey
 from py_scheduler.engine.cluster import Placement
+from py_scheduler.engine.exhaustive import Exhaustive
 from py_scheduler.engine.greedy import Greedy
-from py_scheduler.engine.problem import Budget, OutOfSteps, Problem
+from py_scheduler.engine.problem import Budget, Problem
+from py_scheduler.engine.repair import Repair
+from py_scheduler.engine.stock import Stock
 
-DEFAULT_STEPS = 4000
+DEFAULT_STEPS = 5000
 # A plan holds up every other root, so retries grow only this far.
-MOST_STEPS = 4 * DEFAULT_STEPS
+MOST_STEPS = 12000
+# Up to this many pods the exhaustive search is likely to finish, so it gets most of the budget.
+FEW_PODS = 20
 
 
 class NoFit(Enum):
@@ -17,23 +28,56 @@ class NoFit(Enum):
     GAVE_UP = auto()
 
 
-def solve(problem: Problem, budget: Budget, attempt: int = 0) -> list[Placement] | NoFit:
+Outcome = list[Placement] | NoFit
+
+
+def solve(problem: Problem, budget: Budget, attempt: int = 0) -> Outcome:
     """On success the placements stay in the cluster, on the undo log. On failure the cluster is as it was.
 
     The goal must be reachable and miss something. `attempt` counts earlier searches that gave up, so that a retry
     doesn't repeat them.
     """
-    goal, cluster = problem.goal, problem.cluster
     survey = Survey(problem, problem.scope)
-    if survey.rules_out(goal):
+    if survey.rules_out(problem.goal):
         return NoFit.PROVED
-    checkpoint = cluster.checkpoint()
-    try:
-        greedy = Greedy(problem, budget)
-        if greedy.satisfy(goal, problem.scope):
-            return greedy.placed
-        if survey.plugins_rule_out(goal):
-            return NoFit.PROVED
-    except OutOfSteps:
-        cluster.rollback(checkpoint)
+    checkpoint = problem.cluster.checkpoint()
+    for part, method in _methods(problem, survey, budget, attempt):
+        with budget.share(part):
+            if (outcome := method()) is not NoFit.GAVE_UP:
+                return outcome
+        problem.cluster.rollback(checkpoint)
     return NoFit.GAVE_UP
+
+
+def _methods(
+    problem: Problem, survey: Survey, budget: Budget, attempt: int
+) -> Iterator[tuple[float, Callable[[], Outcome]]]:
+    """Each with the part of the remaining budget that it may spend."""
+
+    def greedy() -> Outcome:
+        search = Greedy(problem, budget)
+        return search.placed if search.satisfy(problem.goal, problem.scope) else NoFit.GAVE_UP
+
+    def bounds() -> Outcome:
+        return NoFit.PROVED if survey.plugins_rule_out(problem.goal, budget) else NoFit.GAVE_UP
+
+    def repair(*, fussy: bool = False) -> Outcome:
+        return Repair(stock(), budget, attempt).run(fussy=fussy)
+
+    def exhaustive() -> Outcome:
+        search = Exhaustive(stock(), budget)
+        return search.run() or (NoFit.PROVED if search.complete else NoFit.GAVE_UP)
+
+    yield 0.2, greedy
+    yield 0.2, bounds
+    stock = cache(partial(Stock, survey, problem, budget))
+    few = len(problem.peers_of) <= FEW_PODS
+    if any(goal.preferred for goal in problem.goal.walk()):
+        yield 0.05 if few else 0.25, partial(repair, fussy=True)
+    if few:
+        yield 0.05, exhaustive
+        yield 0.15, repair
+        yield 1, exhaustive
+    else:
+        yield 0.5 if any(map(problem.leans, problem.peers)) else 0.08, exhaustive
+        yield 1, repair

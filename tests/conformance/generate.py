@@ -264,7 +264,7 @@ class Generator:
         }
         off = {each["name"] for each in plugins["multiPoint"].get("disabled", ())}
         if off & {each["name"] for each in plugins["score"].get("enabled", ())}:
-            del plugins["multiPoint"]["disabled"]  # kube-scheduler can't score without the plugin's preScore
+            del plugins["multiPoint"]["disabled"]  # there the score would run without its preScore, which we don't have
         return {
             "schedulerName": strategy.lower(),
             "plugins": plugins,

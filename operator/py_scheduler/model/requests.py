@@ -89,6 +89,14 @@ def pod_requests(pod: Footprint, defaults: Mapping[str, Quantity] | None = None)
     return {"pods": 1} | {name: quantity.whole(name, value) for name, value in sorted(total.items()) if value}
 
 
+def scoring_requests(pod: Footprint) -> dict[str, int]:
+    """As scores count the pod. With pod-level requests, a default applies only to a resource that nothing names."""
+    if not (pod.pod_level and pod.pod_level.requests):
+        return pod_requests(pod, SCORING_DEFAULTS)
+    named = set(pod.overhead).union(*(each.resources.requests for each in (*pod.containers, *pod.init_containers)))
+    return pod_requests(pod, {name: value for name, value in SCORING_DEFAULTS.items() if name not in named})
+
+
 def ignored(resource: str, args: FitArgs) -> bool:
     """Whether the configuration leaves this resource unchecked. Only extended resources can be."""
     group, slash, _ = resource.partition("/")

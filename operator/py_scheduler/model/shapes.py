@@ -9,7 +9,7 @@ import msgspec
 
 from py_scheduler.model.nodes import Taint
 from py_scheduler.model.quantity import Quantity
-from py_scheduler.model.requests import SCORING_DEFAULTS, Container, ContainerStatus, Footprint, Resources, pod_requests
+from py_scheduler.model.requests import Container, ContainerStatus, Footprint, Resources, pod_requests, scoring_requests
 from py_scheduler.model.selectors import EVERYTHING, Labels, NodeAffinity, Record, Selector
 from py_scheduler.model.terms import AffinitySpec, Spread, SpreadSpec, Term
 from py_scheduler.model.volumes import Present, Volume
@@ -111,7 +111,7 @@ def _build(spec: ShapeSpec, footprint: Footprint, volumes: tuple[Volume, ...], n
     lasting = [container for container in spec.init_containers if container.sidecar] + list(spec.containers)
     return Shape(
         requests=pod_requests(footprint),
-        scoring_requests=pod_requests(footprint, SCORING_DEFAULTS),
+        scoring_requests=scoring_requests(footprint),
         node_selector=Selector.of(spec.node_selector),
         node_affinity=affinity.node_affinity,
         tolerations=spec.tolerations,

@@ -22,6 +22,11 @@ def blame(name: str, pod: Pod | None = None) -> Iterator[None]:
         raise PluginError(f"plugin {name} failed{subject}: {type(error).__name__}: {error}") from error
 
 
+def _copying(nodes: Nodes) -> Nodes:
+    """A view of listed positions hands out copies, so a stray `-=` can't change the scheduler's own arrays."""
+    return Nodes(nodes.cluster, nodes.positions.copy())
+
+
 class _Guarded(Plugin):
     def __init__(self, name: str, plugin: Plugin) -> None:
         self._name = name
@@ -45,7 +50,7 @@ class GuardedFilter(_Guarded, Filter):
 
     def filter(self, pod: Pod, nodes: Nodes) -> list[Refusal]:
         with blame(self._name, pod):
-            refusals = list(self._filter.filter(pod, nodes))
+            refusals = list(self._filter.filter(pod, _copying(nodes)))
             for refusal in refusals:
                 mask = refusal.nodes
                 if not isinstance(mask, np.ndarray) or mask.dtype != np.bool_ or mask.shape != (len(nodes),):
@@ -58,15 +63,15 @@ class GuardedFilter(_Guarded, Filter):
 
     def room(self, pod: Pod, nodes: Nodes, room: Ints) -> Ints:
         with blame(self._name, pod):
-            return np.minimum(room, self._filter.room(pod, nodes, room))
+            return np.minimum(room, self._filter.room(pod, _copying(nodes), room.copy()))
 
     def most(self, pod: Pod, nodes: Nodes, room: Ints, others: Sequence[Pod]) -> int | None:
         with blame(self._name, pod):
-            return self._filter.most(pod, nodes, room, others)
+            return self._filter.most(pod, _copying(nodes), room.copy(), others)
 
     def traits(self, pod: Pod, nodes: Nodes) -> list[Ints | Mask]:
         with blame(self._name, pod):
-            return list(self._filter.traits(pod, nodes))
+            return list(self._filter.traits(pod, _copying(nodes)))
 
 
 class GuardedScore(_Guarded, Score):
@@ -81,7 +86,7 @@ class GuardedScore(_Guarded, Score):
 
     def score(self, pod: Pod, nodes: Nodes) -> Floats | None:
         with blame(self._name, pod):
-            answer = self._score.score(pod, nodes)
+            answer = self._score.score(pod, _copying(nodes))
             if answer is None:
                 return None
             scores = np.asarray(answer, np.float64)

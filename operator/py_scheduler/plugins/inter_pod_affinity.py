@@ -85,9 +85,11 @@ class InterPodAffinity(Filter, Score):
                 yield Refusal(near, "node(s) didn't satisfy existing pods anti-affinity rules", Cure.EVICTION)
 
     def helped_by(self, pod: Pod, other: Pod, cluster: Cluster) -> bool:
-        """A pod with the same terms can only go where this one already could."""
+        """A pod with the same terms can only go where this one already could, unless only it may be the first."""
         terms = pod.shape.affinity
-        return bool(terms) and other.shape.affinity != terms and _meets_all(terms, other, cluster)
+        if not terms or not _meets_all(terms, other, cluster):
+            return False
+        return other.shape.affinity != terms or not _meets_all(terms, pod, cluster)
 
     def room(self, pod: Pod, nodes: Nodes, room: Ints) -> Ints:
         for ids in _exclusive_domains(pod, nodes):

@@ -1,0 +1,104 @@
+"""With the real PersistentVolume and ephemeral volume controllers. The tests play the provisioner."""
+
+import pytest
+
+from py_scheduler.model import keys
+from py_scheduler.model.storage import CLAIM, SELECTED_NODE
+from tests.support import scenario, storage
+from tests.support.cluster import pod
+from tests.support.storage import DRIVER, mounts
+
+IMPATIENT = """
+apiVersion: kubescheduler.config.k8s.io/v1
+kind: KubeSchedulerConfiguration
+profiles:
+  - pluginConfig: [{name: VolumeBinding, args: {bindTimeoutSeconds: 1}}]
+"""
+
+
+class Site:
+    """Cluster-wide objects outlive a test for a while, so their names carry its namespace."""
+
+    def __init__(self, cluster):
+        self.cluster = cluster
+        self.name = cluster.namespace
+        self.nodes = cluster.add_nodes(3)
+
+    def claims(self, *names):
+        self.cluster.create_all(storage.claim(name, self.name, namespace=self.name) for name in names)
+
+    def gang(self, *volumes):
+        group = scenario.group("job", len(volumes))
+        group["metadata"]["namespace"] = self.name
+        members = [pod(f"m{n}", labels={keys.POD_GROUP: "job"}, volumes=own) for n, own in enumerate(volumes)]
+        self.cluster.create_all([group, *members])
+
+    def selected(self, claim):
+        def annotation():
+            found = self.cluster.find(CLAIM, claim)
+            return found and found["metadata"].get("annotations", {}).get(SELECTED_NODE)
+
+        return self.cluster.wait_until(annotation, f"{claim} to get a node")
+
+    def provision(self, claim, on=None):
+        on = on or self.selected(claim)
+        target = {"namespace": self.name, "name": claim, "uid": self.cluster.get(CLAIM, claim)["metadata"]["uid"]}
+        self.cluster.create(storage.volume(f"{self.name}-{claim}", self.name, on=[on], claimRef=target))
+        self.cluster.wait_until(lambda: self.cluster.get(CLAIM, claim)["status"]["phase"] == "Bound")
+        return on
+
+    def placed(self, count):
+        return self.cluster.wait_until(lambda: len(found := self.cluster.placements()) == count and found)
+
+
+@pytest.fixture
+def site(cluster):
+    return Site(cluster)
+
+
+def test_each_member_gets_a_volume_of_its_own_among_those_that_exist(cluster, site, operator):
+    cluster.create(storage.storage_class(site.name))
+    cluster.create_all(storage.volume(f"{site.name}-{node}", site.name, on=[node]) for node in site.nodes[1:])
+    site.claims("c0", "c1")
+    site.gang(mounts("c0"), mounts("c1"))
+    operator()
+    placed = site.placed(2)
+    assert sorted(placed.values()) == site.nodes[1:]
+    for index in range(2):
+        assert cluster.get(CLAIM, f"c{index}")["spec"]["volumeName"] == f"{site.name}-{placed[f'm{index}']}"
+
+
+def test_no_member_is_bound_until_every_volume_is_provisioned(cluster, site, operator):
+    cluster.create(storage.storage_class(site.name, DRIVER))
+    site.claims("c0")
+    template = {"spec": storage.claim("scratch", site.name)["spec"]}
+    site.gang(mounts("c0"), [{"name": "scratch", "ephemeral": {"volumeClaimTemplate": template}}])
+    running = operator()
+    site.provision("c0")
+
+    cluster.create(pod("lone"))
+    assert list(site.placed(1)) == ["lone"]
+
+    site.selected("m1-scratch")
+    cluster.patch(CLAIM, "m1-scratch", {"metadata": {"annotations": {SELECTED_NODE: None}}})
+    cluster.wait_until(lambda: "could not be provisioned" in running.output)
+    assert list(cluster.placements()) == ["lone"]
+
+    asked = site.selected("m1-scratch")
+    other = site.provision("m1-scratch", on=next(node for node in site.nodes if node != asked))
+    placed = site.placed(3)
+    assert (placed["m0"], placed["m1"]) == (site.selected("c0"), other)
+
+
+def test_a_volume_that_never_comes_ends_the_attempt(cluster, site, operator, tmp_path):
+    cluster.create(storage.storage_class(site.name, DRIVER))
+    site.claims("c0")
+    site.gang(mounts("c0"), [])
+    (tmp_path / "config.yaml").write_text(IMPATIENT)
+    operator("--config", tmp_path / "config.yaml")
+    cluster.wait_until(
+        lambda: "not bound within 1 s" in cluster.condition("Pod", "m0", "PodScheduled").get("message", "")
+    )
+    assert cluster.placements() == {}
+    node = site.provision("c0")
+    assert site.placed(2)["m0"] == node

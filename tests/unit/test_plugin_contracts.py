@@ -1,0 +1,147 @@
+"""The search trusts what a filter promises through `room`, `most`, `traits` and `helped_by`. Random play checks it."""
+
+import itertools
+
+import numpy as np
+import pytest
+from msgspec.structs import replace
+
+from py_scheduler.engine.arrays import PLENTY
+from py_scheduler.engine.plugin import Cure
+from py_scheduler.engine.view import Nodes
+from py_scheduler.model.keys import HOSTNAME, RACK, ZONE
+from tests.conformance.generate import REQUIRED, Dice
+from tests.support import storage
+from tests.support.scenario import Scenario, node, pod, record
+
+SEEDS = range(200)
+
+
+class Game:
+    """A few look-alike nodes, and a few pods whose rules are all about each other."""
+
+    def __init__(self, seed):
+        self.dice = dice = Dice(seed)
+        names = [f"n{index}" for index in range(dice.randint(3, 6))]
+        scenario = Scenario().put(
+            [node(name, zone=dice.one("a", "a", "b", "b", None), rack=dice.one("r", "r", name)) for name in names],
+            [storage.csi_node(name, {storage.DRIVER: dice.one(1, 2)}) for name in names],
+            [storage.storage_class("local"), storage.claim("x"), storage.claim("y", modes=["ReadWriteMany"])],
+            [storage.volume(f"free-{name}", on=[name], modes=["ReadWriteOnce", "ReadWriteMany"]) for name in names[1:]],
+            [storage.bound("a"), storage.bound("b"), storage.bound("solo", modes=["ReadWriteOncePod"])],
+        )
+        self._terms = [self._term() for _ in range(2)]
+        scenario.put([self._pod(f"old-{index}", on=dice.choice(names)) for index in range(dice.randint(0, 2))])
+        self.pods = [record(self._pod(f"p{index}")) for index in range(3)]
+        self.rules = scenario.scheduler.rules["py-scheduler"]
+        self.cluster = scenario.world.cluster
+        self.nodes = Nodes(self.cluster)
+        self._serial = itertools.count()
+
+    def _term(self):
+        dice = self.dice
+        return {
+            "topologyKey": dice.one(HOSTNAME, RACK, ZONE),
+            "labelSelector": {"matchLabels": {"app": dice.one(*"uv")}},
+        }
+
+    def _pod(self, name, on=None):
+        dice = self.dice
+        spreads = [
+            self._term()
+            | {"maxSkew": dice.one(1, 2), "whenUnsatisfiable": "DoNotSchedule", "minDomains": dice.one(1, 3)}
+            for _ in range(dice.one(1, 2))
+        ]
+        disk = [{"name": "disk", "gcePersistentDisk": {"pdName": "d", "readOnly": dice.chance(0.5)}}]
+        fields = dice.maybe(
+            port=(0.15, 80),
+            topologySpreadConstraints=(0.4, spreads),
+            nodeSelector=(0.1, {ZONE: "a"}),
+            volumes=(0.35, dice.one(disk, *[storage.mounts(*dice.some(["a", "b", "x", "y", "solo"]))] * 3)),
+        )
+        rules = dice.maybe(
+            podAffinity=(0.4, {REQUIRED: dice.some(self._terms)}),
+            podAntiAffinity=(0.25, {REQUIRED: [self._term()]}),
+        )
+        return pod(name, cpu=dice.one(0, 1, 2), labels={"app": dice.one(*"uv")}, on=on, affinity=rules, **fields)
+
+    def filters(self, sample):
+        return self.rules.applicable(sample.shape).dynamic
+
+    def place(self, sample, name):
+        self.cluster.place(replace(sample, uid=f"copy-{next(self._serial)}"), name)
+
+    def moves(self, count=12):
+        """Places copies of the pods on random feasible nodes, and yields each move once it is made."""
+        for _ in range(count):
+            sample = self.dice.choice(self.pods)
+            if names := self.nodes.where(self.rules.feasible(sample, self.nodes)).names:
+                self.place(sample, name := self.dice.choice(names))
+                yield sample, name
+
+    def refused(self, plugin, sample, *, for_good=False):
+        mask = ~self.nodes.everywhere()
+        for refusal in plugin.filter(sample, self.nodes):
+            if not (for_good and refusal.cure & Cure.PLACEMENT):
+                mask |= refusal.nodes
+        return mask
+
+
+@pytest.fixture
+def games():
+    return ((seed, Game(seed)) for seed in SEEDS)
+
+
+def test_room_and_most_are_upper_bounds(games):
+    for seed, game in games:
+        sample, nodes = game.pods[0], game.nodes
+        room = game.rules.feasible(sample, nodes, Cure.PLACEMENT) * PLENTY
+        for plugin in game.filters(sample):
+            room = plugin.room(sample, nodes, room)
+        with game.cluster.trial():
+            moves = list(game.moves(24))
+        copies = [name for moved, name in moves if moved is sample]
+        others = [moved for moved, _ in moves if moved is not sample]
+        assert (np.array([copies.count(name) for name in nodes.names]) <= room).all(), seed
+        for plugin in game.filters(sample):
+            most = plugin.most(sample, nodes, room, others)
+            assert most is None or len(copies) <= most, (seed, plugin)
+
+
+def test_a_placement_lifts_only_the_refusals_that_say_so(games):
+    lifted = 0
+    for seed, game in games:
+        pairs = [(plugin, sample) for sample in game.pods for plugin in game.filters(sample)]
+        before = [(game.refused(*pair), game.refused(*pair, for_good=True)) for pair in pairs]
+        for moved, _ in game.moves(5):
+            after = [(game.refused(*pair), game.refused(*pair, for_good=True)) for pair in pairs]
+            for (plugin, sample), (was, for_good), (now, _) in zip(pairs, before, after, strict=True):
+                assert not (for_good & ~now).any(), (seed, plugin)
+                if (was & ~now).any():
+                    lifted += 1
+                    assert plugin.helped_by(sample, moved, game.cluster), (seed, plugin)
+            before = after
+    assert lifted > 50
+
+
+def test_nodes_with_equal_traits_can_trade_places(games):
+    traded = 0
+    for seed, game in games:
+        nodes, rows = game.nodes, []
+        for sample in game.pods:
+            rows += [refusal.nodes for _, refusal in game.rules.refusals(sample, nodes)]
+            rows += [trait for plugin in game.filters(sample) for trait in plugin.traits(sample, nodes)]
+        columns = np.array(rows).T
+        twins = [(a, b) for a, b in itertools.combinations(range(len(nodes)), 2) if (columns[a] == columns[b]).all()]
+        if not twins:
+            continue
+        traded += 1
+        a, b = game.dice.choice(twins)
+        mirror = [{a: b, b: a}.get(index, index) for index in range(len(nodes))]
+        with game.cluster.trial():
+            played = [(move, [game.rules.feasible(each, nodes) for each in game.pods]) for move in game.moves(6)]
+        for (moved, name), masks in played:
+            game.place(moved, nodes.name(mirror[nodes.layout.position[name]]))
+            for sample, mask in zip(game.pods, masks, strict=True):
+                assert (game.rules.feasible(sample, nodes)[mirror] == mask).all(), seed
+    assert traded > 50

@@ -1,0 +1,180 @@
+import random
+from collections import Counter
+
+import pytest
+
+from py_scheduler.engine.cluster import Placement
+from py_scheduler.engine.view import Nodes
+from py_scheduler.model.keys import ZONE
+from py_scheduler.model.meta import Ref
+from py_scheduler.model.storage import CLAIM
+from py_scheduler.plugins.storage.choices import Choices
+from tests.support.scenario import Scenario, leaf, node, pod, record, schedule
+from tests.support.storage import DRIVER, bound, capacity, claim, csi_driver, csi_node, mounts, storage_class, volume
+
+CLUSTER = [
+    [node("a1", zone="a"), node("a2", zone="a"), node("b1", zone="b")],
+    [storage_class("local"), storage_class("new", DRIVER), storage_class("eager", DRIVER, waits=False)],
+]
+ALL = "a1 a2 b1"
+SOLO, MANY = ["ReadWriteOncePod"], ["ReadWriteMany"]
+SCRATCH = [{"name": "scratch", "ephemeral": {}}]
+
+
+def feasible(scenario, volumes):
+    view = Nodes(scenario.world.cluster)
+    mask = scenario.scheduler.rules["py-scheduler"].feasible(record(pod("p", volumes=volumes)), view)
+    return " ".join(view.where(mask).names)
+
+
+def user(volumes, on="a1"):
+    return pod("user", on=on, volumes=volumes)
+
+
+def disk(read_only):
+    return [{"name": "disk", "gcePersistentDisk": {"pdName": "d", "readOnly": read_only}}]
+
+
+def with_metadata(manifest, **fields):
+    return manifest | {"metadata": manifest["metadata"] | fields}
+
+
+def scratch_of(name, of="new"):
+    owner = {"uid": f"Pod/default/{name}", "controller": True}
+    return with_metadata(claim(f"{name}-scratch", of), ownerReferences=[owner])
+
+
+def chosen(scenario, name):
+    return scenario.world.cluster.index(Choices).of(Ref(CLAIM, "default", name))
+
+
+C, CD = mounts("c"), mounts("c", "d")
+CASES = {
+    "a bound volume's affinity": (bound("c", zones=["a"]), C, "a1 a2"),
+    "its zone label": (bound("c", labels={ZONE: "b__c"}), C, "b1"),
+    "its old zone label": (bound("c", labels={"failure-domain.beta.kubernetes.io/zone": "b"}), C, "b1"),
+    "a missing claim": ([], C, ""),
+    "a missing volume": (bound("c")[0], C, ""),
+    "a deleted claim": (with_metadata(claim("c", "new"), deletionTimestamp="2020-01-01T00:00:00Z"), C, ""),
+    "an unbound immediate claim": (claim("c", "eager"), C, ""),
+    "a free volume": ([claim("c", size=2), volume("v", on=["a1"]), volume("w", size=2, on=["b1"])], C, "b1"),
+    "access modes": ([claim("c", modes=MANY), volume("v")], C, ""),
+    "two claims need two volumes": ([claim("c"), claim("d"), volume("v"), volume("w", on=["a2"])], CD, "a2"),
+    "also from one pool": ([claim("c"), claim("d"), volume("v", zones="a"), volume("w", zones="a")], CD, "a1 a2"),
+    "a promised volume is the only choice": (
+        [claim("c", "new"), volume("v", "new", on=["b1"], claimRef={"namespace": "default", "name": "c"})],
+        C,
+        "b1",
+    ),
+    "another claim's volume": ([claim("c"), volume("v", claimRef={"namespace": "default", "name": "d"})], C, ""),
+    "allowedTopologies": ([storage_class("new", DRIVER, zones=["b"]), claim("c", "new")], C, "b1"),
+    "a selected node": (claim("c", "new", selected="a2"), C, "a2"),
+    "storage capacity": (
+        [
+            csi_driver(),
+            claim("c", "new", size=5),
+            capacity("a", "new", 4, {ZONE: "a"}),
+            capacity("b", "new", 5, {ZONE: "b"}),
+        ],
+        C,
+        "b1",
+    ),
+    "an ephemeral claim": (scratch_of("p"), SCRATCH, ALL),
+    "a namesake that isn't the pod's": (claim("p-scratch", "new"), SCRATCH, ""),
+    "ReadWriteOncePod": ([bound("c", modes=SOLO), user(C)], C, ""),
+    "a disk that is written": (user(disk(False)), disk(True), "a2 b1"),
+    "a disk that is only read": (user(disk(True)), disk(True), ALL),
+    "the attach limit": ([bound("c"), bound("d"), csi_node("a1", {DRIVER: 1}), user(mounts("d"))], C, "a2 b1"),
+    "a shared volume counts once": ([bound("c"), csi_node("a1", {DRIVER: 1}), user(C)], C, ALL),
+    "an in-tree disk counts for its driver": (csi_node("a1", {"pd.csi.storage.gke.io": 0}), disk(True), "a2 b1"),
+}
+
+
+@pytest.mark.parametrize(("objects", "volumes", "expected"), CASES.values(), ids=CASES)
+def test_feasible_nodes(objects, volumes, expected):
+    assert feasible(Scenario().put(CLUSTER, objects), volumes) == expected
+
+
+def members(*claims):
+    return leaf(len(claims), [{"volumes": mounts(name)} for name in claims])
+
+
+def test_members_never_get_one_volume():
+    objects = [CLUSTER, [claim(name) for name in "cde"], volume("v", on=["a1"]), volume("w", zones=["b"])]
+    assert schedule(objects, members(*"cde")).placed == {}
+    result = schedule(objects, members(*"cd"))
+    assert {chosen(result, name)[1:] for name in "cd"} == {("a1", "v"), ("b1", "w")}
+
+
+def test_members_that_share_an_unbound_claim_agree_on_its_node():
+    assert len(set(schedule(CLUSTER, claim("c", "new"), members(*"ccc")).placed.values())) == 1
+    assert schedule(CLUSTER, claim("c", "new"), members(*"ccccc")).placed == {}
+
+
+def test_a_gang_larger_than_a_node_can_share_a_new_volume_that_many_nodes_mount():
+    result = schedule(
+        CLUSTER, storage_class("new", DRIVER, zones=["a"]), claim("c", "new", modes=MANY), members(*"c" * 8)
+    )
+    assert Counter(result.placed.values()) == {"a1": 4, "a2": 4}
+
+
+def test_read_write_once_pod_holds_inside_a_gang():
+    assert schedule(CLUSTER, bound("c", modes=SOLO), members(*"cc")).placed == {}
+
+
+def test_attach_limits_hold_inside_a_gang():
+    objects = [CLUSTER, [csi_node(name, {DRIVER: 1}) for name in ALL.split()], [bound(name) for name in "cdef"]]
+    assert sorted(schedule(objects, members(*"cde")).placed.values()) == ALL.split()
+    assert schedule(objects, members(*"cdef")).placed == {}
+
+
+def test_members_of_one_shape_each_follow_their_own_ephemeral_claim():
+    claims = [scratch_of("job-0", "in-b"), scratch_of("job-1", "in-a")]
+    classes = [storage_class(f"in-{zone}", DRIVER, zones=[zone]) for zone in "ab"]
+    assert schedule(CLUSTER, classes, claims, leaf(2, volumes=SCRATCH)).placed == {"job-0": "b1", "job-1": "a1"}
+
+
+def test_a_waiting_pod_wakes_when_its_volume_comes():
+    result = schedule(CLUSTER, pod("p", volumes=C))
+    assert 'persistentvolumeclaim "c" not found' in result.reasons["p"]
+    assert result.put(bound("c", on=["a2"])).run().placed == {"p": "a2"}
+
+
+def test_a_volume_stays_taken_while_only_its_claim_is_seen_bound():
+    result = schedule(CLUSTER, claim("c"), claim("d"), volume("v"), pod("first", volumes=C))
+    assert feasible(result.put(claim("c", volumeName="v")), mounts("d")) == ""
+
+
+def test_attachments_are_recounted_when_a_claim_is_bound():
+    scenario = Scenario().put(CLUSTER, csi_node("a1", {DRIVER: 1}), claim("d"), user(mounts("d")), bound("c"))
+    assert feasible(scenario, C) == ALL
+    assert feasible(scenario.put(bound("d")), C) == "a2 b1"
+
+
+def test_held_room_pins_no_claim():
+    scenario = Scenario().put(CLUSTER, claim("c", "new"))
+    scenario.world.cluster.add(Placement(record(pod("nominee", volumes=C)), "a1", held=True))
+    assert feasible(scenario, C) == ALL
+
+
+def test_every_plan_can_be_given_its_volumes_when_it_is_placed_again():
+    planned = 0
+    for seed in range(100):
+        dice = random.Random(seed)
+        names = ALL.split()
+        volumes = [
+            volume(f"v{index}", size=dice.randint(1, 3), on=dice.sample(names, dice.randint(1, 2)))
+            for index in range(6)
+        ]
+        claims = [claim(name, size=dice.randint(1, 2)) for name in "cdefg"]
+        uses = [dice.sample("cdefg", dice.choice([1, 1, 2])) for _ in range(4)]
+        job = leaf(dice.randint(2, 4), [{"volumes": mounts(*used), "cpu": dice.randint(1, 3)} for used in uses])
+        result = schedule(CLUSTER, volumes, claims, job)
+        planned += bool(result.placed)
+        owners = {}
+        for name, on in result.placed.items():
+            for used in uses[int(name[-1])]:
+                choice = chosen(result, used)
+                assert choice and choice.node == on, seed
+                assert owners.setdefault(choice.volume, used) == used, seed
+    assert planned > 50

@@ -1,7 +1,7 @@
 """Compares the first answer, at the default budget, with CP-SAT's on small seeded instances.
 
 An instance has up to 8 nodes, 12 pods and 3 levels, with mixed shapes, selectors, anti-affinity, host ports, optional
-pods and children, and required topology. With --leaning, pods also have affinity to others and hard spreads.
+pods and children, and required topology. With --leaning, pods also have pod affinity and hard spreads.
 """
 
 import argparse
@@ -49,10 +49,12 @@ def _shape(rng, leaning):
         member.avoids = (rng.choice([HOST, HOST, HOST, RACK, ZONE]), rng.choice("abc"))
     if rng.random() < 0.06:
         member.port = 8080
-    if leaning and rng.random() < 0.3:
+    if leaning and rng.random() < 0.2:
         member.joins = (rng.choice([HOST, RACK, ZONE]), rng.choice([app for app in "abc" if app != member.app]))
     elif leaning and rng.random() < 0.25:
         member.app, member.spreads = "spread", ZONE
+    elif leaning and rng.random() < 0.2:
+        member.app, member.joins = "set", (RACK, "set")
     return member
 
 
@@ -95,7 +97,11 @@ def feasible(instance):
             for other in on:
                 if clash(member, machine, *other):
                     model.add_implication(there, ~on[other])
-        if member.joins:
+        if member.joins and member.joins[1] == member.app:
+            for other, elsewhere in on:
+                if other.app == member.app and not together(member.joins[0], machine, elsewhere):
+                    model.add_implication(there, ~on[other, elsewhere])
+        elif member.joins:
             key, app = member.joins
             model.add(there <= sum(on[o, m] for o, m in on if o.app == app and together(key, machine, m)))
     counts = [

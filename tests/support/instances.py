@@ -95,7 +95,8 @@ class Instance:
             faults += [f"{member.name} is beside {o.name}" for o in on if clash(member, machine, o, on[o])]
             if member.joins:
                 key, app = member.joins
-                if not any(o is not member and o.app == app and together(key, machine, on[o]) for o in on):
+                beside = [together(key, machine, on[other]) for other in on if other.app == app]
+                if not (all(beside) if member.app == app else any(beside)):
                     faults.append(f"{member.name} has no {app} in its {key}")
             if member.spreads:
                 counts = Counter(on[other].labels.get(member.spreads) for other in on if other.app == member.app)

@@ -61,7 +61,7 @@ def test_three_leaves_fill_two_racks(racks, sizes):
         assert all(len(result.domains(RACK, name)) == 1 for name in sizes)
 
 
-@pytest.mark.parametrize("pods", itertools.permutations([app("x", beside="y", cpu=2), app("y", cpu=2)]))
+@pytest.mark.parametrize("pods", [*itertools.permutations([app("x", beside="y", cpu=2), app("y", cpu=2)])])
 @pytest.mark.parametrize("sizes", named([{"cpu": 4, "memory": "1Gi"}, {"cpu": 3}]))
 def test_affinity_may_name_a_later_member(pods, sizes):
     for result in in_any_order([node(name, **size) for name, size in sizes.items()], leaf(2, list(pods))):
@@ -148,6 +148,18 @@ def test_a_search_that_gives_up_says_so_and_leaves_nothing_behind():
 
 def test_a_gang_larger_than_the_budget_is_placed():
     assert isinstance(first(nodes(30, cpu=110), leaf(3000)), Bind)
+
+
+def test_a_large_gang_on_many_nodes_still_gets_the_best_scored():
+    cluster = [node(f"n{index}", cpu=64 if index % 11 == 0 else 4) for index in range(1100)]
+    plan = first(cluster, leaf(100, memory="1Gi"))
+    assert {placement.node for placement in plan.placements} == {f"n{index}" for index in range(0, 1100, 11)}
+
+
+def test_surplus_that_takes_many_rounds_is_bound_over_several_plans():
+    result = schedule(nodes(400, cpu=1), leaf(1, 400, preferred=(HOSTNAME,)))
+    assert result.bound == {"job": 400}
+    assert len(result.decisions) > 1
 
 
 def test_a_share_of_the_budget_ends_early_and_leaves_the_rest():

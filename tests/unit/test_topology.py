@@ -181,7 +181,12 @@ def test_neighbours_in_rank_share_a_node_and_a_rack(need):
     assert (runs(result, HOSTNAME, 12), runs(result, RACK, 12)) == ([2] * 6, [4] * 3)
 
 
-def test_ranks_run_through_a_required_or_preferred_level_of_any_name():
+def test_a_preferred_node_does_not_break_up_the_racks():
+    cluster = [node(f"n{index}", cpu=2, rack="ab"[index % 2]) for index in range(4)]
+    assert runs(schedule(cluster, leaf(8, ranked=True, preferred=(HOSTNAME,))), RACK, 8) == [4, 4]
+
+
+def test_ranks_run_through_a_preferred_level_of_any_name():
     cluster = [node(f"n{index}", cpu=1, labels={BLOCK: "ab"[index % 2]}) for index in range(6)]
     assert runs(schedule(cluster, leaf(6, ranked=True, preferred=(BLOCK,))), BLOCK, 6) == [3, 3]
 

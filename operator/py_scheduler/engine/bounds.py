@@ -21,8 +21,10 @@ class Survey:
     def __init__(self, problem: Problem, scope: Nodes) -> None:
         self._problem = problem
         self.scope = scope
+        self._still = _Still(scope)
         self._room: dict[Peers, Ints] = {}
         self._ids: dict[tuple[str, ...], Ints] = {}
+        self._sizes: dict[tuple[str, ...], int] = {}
         self._copies: dict[tuple[int, tuple[str, ...]], Floats] = {}
 
     def ids(self, keys: tuple[str, ...]) -> Ints:
@@ -34,7 +36,7 @@ class Survey:
 
     def room(self, peers: Peers) -> Ints:
         if peers not in self._room:
-            self._room[peers] = self._problem.room(peers, self.scope)
+            self._room[peers] = self._problem.room(peers, self._still)
         return self._room[peers]
 
     def copies(self, goal: Goal, keys: tuple[str, ...]) -> Floats:
@@ -133,18 +135,34 @@ class Survey:
         members = self._problem.members(goal)
         if goal.leaf and len(members) == 1:
             return np.inf
+        demand = self._problem.demand(goal)
+        requests = np.array([[peers.requests.get(name, 0) for peers in members] for name in demand], np.float64)
+        takers = requests.reshape(len(demand), len(members)) @ np.array([*map(self.room, members)], np.float64)
         copies: Floats | float = np.inf
-        for resource, amount in self._problem.demand(goal).items():
-            usable = np.zeros(len(self.scope))
-            for peers in members:
-                if resource in peers.requests:
-                    usable += self.room(peers) * float(peers.requests[resource])
-            usable = np.clip(self.scope.free(resource), 0, usable)
-            copies = np.minimum(copies, self.total(usable, keys) * ROUNDING / amount)
+        for (resource, amount), wanted in zip(demand.items(), takers, strict=True):
+            usable = np.maximum(np.minimum(self._still.free(resource), wanted), 0)
+            copies = np.minimum(copies, self.total(usable, keys) * (ROUNDING / amount))
         return copies
 
     def total(self, values: Ints | Floats, keys: tuple[str, ...]) -> Floats:
         return np.bincount(self.ids(keys), weights=values, minlength=2).astype(np.float64, copy=False)
 
     def _size(self, keys: tuple[str, ...]) -> int:
-        return int(self.ids(keys).max(initial=1)) + 1
+        if keys not in self._sizes:
+            self._sizes[keys] = int(self.ids(keys).max(initial=1)) + 1
+        return self._sizes[keys]
+
+
+class _Still(Nodes):
+    """A view for as long as nothing is placed, which works out what is free only once."""
+
+    __slots__ = ("_free",)
+
+    def __init__(self, nodes: Nodes) -> None:
+        super().__init__(nodes.cluster, None if len(nodes) == len(nodes.layout) else nodes.positions)
+        self._free: dict[str, Ints] = {}
+
+    def free(self, resource: str) -> Ints:
+        if resource not in self._free:
+            self._free[resource] = super().free(resource)
+        return self._free[resource]

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator
 
+import numpy as np
+
 from py_scheduler.engine import topology
 from py_scheduler.engine.census import matches
 from py_scheduler.engine.cluster import Placement
@@ -14,6 +16,9 @@ from py_scheduler.model.pods import Pod
 
 # Filtering, scoring and placing one pod, as a multiple of the filtering.
 PLACING_STEPS = 4
+# Many peers among many nodes choose from the best-scored few, which are found afresh after so many pods.
+SHORTLIST = 256
+SHORTLIST_USES = 32
 
 
 class Greedy:
@@ -23,13 +28,15 @@ class Greedy:
         self.problem = problem
         self.budget = budget
         self.placed: list[Placement] = []
+        self._shortlists: dict[Peers, tuple[Nodes, Nodes, int]] = {}
 
     def satisfy(self, goal: Goal, scope: Nodes) -> bool:
         """Places the goal's minimum, or nothing."""
         cluster = self.problem.cluster
         checkpoint, count = cluster.checkpoint(), len(self.placed)
         for domain in self.domains(goal, scope):
-            self.budget.spend_again((goal.ref, "domain"), filter_steps(scope))
+            if not goal.context:
+                self.budget.spend_again((goal.ref, "domain"), filter_steps(scope))
             if self.fill_leaf(goal, domain) if goal.leaf else self.fill_composite(goal, domain):
                 return True
             cluster.rollback(checkpoint)
@@ -38,13 +45,25 @@ class Greedy:
 
     def domains(self, goal: Goal, scope: Nodes) -> Iterator[Nodes]:
         preferred = goal.preferred or self._implied(goal, scope)
-        if levels := bool(goal.topology) + 2 * len(preferred):
+        if not goal.context and (levels := bool(goal.topology) + 2 * len(preferred)):
             sums = 3 + len(self.problem.members(goal)) + len(goal.children) // 4
             self.budget.spend_again((goal.ref, "survey"), levels * sums * filter_steps(scope))
         return topology.candidates(self.problem, goal, scope, preferred)
 
     def choose(self, pod: Pod, scope: Nodes) -> str | None:
-        return self.problem.rules.best(pod, scope)
+        rules, peers = self.problem.rules, self.problem.peers_of[pod.uid]
+        wishes = pod.shape.spread or pod.shape.preferred_terms
+        if len(scope) < 4 * SHORTLIST or len(peers.pods) < 2 * SHORTLIST_USES or wishes:
+            return rules.best(pod, scope)
+        made_for, shortlist, uses = self._shortlists.get(peers, (None, scope, 0))
+        if made_for is not scope or not uses or (node := rules.best(pod, shortlist)) is None:
+            shortlist, uses = scope.where(rules.feasible(pod, scope)), SHORTLIST_USES
+            if len(shortlist) > SHORTLIST:
+                places = np.argsort(-rules.total(pod, shortlist), kind="stable").argsort()
+                shortlist = shortlist.where(places < SHORTLIST)
+            node = rules.best(pod, shortlist)
+        self._shortlists[peers] = scope, shortlist, uses - 1
+        return node
 
     def fill_composite(self, goal: Goal, scope: Nodes) -> bool:
         missing = goal.missing

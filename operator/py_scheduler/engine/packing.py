@@ -43,7 +43,8 @@ def order_bound(stock: Stock) -> set[Peers]:
     """The peers for which it matters who arrives first."""
     if stock.problem.opaque:
         return set(stock.problem.peers)
-    bound: set[Peers] = set()
+    # Claims take volumes in the order in which their pods arrive.
+    bound = {peers for peers in stock.problem.peers if peers.pod.shape.volumes}
     for peers, helpers in stock.helpers.items():
         shape = peers.pod.shape
         if any(spread.hard for spread in shape.spread) or all(term.pods in peers.seen_by for term in shape.affinity):

@@ -7,13 +7,15 @@ from dataclasses import replace
 from py_scheduler.engine.cluster import Placement
 from py_scheduler.engine.goal import Goal
 from py_scheduler.engine.greedy import Greedy
-from py_scheduler.engine.problem import Budget, OutOfSteps, Problem
+from py_scheduler.engine.problem import Budget, OutOfSteps, Problem, filter_steps
 from py_scheduler.engine.ranks import in_rank_order
 from py_scheduler.engine.rules import Rules
 from py_scheduler.engine.search import NoFit, solve
 from py_scheduler.engine.view import Nodes
 
 Stage = list[Placement]
+
+SURPLUS_STEPS = 4000
 
 
 class Planner:
@@ -48,9 +50,12 @@ class Planner:
                 likeness = problem.likeness()
                 if likeness not in failed and not self._satisfy(problem, child, path, attempt):
                     failed.add(likeness)
+        # Surplus that is left over when these steps run out comes in the root's next plan.
+        rounds = Budget(SURPLUS_STEPS)
         for leaf, ancestors in self._satisfied(self._goal, []):
-            while leaf.pods and self._extend(leaf, ancestors):
-                pass
+            with suppress(OutOfSteps):
+                while leaf.pods and self._extend(leaf, ancestors):
+                    rounds.spend((10 + len(leaf.pods) // 50) * filter_steps(self._scope))
         return True
 
     def _place_lone(self) -> bool:

@@ -46,6 +46,10 @@ class Budget:
             self.steps += steps
             self.spent += steps
 
+    def forfeit(self, steps: int, part: float) -> None:
+        """Gives up steps, but no more than this part of what is left."""
+        self.steps -= max(0, min(steps, int((self.steps - self.spent) * part)))
+
     @contextmanager
     def share(self, part: float) -> Iterator[None]:
         """Ends the block, quietly, once it has spent this part of what is left."""

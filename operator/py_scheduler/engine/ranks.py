@@ -39,7 +39,7 @@ def in_rank_order(problem: Problem, placements: list[Placement]) -> list[Placeme
 
 
 def _leaves(goal: Goal, levels: tuple[str, ...]) -> Iterator[tuple[Goal, tuple[str, ...]]]:
-    """Each leaf with the preferred levels that bear on it, widest first."""
+    """Each leaf with the preferred levels that bear on it."""
     levels += goal.preferred[::-1]
     if goal.leaf:
         yield goal, levels
@@ -50,8 +50,9 @@ def _leaves(goal: Goal, levels: tuple[str, ...]) -> Iterator[tuple[Goal, tuple[s
 def _places(problem: Problem, nodes: list[str], levels: tuple[str, ...]) -> dict[str, list[int]]:
     """A sort key for each node that keeps every domain together, in the order in which they were first used."""
     first_use: defaultdict[tuple[str | None, ...], int] = defaultdict(lambda: len(first_use))
+    widest_first = sorted(levels, key=lambda key: len(problem.cluster.layout.domains(key).values))
     places = {}
     for name in nodes:
-        path = (*map(problem.cluster.nodes[name].labels.get, levels), name)
+        path = (*map(problem.cluster.nodes[name].labels.get, widest_first), name)
         places[name] = [first_use[path[: depth + 1]] for depth in range(len(path))]
     return places

@@ -31,6 +31,7 @@ class Repair:
         self._random = np.random.default_rng(seed)
         self._seed = seed
         self._round = 0
+        self._wary = False  # the filters have refused a placement that was in balance
         self._node: dict[str, int] = {}  # where each pod was in the last round
 
     def run(self, *, fussy: bool) -> list[Placement]:
@@ -134,6 +135,7 @@ class Repair:
             node = stock.nodes.name(self._node[pod.uid])
             if not self._rules.feasible(pod, stock.nodes.only(node))[0]:
                 self._node.clear()
+                self._wary = True
                 return None
             self._cluster.place(pod, node)
             placed.append(Placement(pod, node))
@@ -142,7 +144,8 @@ class Repair:
     def _beyond_sums(self, peers: Peers) -> bool:
         """Whether the peers have a rule that a balance doesn't know."""
         shape = peers.pod.shape
-        return self._stock.problem.opaque or bool(shape.affinity or shape.volumes) or peers in self._stock.helpers
+        unseen = self._stock.problem.opaque or bool(shape.volumes or shape.ports)
+        return bool(shape.affinity) or peers in self._stock.helpers or (unseen and self._wary)
 
     def _place_one_by_one(self, lots: list[Lot]) -> list[Placement] | None:
         """Each pod goes through the filters, roughly the largest first and to the node that it fills best."""

@@ -18,7 +18,9 @@ from py_scheduler.engine.stock import Stock
 
 DEFAULT_STEPS = 5000
 # A plan holds up every other root, so retries grow only this far.
-MOST_STEPS = 12000
+MOST_STEPS = 10000
+# What a greedy pass takes beyond this many steps comes out of the search.
+LONG_PASS = 3000
 # Up to this many pods the exhaustive search is likely to finish, so it gets most of the budget.
 FEW_PODS = 20
 
@@ -68,7 +70,9 @@ def _methods(
         search = Exhaustive(stock(), budget)
         return search.run() or (NoFit.PROVED if search.complete else NoFit.GAVE_UP)
 
-    yield 0.2, greedy
+    before = budget.spent
+    yield 0.25, greedy
+    budget.forfeit(budget.spent - before - LONG_PASS, 0.6)
     yield 0.2, bounds
     stock = cache(partial(Stock, survey, problem, budget))
     few = len(problem.peers_of) <= FEW_PODS
@@ -79,5 +83,5 @@ def _methods(
         yield 0.15, repair
         yield 1, exhaustive
     else:
-        yield 0.5 if any(map(problem.leans, problem.peers)) else 0.08, exhaustive
+        yield 0.5 if any(map(problem.leans, problem.peers)) else 0.05, exhaustive
         yield 1, repair

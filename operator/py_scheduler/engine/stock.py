@@ -26,7 +26,7 @@ class Stock:
     """
 
     def __init__(self, survey: Survey, problem: Problem, budget: Budget) -> None:
-        budget.spend(8 + 4 * len(problem.peers) * filter_steps(problem.scope))
+        budget.spend(8 + (8 + 4 * len(problem.peers)) * filter_steps(problem.scope))
         self.problem = problem
         self._budget = budget
         room = np.array([np.minimum(survey.room(peers), len(peers.pods)) for peers in problem.peers])

@@ -10,9 +10,11 @@ from py_scheduler.engine.arrays import PLENTY
 from py_scheduler.engine.plugin import Cure
 from py_scheduler.engine.view import Nodes
 from py_scheduler.model.keys import HOSTNAME, RACK, ZONE
+from py_scheduler.plugins.inter_pod_affinity import InterPodAffinity
+from py_scheduler.plugins.pod_topology_spread import PodTopologySpread
 from tests.conformance.generate import REQUIRED, Dice
 from tests.support import storage
-from tests.support.scenario import Scenario, node, pod, record
+from tests.support.scenario import Scenario, affinity, node, pod, record
 
 SEEDS = range(200)
 
@@ -145,3 +147,20 @@ def test_nodes_with_equal_traits_can_trade_places(games):
             for sample, mask in zip(game.pods, masks, strict=True):
                 assert (game.rules.feasible(sample, nodes)[mirror] == mask).all(), seed
     assert traded > 50
+
+
+def test_a_pod_is_helped_by_one_with_the_same_terms_that_alone_may_go_first():
+    plugin, cluster = InterPodAffinity(hard_weight=1, ignore_preferred_of_existing=False), Scenario().world.cluster
+    near = affinity("podAffinity", ZONE, app="u")
+    first, follower = record(pod("first", labels={"app": "u"}, affinity=near)), record(pod("follower", affinity=near))
+    assert plugin.helped_by(follower, first, cluster)
+    assert not plugin.helped_by(first, first, cluster)
+
+
+def test_other_pods_that_fill_the_emptiest_domain_raise_the_most_that_a_spread_allows():
+    nodes = Nodes(Scenario().put(node("a", zone="a"), node("b", zone="b")).world.cluster)
+    spread = {"topologyKey": ZONE, "maxSkew": 1, "whenUnsatisfiable": "DoNotSchedule"}
+    spread["labelSelector"] = {"matchLabels": {"app": "u"}}
+    sample = record(pod("p", labels={"app": "u"}, topologySpreadConstraints=[spread]))
+    helper, room = record(pod("helper", labels={"app": "u"})), np.array([9, 0])
+    assert [PodTopologySpread(None).most(sample, nodes, room, [helper] * count) for count in (0, 2)] == [1, 3]

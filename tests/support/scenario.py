@@ -204,6 +204,16 @@ class Scenario:
         self.now += seconds
         return self
 
+    def decide(self, seconds=0.0):
+        """Moves the clock and returns the decisions, without carrying any out. Victims stay, as terminating."""
+        self.now += seconds
+        decisions = list(iter(lambda: self.scheduler.step(self.now), None))
+        for decision in decisions:
+            if isinstance(decision, Wait):
+                assert decision.verdict.error is None
+                self.reasons |= {waiting.name: decision.verdict.message for waiting in decision.pods}
+        return decisions
+
     @property
     def placed(self):
         """The node of each bound pod."""

@@ -97,7 +97,9 @@ class Leader:
         scheduler, loop = self._scheduler, self._loop
         metrics.gauge("scheduler_pending_pods", "Pods that wait, by queue.", scheduler.pending_pods, "queue")
         metrics.gauge("py_scheduler_short_gangs", "Trees that have bound pods but are not satisfied.", self._short)
-        metrics.gauge("py_scheduler_reservations", "Roots that are reserving room.", lambda: len(scheduler.reserving))
+        metrics.gauge(
+            "py_scheduler_reservations", "Roots that are reserving room.", lambda: len(scheduler.holds.reservations)
+        )
         metrics.gauge(
             "py_scheduler_watch_age_seconds",
             "Time since a watch was last known to be current.",

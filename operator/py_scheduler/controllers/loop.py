@@ -144,7 +144,7 @@ class Loop:
         except Refused as refusal:
             log.warning("cannot evict", root=str(eviction.root), message=str(refusal))
             spared = {pod.uid for pod in eviction.victims} - {pod.uid for pod in deleted}
-            self._scheduler.spare(eviction, spared, str(refusal), time.time())
+            self._scheduler.spare(eviction, spared, refusal.uids, str(refusal), time.time())
         self._pods.evicted(eviction, deleted)
 
     def _start(self, work: Coroutine[Any, Any, None], outcome: Outcome | None) -> None:

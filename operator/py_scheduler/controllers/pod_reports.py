@@ -64,7 +64,7 @@ class PodReports:
             since = (told and told.last_transition_time) or timestamp()
             condition = {"type": "PodScheduled", "status": "False", "reason": reason, "message": message}
             status["conditions"] = [condition | {"lastTransitionTime": since}]
-        if pod.nominated != (nominated := self._scheduler.nomination(uid)):
+        if pod.nominated != (nominated := self._scheduler.holds.nomination(uid)):
             status["nominatedNodeName"] = nominated
         # The version keeps a late write from landing on a pod that has been bound meanwhile.
         return {"metadata": {"uid": uid, "resourceVersion": pod.version}, "status": status} if status else None

@@ -18,10 +18,10 @@ def run_to_rest(scheduler: Scheduler, now: float, patience: float = PATIENCE) ->
     while True:
         decision = scheduler.step(now)
         match decision:
-            case None if scheduler.queue.alarm > end:
+            case None if scheduler.alarm > end:
                 return
             case None:
-                now = max(now, scheduler.queue.alarm)
+                now = max(now, scheduler.alarm)
                 continue
             case Bind():
                 for pod, node, _ in decision.placements:

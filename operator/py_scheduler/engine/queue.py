@@ -115,6 +115,10 @@ class Queue:
         lot = self._lots.get(key)
         return lot if lot is not None and not lot.awake else None
 
+    def wake_by(self, lot: Lot, moment: float) -> None:
+        lot.until = min(lot.until, moment)
+        self._alarm = min(self._alarm, moment)
+
     def park(self, ref: Ref, lot: Lot) -> None:
         """A new lot replaces the one with its key, and takes over its roots."""
         old = self._lots.setdefault(lot.key, lot)

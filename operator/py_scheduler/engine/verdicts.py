@@ -6,8 +6,11 @@ from itertools import islice
 
 from py_scheduler.engine.decisions import Reason, Verdict
 from py_scheduler.engine.goal import Goal
+from py_scheduler.engine.holds import Hold
 from py_scheduler.engine.problem import Problem
 from py_scheduler.engine.shortfall import SHOWN_CHILDREN, Shortfall, absent, shortfall
+
+NAMED_NODES = 8
 
 
 def lacks_members(goal: Goal) -> Verdict:
@@ -46,3 +49,17 @@ def _left_over(problem: Problem, goal: Goal, ancestors: list[Goal]) -> Iterator[
 def _own(goal: Goal) -> Goal:
     """The root's own goal, without the basic groups around it."""
     return _own(goal.children[0]) if goal.context else goal
+
+
+def about_holds(own: Hold | None, others: list[Hold], *, lapsed: bool) -> str:
+    """Sentences to add to a verdict, each with a space before it."""
+    note = ""
+    if own is not None:
+        nodes = own.nodes
+        some = ", ".join(nodes[:NAMED_NODES]) + (f" and {len(nodes) - NAMED_NODES} more" if nodes[NAMED_NODES:] else "")
+        note += f" It is reserving the room that comes free on {some}."
+    elif lapsed:
+        note += " Its reservation lapsed because no room came free; it will reserve again later."
+    if others:
+        note += f" Some room is held for {min(hold.order for hold in others).ref}."
+    return note

@@ -73,8 +73,11 @@ class Nodes:
         chosen = mask.nonzero()[0]
         if len(chosen) == len(mask):
             return self
-        return Nodes(self.cluster, chosen if self._positions is None else self._positions[chosen])
+        return self._at(chosen if self._positions is None else self._positions[chosen])
 
     def only(self, name: str) -> "Nodes":
         """A view of one node of the cluster."""
-        return Nodes(self.cluster, np.array([self.layout.position[name]]))
+        return self._at(np.array([self.layout.position[name]]))
+
+    def _at(self, positions: Ints) -> "Nodes":
+        return Nodes(self.cluster, positions)

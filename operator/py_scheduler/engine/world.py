@@ -31,6 +31,11 @@ class News:
     groups: set[Ref] = field(default_factory=set)  # whose spec, parent or existence changed
     touched: set[Ref] = field(default_factory=set)  # groups whose status may be out of date
     gone: list[Pod] = field(default_factory=list)
+    nominations: bool = False  # `World.nominated` changed
+
+    def stir(self, root: Ref) -> None:
+        """Has a root looked at again."""
+        (self.pods if root.kind == "Pod" else self.leaves).add(root)
 
 
 class World:
@@ -85,6 +90,9 @@ class World:
     def shown(self, uid: str) -> Pod | None:
         """A pod as the API server showed it."""
         return self._shown.get(uid) or self.pods.get(uid)
+
+    def being_bound(self, uid: str) -> bool:
+        return uid in self._binding
 
     def assume_bound(self, uid: str, node: str) -> None:
         self._binding[uid] = node
@@ -151,12 +159,13 @@ class World:
             self.pending[pod.ref] = pod
         if pod.nominated and pod.state is State.PENDING:
             self.nominated[pod.uid] = pod
+            self.news.nominations = True
         return self.forest.join(pod) or self.forest.unresolved.get(pod.uid)
 
     def _unfile(self, pod: Pod) -> object:
         del self.pods[pod.uid]
         if pod.state is State.PENDING:
-            self.nominated.pop(pod.uid, None)
+            self.news.nominations |= self.nominated.pop(pod.uid, None) is not None
             if self.pending.get(pod.ref) is pod:
                 del self.pending[pod.ref]
         unresolved = self.forest.unresolved.get(pod.uid)

@@ -8,9 +8,7 @@ import asyncio
 import itertools
 from collections.abc import Awaitable, Callable, Sequence
 from functools import partial
-from typing import TypeVar
 
-from py_scheduler.engine.cluster import Placement
 from py_scheduler.engine.decisions import Evict
 from py_scheduler.kube.api import Api, ApiError, Json, Unreachable
 from py_scheduler.kube.pacing import pause
@@ -18,13 +16,15 @@ from py_scheduler.kube.resources import PODS
 from py_scheduler.kube.times import timestamp
 from py_scheduler.model.pods import Pod
 
-T = TypeVar("T")
-
 IN_FLIGHT = 16
 
 
 class Refused(Exception):
     """The server won't let an eviction go on."""
+
+    def __init__(self, message: str, uids: Sequence[str] = ()) -> None:
+        super().__init__(message)
+        self.uids = uids  # of the pods that it refused to touch
 
 
 class Evictor:
@@ -34,7 +34,8 @@ class Evictor:
 
     async def carry_out(self, eviction: Evict, deleted: list[Pod]) -> None:
         """Adds each victim that is now going to `deleted`. Raises Refused."""
-        if not all(await self._each(self._nominate, eviction.nominations)):
+        nodes = {placement.pod.uid: placement.node for placement in eviction.nominations}
+        if not all(await self._each(partial(self._nominate, nodes), [p.pod for p in eviction.nominations])):
             raise Refused("a pod that the room was for is gone")
         if len(eviction.victims) > 1:
             await self._each(partial(self._delete, dry_run=True), eviction.victims)
@@ -46,12 +47,14 @@ class Evictor:
 
         await self._each(delete, eviction.victims)
 
-    async def _each(self, request: Callable[[T], Awaitable[None]], items: Sequence[T]) -> list[bool]:
-        """Whether each item's pod still existed. Every request runs to its end before a refusal is raised."""
-        answers = await asyncio.gather(*(self._insist(partial(request, i)) for i in items), return_exceptions=True)
-        for answer in answers:
-            if isinstance(answer, BaseException):
-                raise answer
+    async def _each(self, request: Callable[[Pod], Awaitable[None]], pods: Sequence[Pod]) -> list[bool]:
+        """Whether each pod still existed. Every request runs to its end before a refusal is raised."""
+        answers = await asyncio.gather(*(self._insist(partial(request, pod)) for pod in pods), return_exceptions=True)
+        failed = {
+            pod.uid: answer for pod, answer in zip(pods, answers, strict=True) if isinstance(answer, BaseException)
+        }
+        for error in failed.values():
+            raise Refused(str(error), list(failed)) if isinstance(error, ApiError) else error
         return [bool(answer) for answer in answers]
 
     async def _insist(self, request: Callable[[], Awaitable[None]]) -> bool:
@@ -64,14 +67,14 @@ class Evictor:
                 if error.status in (404, 409) or (error.status == 422 and "metadata.uid" in error.message):
                     return False
                 if not error.transient:
-                    raise Refused(str(error)) from error
+                    raise
             except Unreachable:
                 pass
             await pause(attempt)
         return True
 
-    async def _nominate(self, placement: Placement) -> None:
-        await self._patch_status(placement.pod, {"nominatedNodeName": placement.node})
+    async def _nominate(self, nodes: dict[str, str], pod: Pod) -> None:
+        await self._patch_status(pod, {"nominatedNodeName": nodes[pod.uid]})
 
     async def _mark(self, eviction: Evict, pod: Pod) -> None:
         condition = {"type": "DisruptionTarget", "status": "True", "reason": eviction.cause.value}

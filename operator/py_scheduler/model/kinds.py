@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
-from py_scheduler.model import context, groups, keys, nodes, owners, pods, storage
+from py_scheduler.model import context, groups, jobs, keys, nodes, owners, pods, storage
 from py_scheduler.model.meta import Object
 
 
@@ -51,6 +51,7 @@ KINDS = {
         Kind(storage.CSI_NODE, storage.GROUP, V1, "csinodes", storage.decode_csi_node, namespaced=False),
         Kind(storage.CSI_DRIVER, storage.GROUP, V1, "csidrivers", storage.decode_csi_driver, namespaced=False),
         Kind(storage.CAPACITY, storage.GROUP, V1, "csistoragecapacities", storage.decode_capacity),
+        Kind("Job", "batch", V1, "jobs", jobs.decode_job),
         _group(groups.LEAF, keys.GROUP, (keys.VERSION,)),
         _group(groups.COMPOSITE, keys.GROUP, (keys.VERSION,)),
         _group(groups.NATIVE_LEAF, keys.NATIVE_GROUP, ("v1alpha3", "v1beta1", "v1alpha2")),

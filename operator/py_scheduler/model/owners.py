@@ -13,6 +13,7 @@ class Controller(Record, frozen=True, kw_only=True):
     ref: Ref
     selector: Selector = EVERYTHING
     owner: Owner | None = None
+    deleting: bool = False
 
 
 class _SetSpec(Record, frozen=True):
@@ -36,11 +37,14 @@ class ReplicationControllerJSON(Record, frozen=True):
 def decode_set(kind: str, raw: bytes) -> Controller:
     found = msgspec.json.decode(raw, type=SetJSON)
     meta = found.metadata
-    return Controller(uid=meta.uid, ref=meta.ref(kind), selector=selector(found.spec.selector), owner=meta.controller)
+    return _controller(kind, meta, selector(found.spec.selector))
 
 
 def decode_replication_controller(raw: bytes) -> Controller:
     found = msgspec.json.decode(raw, type=ReplicationControllerJSON)
-    meta = found.metadata
-    ref = meta.ref("ReplicationController")
-    return Controller(uid=meta.uid, ref=ref, selector=Selector.of(found.spec.selector), owner=meta.controller)
+    return _controller("ReplicationController", found.metadata, Selector.of(found.spec.selector))
+
+
+def _controller(kind: str, meta: Meta, pods: Selector) -> Controller:
+    deleting = meta.deletion_timestamp is not None
+    return Controller(uid=meta.uid, ref=meta.ref(kind), selector=pods, owner=meta.controller, deleting=deleting)

@@ -1,0 +1,73 @@
+"""Undoes a plan that stays short, but only where that loses nothing.
+
+A plan is short if its group is not satisfied and one of its pods names, as the next of the plan, a pod that is still
+unbound. Only the latest plans count: if a later one was whole, the group has run, and is never evicted for a loss.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from py_scheduler.engine.tree import Branch
+from py_scheduler.engine.world import World
+from py_scheduler.model.jobs import Job
+from py_scheduler.model.meta import Owner, Ref
+from py_scheduler.model.owners import Controller
+from py_scheduler.model.plans import PlanMark, plan_mark
+from py_scheduler.model.pods import Pod, State
+
+
+class Short(NamedTuple):
+    since: float
+    pods: list[Pod]  # those that the plan bound
+    obstacle: str | None  # why they may not be evicted
+
+
+def short_plan(root: Branch, world: World) -> Short | None:
+    shorts = filter(None, (_short(branch, world) for branch in _unsatisfied(root)))
+    return min(shorts, key=lambda short: (short.obstacle is not None, short.since), default=None)
+
+
+def _unsatisfied(branch: Branch) -> Iterator[Branch]:
+    if not branch.satisfied:
+        yield branch
+    else:
+        for child in branch.children:
+            yield from _unsatisfied(child)
+
+
+def _short(branch: Branch, world: World) -> Short | None:
+    plans: defaultdict[tuple[float, str], list[tuple[Pod, PlanMark]]] = defaultdict(list)
+    for pod in branch.bound():
+        if mark := plan_mark(pod):
+            plans[mark.time, mark.id].append((pod, mark))
+    pods: list[Pod] = []
+    since = 0.0
+    for (time, _), marked in sorted(plans.items(), key=lambda item: item[0], reverse=True):
+        following = filter(None, (world.pods.get(mark.next) for _, mark in marked))
+        if not any(pod.node is None for pod in following):
+            break
+        pods += [pod for pod, _ in marked]
+        since = time
+    return Short(since, sorted(pods, key=lambda pod: pod.name), _obstacle(pods, branch, world)) if pods else None
+
+
+def _obstacle(pods: list[Pod], branch: Branch, world: World) -> str | None:
+    # A Job's status lags, so pods that it may not have counted yet are counted again.
+    lost = (State.TERMINATING, State.FAILED)
+    losses = Counter(p.owner for b in branch.walk() for state in lost for p in b.members.by_state[state].values())
+    owners: defaultdict[Owner | None, list[Pod]] = defaultdict(list)
+    for pod in sorted(pods, key=lambda pod: pod.name):
+        owners[pod.owner].append(pod)
+    for owner, owned in owners.items():
+        found = owner and world.cluster.objects.find(Ref(owner.kind, owned[0].namespace, owner.name))
+        if owner is None or found is None or found.uid != owner.uid:
+            return f"no controller that we know would recreate {owned[0].name}"
+        if isinstance(found, Job):
+            if found.spare_failures is not None and found.spare_failures < len(owned) + losses[owner]:
+                return (
+                    f"it could fail Job {owner.name}; a podFailurePolicy that ignores DisruptionTarget would allow it"
+                )
+        elif not isinstance(found, Controller) or found.deleting:
+            return f"{owner.kind} {owner.name} may not recreate {owned[0].name}"
+    return None

@@ -3,12 +3,15 @@
 import itertools
 import random
 
+import numpy as np
 import pytest
 
 from benchmarks import exact, planted
 from py_scheduler.engine.decisions import Bind, Reason
+from py_scheduler.engine.plugin import Filter, Refusal
 from py_scheduler.engine.problem import Budget
 from py_scheduler.model.keys import HOSTNAME, RACK, ZONE
+from py_scheduler.model.settings import Profile, Settings
 from tests.support.scenario import Scenario, affinity, composite, leaf, node, nodes, schedule
 
 APART = {"labels": {"app": "x"}, "affinity": affinity("podAntiAffinity", HOSTNAME, app="x")}
@@ -103,6 +106,31 @@ def test_the_children_that_fit_together_are_chosen():
 def test_a_hard_spread_with_mixed_sizes_is_met():
     cluster = [node("a", cpu=6, zone="a"), node("b", cpu=5, zone="b"), node("c", cpu=2, zone="c")]
     assert schedule(cluster, leaf(6, [spread(ZONE, cpu=cpu) for cpu in (1, 1, 2, 3, 3, 3)])).bound == {"job": 6}
+
+
+class NotAfterTheServer(Filter):
+    """A rule that depends on the order of arrival."""
+
+    def filter(self, pod, nodes):
+        taken = [any(p.pod.labels["app"] == "server" for p in nodes.cluster.on_node(n).values()) for n in nodes.names]
+        yield Refusal(np.array(taken, bool), "had the server")
+
+
+def test_a_users_filter_is_passed_in_the_order_of_the_plan():
+    profile = Profile(filters=("NodeResourcesFit", "Own"), custom={"Own": (NotAfterTheServer, {})})
+    result = schedule(nodes(1), leaf(3, [app("server"), app("x"), app("x")]), settings=Settings(profiles=(profile,)))
+    assert [placement.pod.name for placement in result.decisions[0].placements][2:] == ["job-0"]
+
+
+@pytest.mark.parametrize("count", [1, 15])
+def test_the_search_works_with_resources_unchecked(count):
+    settings = Settings(profiles=(Profile(filters=("InterPodAffinity", "NodeAffinity")),))
+    # Each pod may use two neighbouring nodes, and one only the last.
+    cluster = [node(f"n{i:02}", labels={f"p{i}": "y", f"p{i - 1}": "y"}) for i in range(2 * count + 1)]
+    pods = [{"nodeSelector": {f"p{i}": "y"}} for i in range(2 * count + 1)]
+    assert schedule(cluster, leaf(len(pods), pods[::-1], cpu=99, **APART), settings=settings).bound == {
+        "job": len(pods)
+    }
 
 
 def fleet(count=96):

@@ -157,9 +157,21 @@ def test_a_preference_works_inside_the_required_domain():
 
 
 def test_a_preference_survives_a_failed_greedy_pass():
-    sizes = [{"cpu": cpu} for cpu in (5, 4, 3, 3, 3, 2)]
+    sizes = [{"cpu": cpu} for cpu in (5, 5, 4, 3, 3)]
     cluster = [node(f"{index}{rack}", cpu=10, rack=rack) for rack in "ab" for index in range(2)]
-    assert len(schedule(cluster, leaf(6, sizes, preferred=(RACK,))).domains(RACK)) == 1
+    assert len(schedule(cluster, leaf(5, sizes, preferred=(RACK,))).domains(RACK)) == 1
+
+
+def test_a_preference_that_only_the_sums_allow_is_dropped():
+    cluster = [node(f"{index}{rack}", cpu=10, rack=rack) for rack in "ab" for index in range(2)]
+    result = schedule(cluster, leaf(4, [{"cpu": cpu} for cpu in (7, 5, 4, 4)], preferred=(RACK,)))
+    assert (len(result.placed), result.domains(RACK)) == (4, {"a", "b"})
+
+
+def test_a_pin_holds_when_the_greedy_pass_fails():
+    cluster = [nodes(2, "a", cpu=10, rack="a"), nodes(2, "b", cpu=10, rack="b"), node("home", cpu=1, rack="b")]
+    result = schedule(cluster, leaf(6, [{"on": "home"}, *({"cpu": cpu} for cpu in (5, 5, 4, 3, 3))], topology=RACK))
+    assert (len(result.placed), result.domains(RACK)) == (6, {"b"})
 
 
 def test_surplus_and_replacements_stay_near_the_members():

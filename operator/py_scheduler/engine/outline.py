@@ -51,7 +51,7 @@ class Outline:
         self._budget.spend(filter_steps(stock.nodes) + len(goal.pods) // 16)
         keys = tuple(dict.fromkeys([*fence.keys, *filter(None, [goal.topology])]))
         if self._fussy:
-            narrower = (tuple(dict.fromkeys([*keys, level])) for level in goal.preferred)
+            narrower = (tuple(dict.fromkeys([*keys, *goal.preferred[at:]])) for at in range(len(goal.preferred)))
             keys = next((some for some in narrower if self._fitting(goal, some).any()), keys)
         if keys != fence.keys:
             fence = Fence(keys, fence, self._fitting(goal, keys), np.zeros_like(stock.scale), fence.scope)

@@ -176,9 +176,9 @@ class Problem:
     def opaque(self) -> bool:
         """Whether a rule that is not in the pods' specs may make one pod depend on another."""
         profile = self.rules.profile
-        return any(name in profile.custom for name in profile.filters) or any(
-            spread.hard for spread in profile.default_spread or ()
-        )
+        own = (profile.custom[name][0] for name in profile.filters if name in profile.custom)
+        hard_default = any(spread.hard for spread in profile.default_spread or ())
+        return hard_default or not all(getattr(plugin, "static", False) for plugin in own)
 
     def plain(self, peers: Peers) -> bool:
         """Whether resources are all that these pods and the others of the problem have to do with each other."""

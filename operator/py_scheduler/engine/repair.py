@@ -168,6 +168,7 @@ class Repair:
                 self._cluster.place(pod, placed[-1].node)
             if len(stuck) == len(waiting):
                 self._drive_out([lot.fence for lot, _ in stuck])
+                self._drive_out([lot.fence for lot in lots])
                 return None
             waiting = stuck
         return placed

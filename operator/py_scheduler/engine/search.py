@@ -15,6 +15,7 @@ from py_scheduler.engine.greedy import Greedy
 from py_scheduler.engine.problem import Budget, Problem
 from py_scheduler.engine.repair import Repair
 from py_scheduler.engine.stock import Stock
+from py_scheduler.engine.topology import split_groups
 
 DEFAULT_STEPS = 5000
 # A plan holds up every other root, so retries grow only this far.
@@ -55,15 +56,30 @@ def _methods(
     problem: Problem, survey: Survey, budget: Budget, attempt: int
 ) -> Iterator[tuple[float, Callable[[], Outcome]]]:
     """Each with the part of the remaining budget that it may spend."""
+    stock = cache(partial(Stock, survey, problem, budget))
 
     def greedy() -> Outcome:
         search = Greedy(problem, budget)
-        return search.placed if search.satisfy(problem.goal, problem.scope) else NoFit.GAVE_UP
+        checkpoint = problem.cluster.checkpoint()
+        if not search.satisfy(problem.goal, problem.scope):
+            return NoFit.GAVE_UP
+        # Preferences that the sums allow may still be met by a search.
+        if splits := list(split_groups(problem, search.placed)):
+            problem.cluster.rollback(checkpoint)
+            with budget.share(1):
+                if any(survey.copies(goal, levels).max() >= 1 for goal, levels in splits):
+                    closer = repair(fussy=True)
+                    if len(list(split_groups(problem, closer))) < len(splits):
+                        return closer
+            problem.cluster.rollback(checkpoint)
+            for pod, node, _ in search.placed:
+                problem.cluster.place(pod, node)
+        return search.placed
 
     def bounds() -> Outcome:
         return NoFit.PROVED if survey.plugins_rule_out(problem.goal, budget) else NoFit.GAVE_UP
 
-    def repair(*, fussy: bool = False) -> Outcome:
+    def repair(*, fussy: bool = False) -> list[Placement]:
         return Repair(stock(), budget, attempt).run(fussy=fussy)
 
     def exhaustive() -> Outcome:
@@ -74,14 +90,14 @@ def _methods(
     yield 0.25, greedy
     budget.forfeit(budget.spent - before - LONG_PASS, 0.6)
     yield 0.2, bounds
-    stock = cache(partial(Stock, survey, problem, budget))
     few = len(problem.peers_of) <= FEW_PODS
     if any(goal.preferred for goal in problem.goal.walk()):
         yield 0.05 if few else 0.25, partial(repair, fussy=True)
+    leaning = any(map(problem.leans, problem.peers))
     if few:
         yield 0.05, exhaustive
-        yield 0.15, repair
+        yield 0.3 if leaning else 0.15, repair
         yield 1, exhaustive
     else:
-        yield 0.5 if any(map(problem.leans, problem.peers)) else 0.05, exhaustive
+        yield 0.4 if leaning else 0.05, exhaustive
         yield 1, repair

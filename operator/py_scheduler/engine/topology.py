@@ -11,6 +11,7 @@ import numpy as np
 
 from py_scheduler.engine.arrays import Floats, Ints
 from py_scheduler.engine.bounds import Survey
+from py_scheduler.engine.cluster import Placement
 from py_scheduler.engine.goal import Goal
 from py_scheduler.engine.problem import Problem
 from py_scheduler.engine.view import Nodes
@@ -33,6 +34,18 @@ def candidates(problem: Problem, goal: Goal, scope: Nodes, preferred: tuple[str,
             yield from _gathered(problem, goal, domain, preferred[:level])
     for domain in _fitting(survey, goal, required) if required else [scope]:
         yield from _gathered(problem, goal, domain, preferred)
+
+
+def split_groups(problem: Problem, placed: list[Placement]) -> Iterator[tuple[Goal, tuple[str, ...]]]:
+    """Each group with each preferred level, and those above, at which it is split. None if it has live members."""
+    wishing = [goal for goal in problem.goal.walk() if goal.preferred]
+    if wishing and not any(goal.near for goal in wishing):
+        labels = {pod.uid: problem.cluster.nodes[node].labels for pod, node, _ in placed}
+        for goal in wishing:
+            own = [labels[pod.uid] for pod in goal.all_pods() if pod.uid in labels]
+            for levels in (goal.preferred[start:] for start in range(len(goal.preferred))):
+                if len({tuple(map(each.get, levels)) for each in own}) > 1:
+                    yield goal, levels
 
 
 def _wider(survey: Survey, preferred: tuple[str, ...], level: int) -> list[str]:

@@ -4,7 +4,6 @@ import asyncio
 import math
 import time
 from collections.abc import Coroutine
-from functools import partial
 from typing import Any
 
 import structlog
@@ -126,13 +125,15 @@ class Loop:
         self._pods.waiting(wait.pods, wait.verdict)
 
     async def _bind(self, plan: Bind, outcome: Outcome, ms: float) -> None:
-        prepare = partial(self._volumes.ready, plan) if self._volumes.needed(plan) else None
-        await self.binder.carry_out(plan, outcome, prepare)
+        await self.binder.carry_out(plan, outcome, self._prepare)
         bound = {placement.pod.uid for placement in outcome.bound}
         unbound = [placement.pod.uid for placement in plan.placements if placement.pod.uid not in bound]
         self._scheduler.settle(plan, unbound, outcome.refused, time.time())
         self._pods.bound(outcome.bound)
         self._journal.settled(plan, outcome, ms)
+
+    async def _prepare(self, plan: Bind) -> dict[str, str]:
+        return await self._volumes.ready(plan) if self._volumes.needed(plan) else {}
 
     async def _consult(self, consult: Consult) -> None:
         self._scheduler.advise(consult.root, await self._extenders.consult(consult.questions))

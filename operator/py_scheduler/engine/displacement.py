@@ -11,7 +11,8 @@ from typing import NamedTuple
 import numpy as np
 
 from py_scheduler.engine.bounds import Survey
-from py_scheduler.engine.cluster import Placement
+from py_scheduler.engine.census import matches
+from py_scheduler.engine.cluster import Cluster, Placement
 from py_scheduler.engine.goal import Goal
 from py_scheduler.engine.greedy import Greedy
 from py_scheduler.engine.occupancy import Prospect, Vacated
@@ -24,12 +25,19 @@ from py_scheduler.engine.search import DEFAULT_STEPS, NoFit, solve
 from py_scheduler.engine.units import Candidates, Cost, Ledger, Unit, cost, dearest_first
 from py_scheduler.engine.view import Nodes
 from py_scheduler.model.pods import Pod
+from py_scheduler.model.terms import PodMatch
 
 # Domains are ranked by an estimate. For the outermost required level, this many are priced in full.
 PRICED_DOMAINS = 3
 TRIED_DOMAINS = 12
 SEARCHED_TIERS = 2
 LIFTS_PER_STEP = 3
+
+
+class _Outlook(Survey):
+    def __init__(self, problem: Problem, scope: Nodes) -> None:
+        super().__init__(problem, scope)
+        self._still = scope  # type: ignore[assignment]
 
 
 class Displacement(NamedTuple):
@@ -42,7 +50,7 @@ def displace(goal: Goal, rules: Rules, nodes: Nodes, candidates: Candidates, bud
     if not candidates.tiers:
         return None
     prospect = Prospect(goal, rules, nodes)
-    if Survey(prospect, Vacated.of(nodes, candidates.tiers[-1][1])).rules_out(goal):
+    if _Outlook(prospect, Vacated.of(nodes, candidates.tiers[-1][1])).rules_out(goal):
         return None
     for found in _attempts(prospect, candidates, budget):
         with nodes.cluster.trial():
@@ -66,7 +74,9 @@ def _attempts(prospect: Prospect, candidates: Candidates, budget: Budget) -> Ite
     if found:
         yield found
     everyone = list(dict.fromkeys(filter(None, map(candidates.unit, _reachable(prospect, market)))))
-    for units in _ever_dearer(everyone):
+    for units in _ever_dearer(
+        everyone, [term.pods for peers in prospect.peers for term in peers.pod.shape.affinity], cluster
+    ):
         _charge(budget, sum(len(unit.placements) for unit in units) // LIFTS_PER_STEP)
         with cluster.trial():
             _lift(units, prospect.scope)
@@ -97,13 +107,16 @@ def _by_name(placement: Placement) -> tuple[str, str]:
     return placement.pod.namespace, placement.pod.name
 
 
-def _ever_dearer(units: list[Unit]) -> Iterator[list[Unit]]:
-    """Growing sets of units, the last of which is all of them."""
-    harmless = [unit for unit in units if not cost([unit]).over_budget]
+def _ever_dearer(units: list[Unit], wanted: list[PodMatch], cluster: Cluster) -> Iterator[list[Unit]]:
+    """Growing sets of units, the last of which is all of them. Until then, pods that the goal wants near it stay."""
+    unwanted = [u for u in units if not any(matches(match, p.pod, cluster) for match in wanted for p in u.placements)]
+    harmless = [unit for unit in unwanted if not cost([unit]).over_budget]
     levels = sorted({unit.level for unit in harmless if unit.size})
     for level in sorted({*levels[:: max(1, len(levels) // SEARCHED_TIERS)][:SEARCHED_TIERS], *levels[-1:]}):
         if len(some := [unit for unit in harmless if unit.level <= level]) < len(units):
             yield some
+    if len(harmless) < len(unwanted) < len(units):
+        yield unwanted
     if units:
         yield units
 
@@ -168,7 +181,7 @@ class _Bidder(Greedy):
 
     def _ranked(self, goal: Goal, scope: Nodes, key: str) -> list[Nodes]:
         """The domains that the sums allow, by what room for the goal's commonest pod seems to cost in each."""
-        survey = Survey(self.problem, self._market.vacated(scope))
+        survey = _Outlook(self.problem, self._market.vacated(scope))
         ids = survey.ids((key,))
         possible = survey.copies(goal, (key,))[ids] >= 1
         members = self.problem.members(goal)

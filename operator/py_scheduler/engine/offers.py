@@ -134,16 +134,18 @@ class Auction:
             else:
                 node = heapq.heappop(self._heap)[1]
             offer = self._market.by_resources(self._peers, node, wanted)
-            if offer and self._leads(offer):
+            if offer and self._leads(offer, node):
                 offer = self._market.by_filters(self._peers, node, offer)
-            if offer and self._leads(offer):
+            if offer and self._leads(offer, node):
                 return node, offer
             if offer:
                 heapq.heappush(self._heap, (offer.cost, node))
         return None
 
-    def _leads(self, offer: Offer) -> bool:
-        return all(offer.cost <= rival[0] for rival in (self._floor, *self._heap[:1]) if rival)
+    def _leads(self, offer: Offer, node: str) -> bool:
+        if self._floor and offer.cost > self._floor[0]:
+            return False
+        return not self._heap or (offer.cost, node) <= self._heap[0]
 
 
 def _age(unit: Unit) -> tuple[float, str]:

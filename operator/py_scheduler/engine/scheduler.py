@@ -69,7 +69,8 @@ class Scheduler:
             self.world.unassume(uid)
         self._release(plan.root)
         if not refused:
-            self._troubles.pop(plan.root, None)
+            if now >= self._troubles.get(plan.root, NO_TROUBLE).retry_at:
+                self._troubles.pop(plan.root, None)
             return
         trouble = self._troubles.setdefault(plan.root, Trouble())
         if now >= trouble.retry_at:

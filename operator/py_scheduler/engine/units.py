@@ -93,7 +93,8 @@ def dearest_first(units: Iterable[Unit], before: Counter[Allowance] | None = Non
     """
     used: dict[Allowance, int] = {}
     dearness = {}
-    for unit in sorted(list(units)[::-1], key=lambda unit: (unit.level, unit.size)):
+    by_worth = sorted(units, key=lambda unit: (-unit.level, -unit.size))
+    for unit in reversed(by_worth):
         over, _, short = _charge(unit, used, before) if unit.charges else (0, 0, 0)
         dearness[unit] = (over > 0, unit.level, short > 0, unit.size)
     return sorted(dearness, key=dearness.__getitem__)[::-1]

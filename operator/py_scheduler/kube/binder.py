@@ -11,7 +11,7 @@ import secrets
 import time
 from collections import Counter
 from collections.abc import Awaitable, Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 import msgspec
@@ -31,13 +31,15 @@ IN_FLIGHT_FOR_A_PLAN = 32
 ATTEMPTS = 5  # for a request that the server keeps failing
 
 Send = Callable[[Placement], Awaitable[str | None]]
+# Runs between the dry runs and the binds, and returns why it failed, by the UID of each pod that it failed for.
+Prepare = Callable[[Bind], Awaitable[Mapping[str, str]]]
 
 
 @dataclass
 class Outcome:
     bound: list[Placement] = field(default_factory=list)
     refused: dict[str, str] = field(default_factory=dict)  # the server's words, by the pod's UID
-    committed: bool = False  # a real bind has been sent
+    committed: bool = False  # to stop now could leave a group short
 
 
 class Binder:
@@ -48,20 +50,24 @@ class Binder:
         self.sending = 0  # plans with requests in flight, or waiting for their turn
         self.counts: Counter[str] = Counter()  # of real binds: done, refused, unknown
 
-    async def carry_out(
-        self, plan: Bind, outcome: Outcome, prepare: Callable[[], Awaitable[Mapping[str, str]]] | None
-    ) -> None:
-        """Fills in `outcome`. `prepare` runs between dry runs and binds, and returns the pods that it failed."""
-        placements = plan.placements
-        if len(placements) > 1:
-            await self._all(self._dry_run, placements, outcome.refused)
-        if prepare is not None and not outcome.refused:
-            outcome.refused.update(await prepare())
-        for stage in (*plan.stages, plan.surplus):
-            if stage and not outcome.refused:
-                outcome.committed = True
-                marks = _marks(stage) if stage is not plan.surplus and plan.root.kind != "Pod" else {}
-                outcome.bound += await self._all(partial(self._bind, marks), stage, outcome.refused)
+    async def carry_out(self, plan: Bind, outcome: Outcome, prepare: Prepare) -> None:
+        """Fills in `outcome`. The surplus is prepared only after the minimums are bound, so it can't hold them up."""
+        refused = outcome.refused
+        if len(placements := plan.placements) > 1:
+            await self._all(self._dry_run, placements, refused)
+        if plan.stages and not refused:
+            refused.update(await prepare(replace(plan, surplus=[]) if plan.surplus else plan))
+        for stage in plan.stages:
+            await self._commit(stage, _marks(stage) if plan.root.kind != "Pod" else {}, outcome)
+        if plan.surplus and not refused:
+            outcome.committed = False
+            refused.update(await prepare(replace(plan, stages=[])))
+            await self._commit(plan.surplus, {}, outcome)
+
+    async def _commit(self, stage: Sequence[Placement], marks: Mapping[str, PlanMark], outcome: Outcome) -> None:
+        if not outcome.refused:
+            outcome.committed = True
+            outcome.bound += await self._all(partial(self._bind, marks), stage, outcome.refused)
 
     async def _all(self, send: Send, placements: Sequence[Placement], refused: dict[str, str]) -> list[Placement]:
         queue = iter(placements)

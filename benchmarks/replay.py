@@ -1,0 +1,147 @@
+"""Replays a trace of training jobs through the engine on a virtual clock, with and without reservation.
+
+A trace is a CSV file with the columns submission_time, duration (both in seconds) and num_gpu. Without one, a seeded
+workload of the same kind is made up. The engine never sees a duration.
+"""
+
+import argparse
+import csv
+import heapq
+import math
+import random
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+from msgspec.structs import replace
+
+from py_scheduler.engine.decisions import Bind, Wait
+from py_scheduler.model import keys
+from py_scheduler.model.pods import State
+from py_scheduler.model.settings import GangSettings, Settings
+from tests.support.scenario import Scenario, group, nodes, pod, record
+
+NODE_GPUS = 8
+HOUR = 3600
+SIZES = {"1": (1, 1), "2 to 4": (2, 4), "5 to 8": (5, 8), "9 to 16": (9, 16), "above 16": (17, math.inf)}
+SUMMARIES = {"up to 8": (1, 8), "above 8": (9, math.inf)}
+
+
+@dataclass(frozen=True)
+class Job:
+    arrival: float
+    duration: float
+    gpus: int
+
+
+def read_trace(path):
+    with open(path, newline="", encoding="utf-8-sig") as file:
+        rows = list(csv.DictReader(file))
+    jobs = [Job(float(row["submission_time"]), float(row["duration"]), int(row["num_gpu"])) for row in rows]
+    return sorted(jobs, key=lambda job: job.arrival)
+
+
+def synthetic(seed, capacity, count=6000, load=0.95):
+    rng = random.Random(seed)
+    sizes = rng.choices([1, 2, 4, 8, 16, 32, 64], [45, 10, 15, 18, 7, 4, 1], k=count)
+    durations = [min(rng.lognormvariate(math.log(2 * HOUR), 1.6), 240 * HOUR) for _ in sizes]
+    span = sum(size * duration for size, duration in zip(sizes, durations, strict=True)) / (capacity * load)
+    arrivals = sorted(rng.uniform(0, span) for _ in sizes)
+    return list(map(Job, arrivals, durations, sizes))
+
+
+def manifests(number, job):
+    name = f"job{number:06}"
+    parts = [min(NODE_GPUS, job.gpus - start) for start in range(0, job.gpus, NODE_GPUS)]
+    fields = {"created": job.arrival, "owner": ("Job", name), "labels": {keys.POD_GROUP: name} if parts[1:] else {}}
+    pods = [pod(f"{name}-{index}", cpu=gpus, gpu=gpus, **fields) for index, gpus in enumerate(parts)]
+    return [group(name, len(parts)), *pods] if parts[1:] else pods
+
+
+def replay(jobs, node_count, settings):
+    """When each job started."""
+    scenario = Scenario(settings).put(nodes(node_count, cpu=96, gpu=NODE_GPUS))
+    scheduler, world = scenario.scheduler, scenario.world
+    events = [(job.arrival, 1, number) for number, job in enumerate(jobs)]
+    records, starts = {}, {}
+    while events or scheduler.alarm < math.inf:
+        now = min(events[0][0] if events else math.inf, max(scenario.now, scheduler.alarm))
+        while events and events[0][0] <= now:
+            _, arrives, number = heapq.heappop(events)
+            if arrives:
+                records[number] = list(map(record, manifests(number, jobs[number])))
+                for each in records[number]:
+                    world.put(each)
+            else:
+                for each in records.pop(number):
+                    world.delete(each.ref.kind, each.uid)
+        scenario.now = now
+        while decision := scheduler.step(now):
+            if isinstance(decision, Wait) and decision.verdict.error:
+                raise decision.verdict.error
+            if isinstance(decision, Bind):
+                for member, node, _ in decision.placements:
+                    world.put(replace(member, state=State.BOUND, node=node, started=now))
+                scheduler.settle(decision, (), {}, now)
+                number = int(member.name[3:9])
+                starts[number] = now
+                heapq.heappush(events, (now + jobs[number].duration, 0, number))
+    return np.array([starts[number] for number in range(len(jobs))])
+
+
+def utilisation(jobs, starts, capacity):
+    """The share of GPU time that was used between the first arrival and the last."""
+    first, last = jobs[0].arrival, jobs[-1].arrival
+    ends = starts + [job.duration for job in jobs]
+    used = (np.clip(ends, first, last) - np.clip(starts, first, last)) * [job.gpus for job in jobs]
+    return used.sum() / (capacity * (last - first))
+
+
+def waits_by_size(jobs, starts, sizes):
+    waits = (starts - [job.arrival for job in jobs]) / HOUR
+    gpus = np.array([job.gpus for job in jobs])
+    found = {label: waits[(gpus >= low) & (gpus <= high)] for label, (low, high) in sizes.items()}
+    return {label: some for label, some in found.items() if len(some)}
+
+
+def plot(jobs, runs, path):
+    from matplotlib.figure import Figure
+
+    figure = Figure(figsize=(9, 3.2), layout="constrained")
+    measures = {"Mean wait": np.mean, "99th percentile": partial(np.percentile, q=99)}
+    for axes, (title, measure) in zip(figure.subplots(1, 2), measures.items(), strict=True):
+        for offset, (name, starts) in zip((-0.2, 0.2), runs.items(), strict=True):
+            waits = waits_by_size(jobs, starts, SIZES)
+            bars = axes.bar(np.arange(len(waits)) + offset, list(map(measure, waits.values())), 0.4, label=name)
+            axes.bar_label(bars, fmt="%.0f", fontsize=8)
+        axes.set(title=title, xlabel="GPUs of the job", ylabel="hours", xticks=range(len(waits)), xticklabels=waits)
+        axes.spines[["top", "right"]].set_visible(False)
+    axes.legend(frameon=False)
+    figure.savefig(path, dpi=110)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("trace", nargs="?")
+    parser.add_argument("--nodes", type=int, default=64)
+    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--plot", metavar="FILE")
+    arguments = parser.parse_args()
+    capacity = arguments.nodes * NODE_GPUS
+    jobs = read_trace(arguments.trace) if arguments.trace else synthetic(arguments.seed, capacity)
+    jobs = [job for job in jobs if 0 < job.gpus <= capacity]
+    settings = {"no reservation": Settings(gang=GangSettings(reserve_after_seconds=0)), "reservation": Settings()}
+    with ProcessPoolExecutor(2) as pool:
+        runs = dict(zip(settings, pool.map(partial(replay, jobs, arguments.nodes), settings.values()), strict=True))
+    for name, starts in runs.items():
+        print(f"\n{name}: utilisation {utilisation(jobs, starts, capacity):.2%}")
+        print(f"  {'GPUs':10}{'jobs':>7}{'mean wait':>12}{'99th':>10}")
+        for label, waits in waits_by_size(jobs, starts, SIZES | SUMMARIES).items():
+            print(f"  {label:10}{len(waits):7}{waits.mean():10.1f} h{np.percentile(waits, 99):8.1f} h")
+    if arguments.plot:
+        plot(jobs, runs, arguments.plot)
+
+
+if __name__ == "__main__":
+    main()

@@ -129,7 +129,7 @@ def outcome(instance):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--instances", type=int, default=5000)
-    parser.add_argument("--first-seed", type=int, default=100_000)
+    parser.add_argument("--first-seed", type=int, default=200_000)
     parser.add_argument("--leaning", action="store_true")
     args = parser.parse_args()
     counts = Counter()
@@ -140,7 +140,9 @@ def main():
             print(f"seed {seed}: {result}", flush=True)
     for result, count in sorted(counts.items()):
         print(f"{count:6} {result}")
-    return int(any(result not in RIGHT for result in counts))
+    # With rules that depend on the order of arrival the search may give up, but it may never be wrong.
+    allowed = (*RIGHT, "feasible, gave up") if args.leaning else RIGHT
+    return int(any(result not in allowed for result in counts))
 
 
 if __name__ == "__main__":

@@ -194,7 +194,7 @@ def results(instance):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--instances", type=int, default=50, help="of each family")
-    parser.add_argument("--first-seed", type=int, default=100_000)
+    parser.add_argument("--first-seed", type=int, default=200_000)
     parser.add_argument("--family", choices=FAMILIES, action="append")
     args = parser.parse_args()
     total = Counter()

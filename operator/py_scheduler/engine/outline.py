@@ -24,6 +24,12 @@ class Fence:
     domain: int = NOWHERE
     driven_out: bool = False  # it has to leave that domain in the next round
     blame: int = 0  # how often it had to
+    overfull: bool = False  # by sums
+
+    @property
+    def at_rest(self) -> bool:
+        astray = self.parent is not None and (self.scope & ~self.parent.scope).any()
+        return self.domain != NOWHERE and not (self.driven_out or self.overfull or astray)
 
 
 @dataclass(eq=False)

@@ -19,9 +19,10 @@ from py_scheduler.engine.stock import ENTRIES_PER_STEP, Stock
 ROUNDS = 40
 TIER_PATIENCE = 15
 EASING_PATIENCE = 6
+# A domain is comfortable with the average load plus this part of the average slack, and with LEAST_COMFORT in any case.
 EASE = 0.2
-LEAST_COMFORT = 0.8
-BLAME_TO_CLIMB = 4
+LEAST_COMFORT = 0.9
+BLAME_TO_CLIMB = 6  # each so many times that a group is driven out, the one above it goes too
 
 
 class Repair:
@@ -55,6 +56,8 @@ class Repair:
 
     def _settle_tier(self, fences: list[Fence]) -> bool:
         stock = self._stock
+        if all(fence.at_rest for fence in fences):
+            return True
         self._budget.spend(
             2 + len(fences) * (4 + len(stock.nodes) // 500) // 16 + stock.capacity.size // ENTRIES_PER_STEP
         )
@@ -83,6 +86,7 @@ class Repair:
         troubled = balance.settle(TIER_PATIENCE)
         for fence, domain in zip(fences, balance.at.tolist(), strict=True):
             fence.domain, fence.scope, fence.driven_out = domain, ids == domain, False
+            fence.overfull = domain in troubled
         for domain in troubled:
             self._drive_out([fence.parent for fence in fences if fence.domain == domain])
         return not len(troubled)

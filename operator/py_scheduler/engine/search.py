@@ -87,7 +87,7 @@ def _methods(
         return search.run() or (NoFit.PROVED if search.complete else NoFit.GAVE_UP)
 
     before = budget.spent
-    yield 0.25, greedy
+    yield 0.2, greedy
     budget.forfeit(budget.spent - before - LONG_PASS, 0.6)
     yield 0.2, bounds
     few = len(problem.peers_of) <= FEW_PODS

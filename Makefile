@@ -42,3 +42,13 @@ bench-search: $(READY)
 .PHONY: conformance
 conformance: $(READY)
 	$(BIN)/python -m tests.conformance
+
+.PHONY: bench bench-engine bench-packing bench-preemption bench-replay
+bench: $(READY)
+	$(BIN)/python -m benchmarks.live $(ARGS)
+
+bench-engine: $(READY)
+	$(BIN)/python -m benchmarks.engine_scale
+
+bench-packing bench-preemption bench-replay: bench-%: $(READY)
+	$(BIN)/python -m benchmarks.$* $(ARGS)

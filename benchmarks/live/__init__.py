@@ -1,0 +1,1 @@
+"""py-scheduler against the real kube-scheduler, each on a fresh control plane with no controller manager."""

@@ -1,0 +1,149 @@
+"""One contestant on one fresh control plane."""
+
+import os
+import sys
+import time
+from contextlib import contextmanager
+from datetime import datetime
+from pathlib import Path
+
+import numpy as np
+
+from benchmarks.live import workloads
+from benchmarks.live.watcher import Watcher
+from py_scheduler.kube.resources import COMPOSITE_POD_GROUPS, EVENTS, POD_GROUPS
+from py_scheduler.model import keys
+from py_scheduler.sandbox.control_plane import Sandbox
+from tests.support.operator import Operator
+
+OURS, THEIRS, BARE = "py-scheduler", "kube-scheduler", "bare binds"
+UNLIMITED = {"clientConnection": {"qps": 100_000, "burst": 100_000}}
+POLL_SECONDS = 0.5
+IDLE_SECONDS = 30
+LATENCY_PODS = 300
+
+
+@contextmanager
+def control_plane(node_count):
+    with Sandbox(controller_manager=False, kubelet=False, crds=True) as sandbox:
+        nodes = workloads.nodes(node_count)
+        sandbox.client.create_all(nodes)
+        yield sandbox, nodes
+
+
+def addressed(pods, contestant):
+    name = keys.SCHEDULER_NAME if contestant == OURS else "default-scheduler"
+    return [pod | {"spec": pod["spec"] | {"schedulerName": name}} for pod in pods]
+
+
+def start(sandbox, contestant):
+    """The process, and for ours also the Operator."""
+    if contestant == OURS:
+        operator = Operator(sandbox, sandbox.kubeconfig)
+        return operator.process, operator
+    if contestant == THEIRS:
+        return sandbox.start_kube_scheduler(UNLIMITED), None
+    return sandbox.start("bare", [sys.executable, "-m", "benchmarks.live.bare", sandbox.kubeconfig]), None
+
+
+def cpu_seconds(process):
+    fields = Path(f"/proc/{process.pid}/stat").read_text().rpartition(")")[2].split()
+    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+
+
+def peak_megabytes(process):
+    lines = Path(f"/proc/{process.pid}/status").read_text().splitlines()
+    return next(int(line.split()[1]) for line in lines if line.startswith("VmHWM")) * 1024 / 1e6
+
+
+def throughput(workload, contestant, node_count):
+    """The pods are there before the contestant starts.
+
+    The clock starts at the first bind. Ours starts as soon as it has listed the cluster, which is earlier, so that
+    its first plan, its first dry runs and its pass over hopeless pods all count.
+    """
+    with control_plane(node_count) as (sandbox, nodes):
+        client = sandbox.client
+        pods, hopeless = workload.pods(), workload.hopeless()
+        groups = workload.groups() if contestant == OURS else []
+        for batch in (groups, addressed(hopeless, contestant), addressed(pods, contestant)):
+            client.create_all(batch)
+        with Watcher(client) as watcher:
+            process, operator = start(sandbox, contestant)
+            watcher.wait_for(1, process)
+            cpu_before = cpu_seconds(process)
+            watcher.wait_for(len(pods), process)
+        began, ended = min(watcher.times.values()), max(watcher.times.values())
+        if operator:
+            began = min(began, datetime.fromisoformat(operator.logged("ready")[0]["timestamp"]).timestamp())
+        result = {"rate": len(pods) / (ended - began), "last bind": ended - began}
+        if contestant != BARE:
+            result["last write"] = _last_write(client, len(pods) + len(hopeless), groups) - began
+            result["cpu ms"] = 1000 * (cpu_seconds(process) - cpu_before) / len(pods)
+        workloads.check(nodes, pods, groups, watcher.nodes)
+        return result
+
+
+def _last_write(client, events, groups):
+    """When every pod had an event, and every group its status."""
+
+    def done():
+        page = client.run(client.api.get(EVENTS.path(client.namespace), {"limit": 1}))
+        if len(page["items"]) + page["metadata"].get("remainingItemCount", 0) < events:
+            return False
+        written = (
+            [group for kind in (POD_GROUPS, COMPOSITE_POD_GROUPS) for group in client.list(kind)] if groups else []
+        )
+        return all(group.get("status", {}).get("phase") == "Scheduled" for group in written)
+
+    deadline = time.monotonic() + 300
+    while not done():
+        assert time.monotonic() < deadline, "events or status are missing"
+        time.sleep(POLL_SECONDS)
+    return time.time()
+
+
+def latency(contestant, node_count):
+    """From just before a pod is created until it is seen bound, one pod at a time."""
+    with control_plane(node_count) as (sandbox, _), Watcher(sandbox.client) as watcher:
+        process, _ = start(sandbox, contestant)
+        delays = []
+        for count, pod in enumerate(addressed(workloads.plain(10 + LATENCY_PODS), contestant), start=1):
+            created = time.time()
+            sandbox.client.create(pod)
+            watcher.wait_for(count, process)
+            delays.append(1000 * (watcher.times[pod["metadata"]["name"]] - created))
+            time.sleep(0.02)  # so that the cluster is idle again
+        return {"median ms": np.median(delays[10:]), "99th ms": np.percentile(delays[10:], 99)}
+
+
+def start_up(contestants, node_count, runs):
+    """With 30 bound pods on each node. Filling the cluster takes minutes, so here the contestants take turns on one."""
+    results = {contestant: [] for contestant in contestants}
+    with control_plane(node_count) as (sandbox, nodes):
+        client = sandbox.client
+        for turn in range(30):
+            client.create_all(
+                workloads.pod(
+                    f"old-{turn}-{index}",
+                    cpu=500 + turn,
+                    labels={"app": f"app-{turn}-{index // 100}"},
+                    nodeName=node["metadata"]["name"],
+                )
+                for index, node in enumerate(nodes)
+            )
+        for number, contestant in enumerate(contestants * runs):
+            probe = {"probe": str(number)}
+            client.create_all(addressed([workloads.pod(f"probe-{number}", labels=probe)], contestant))
+            with Watcher(client, f"probe={number}") as watcher:
+                began = time.time()
+                process, _ = start(sandbox, contestant)
+                watcher.wait_for(1, process)
+            result = {"first bind": min(watcher.times.values()) - began}
+            time.sleep(5)  # for the work that follows a start
+            before = cpu_seconds(process)
+            time.sleep(IDLE_SECONDS)
+            result["idle %"] = 100 * (cpu_seconds(process) - before) / IDLE_SECONDS
+            results[contestant].append(result | {"peak MB": peak_megabytes(process)})
+            process.kill()
+    return results

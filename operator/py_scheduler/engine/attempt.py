@@ -29,7 +29,7 @@ from py_scheduler.model.text import counted
 
 # A root that took many steps rests in proportion before a change may start it again.
 FREE_STEPS = 1000
-REST_PER_STEP = 0.0001
+REST_PER_STEP = 0.0002
 LONGEST_REST = 2.0
 TIMED_RETRIES = 4
 NO_TROUBLE = Trouble()

@@ -156,13 +156,14 @@ class Survey:
 class _Still(Nodes):
     """A view for as long as nothing is placed, which works out what is free only once."""
 
-    __slots__ = ("_free",)
+    __slots__ = ("_free", "_source")
 
     def __init__(self, nodes: Nodes) -> None:
         super().__init__(nodes.cluster, None if len(nodes) == len(nodes.layout) else nodes.positions)
+        self._source = nodes
         self._free: dict[str, Ints] = {}
 
     def free(self, resource: str) -> Ints:
         if resource not in self._free:
-            self._free[resource] = super().free(resource)
+            self._free[resource] = self._source.free(resource)
         return self._free[resource]

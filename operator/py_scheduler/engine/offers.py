@@ -9,7 +9,7 @@ import numpy as np
 
 from py_scheduler.engine.occupancy import Occupancy, Prospect, Vacated
 from py_scheduler.engine.problem import Peers
-from py_scheduler.engine.units import Candidates, Cost, Ledger, Unit
+from py_scheduler.engine.units import Candidates, Cost, Ledger, Unit, lift
 from py_scheduler.engine.view import Nodes
 
 UNKNOWN = Cost(over_budget=-1)
@@ -70,12 +70,11 @@ class Market:
 
         def fits_without(units: list[Unit]) -> bool:
             with cluster.trial():
-                for placement in (placement for unit in units for placement in unit.placements):
-                    cluster.lift(placement.pod.uid)
+                lift(units, cluster)
                 return bool(rules.feasible(peers.pod, there)[0])
 
         self.appraisals += 1
-        if fits_without(estimate.units):
+        if rules.feasible(peers.pod, self.vacated(there))[0] or fits_without(estimate.units):
             return estimate
         present = sorted(set(filter(None, map(self.candidates.unit, cluster.on_node(node).values()))), key=_age)
         self.appraisals += len(present) ** 2 // 4

@@ -63,8 +63,7 @@ class Ledger:
         self.units.append(unit)
         for allowance, count in unit.charges:
             self._used[allowance] += count
-        for placement in unit.placements:
-            self._cluster.lift(placement.pod.uid)
+        lift([unit], self._cluster)
 
     def cost(self, units: Iterable[Unit]) -> Cost:
         """Of lifting these as well."""
@@ -72,6 +71,12 @@ class Ledger:
 
     def dearest_first(self, units: Iterable[Unit]) -> list[Unit]:
         return dearest_first(units, self._used if self.units else None)
+
+
+def lift(units: Iterable[Unit], cluster: Cluster) -> None:
+    for unit in units:
+        for placement in unit.placements:
+            cluster.lift(placement.pod.uid)
 
 
 def cost(units: Iterable[Unit], before: Counter[Allowance] | None = None) -> Cost:

@@ -33,7 +33,7 @@ rules:
     resources: [replicasets, statefulsets, deployments]
     verbs: [list, watch]
   - apiGroups: [batch]
-    resources: [jobs]
+    resources: [jobs, cronjobs]
     verbs: [list, watch]
   - apiGroups: [jobset.x-k8s.io]
     resources: [jobsets]

@@ -9,6 +9,7 @@ from typing import Any
 import structlog
 
 from py_scheduler.controllers import group_events
+from py_scheduler.controllers.derived_groups import DerivedGroups
 from py_scheduler.controllers.extenders import ExtenderClient
 from py_scheduler.controllers.journal import Journal
 from py_scheduler.controllers.loop import Loop
@@ -17,6 +18,7 @@ from py_scheduler.controllers.permissions import Granted
 from py_scheduler.engine.scheduler import Scheduler
 from py_scheduler.kube.api import Api
 from py_scheduler.kube.crds import install_crds
+from py_scheduler.kube.events import Recorder
 from py_scheduler.kube.feed import Feed
 from py_scheduler.model.groups import COMPOSITE, LEAF, Group
 from py_scheduler.model.meta import Ref
@@ -36,6 +38,7 @@ class Leader:
         self._scheduler = scheduler
         self._feed = Feed(api, scheduler.world, granted.kinds, may_watch_crds=granted.may_watch_crds)
         self._loop = Loop(api, scheduler, self._feed, extenders, Journal(metrics, scheduler.settings.scheduler_names))
+        self._derived = DerivedGroups(api, scheduler.world, self._feed, Recorder(api, self._loop.writer))
         self._measure(metrics)
 
     def problems(self) -> list[str]:
@@ -63,6 +66,7 @@ class Leader:
                 await asyncio.sleep(0.01)
             self._announce()
             start(self._loop.groups.run(), group_events.watch(self._api, self._group_changed, reclaim_signals))
+            start(self._derived.run())
             await self._loop.run()
 
         start(work(), stop.wait())
@@ -89,6 +93,7 @@ class Leader:
         log.info("ready", names=names, nodes=len(world.cluster.nodes), pods=len(world.pods), pending=len(world.pending))
 
     def _group_changed(self, ref: Ref) -> None:
+        self._derived.touch(ref)
         if ref.kind in (LEAF, COMPOSITE):
             self._scheduler.world.news.touched.add(ref)
             self._loop.nudge()

@@ -15,7 +15,6 @@ from py_scheduler.kube.resources import (
     LEASES,
     POD_GROUPS,
     PODS,
-    WORKLOADS,
     resource_of,
 )
 from py_scheduler.model.kinds import KINDS, Kind
@@ -45,7 +44,7 @@ async def check(api: Api, settings: Settings) -> Granted:
 
 
 def _essential(api: Api, settings: Settings) -> list[Need]:
-    read = dict.fromkeys([*(resource_of(kind) for kind in KINDS.values() if not kind.optional), WORKLOADS])
+    read = [resource_of(kind) for kind in KINDS.values() if not kind.optional]
     needs = [Need(verb, resource) for resource in read for verb in READ]
     needs += [Need("get", PODS), Need("delete", PODS), Need("create", PODS, "binding"), Need("patch", PODS, "status")]
     needs.append(Need("create", EVENTS))

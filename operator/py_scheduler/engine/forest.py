@@ -2,14 +2,16 @@
 
 from collections.abc import Iterator
 
+from py_scheduler.engine.derived.ledger import Ledger
+from py_scheduler.engine.derived.wanted import Blueprint, being_created
 from py_scheduler.engine.members import Members
-from py_scheduler.engine.membership import Unresolved, membership
+from py_scheduler.engine.membership import Unresolved, resolve
 from py_scheduler.engine.store import Store
 from py_scheduler.model.groups import Group
 from py_scheduler.model.meta import Object, Ref
-from py_scheduler.model.pods import Pod
+from py_scheduler.model.pods import Pod, State
 
-MOST_LEVELS = 4
+_ENDED = (State.TERMINATING, State.SUCCEEDED, State.FAILED)
 
 
 class Forest:
@@ -20,6 +22,7 @@ class Forest:
         self.children: dict[Ref, set[Ref]] = {}  # also of composites that don't exist
         self.leaf_of: dict[str, Ref] = {}  # by the pod's UID
         self.unresolved: dict[str, Unresolved] = {}
+        self.ledger = Ledger()
         self._looked_up: dict[str, tuple[Ref, ...]] = {}
         self._lookers: dict[Ref, set[str]] = {}
 
@@ -34,7 +37,7 @@ class Forest:
             looked_up.append(ref)
             return self._objects.find(ref)
 
-        found = membership(pod, lookup)
+        found = resolve(pod, lookup, self.scheduler_names)
         if looked_up:
             self._looked_up[pod.uid] = tuple(dict.fromkeys(looked_up))
             for ref in looked_up:
@@ -42,6 +45,8 @@ class Forest:
         if isinstance(found, Unresolved):
             self.unresolved[pod.uid] = found
             return None
+        if isinstance(found, Blueprint):
+            found = self._ask(pod, found)
         if found is not None:
             self.leaf_of[pod.uid] = found
             if found not in self.members:
@@ -61,12 +66,24 @@ class Forest:
             self._prune(leaf)
         return leaf
 
+    def vacate(self, leaf: Ref) -> None:
+        """Call it once a pod has left the leaf for good, or is no longer bound in it."""
+        members = self.members.get(leaf)
+        if not members:
+            self.ledger.withdraw(leaf)
+        if not (members and members.bound) and (group := self.group(leaf)) and group.derived:
+            self.ledger.changed.add(group.derived.root)
+
     def lookers(self, ref: Ref) -> list[str]:
         """The UIDs of the pods whose membership depends on an object."""
         return sorted(self._lookers.get(ref, ()))
 
+    def a_looker(self, ref: Ref) -> str | None:
+        return next(iter(self._lookers.get(ref, ())), None)
+
     def regroup(self, old: Group | None, new: Group | None) -> None:
         """Call it after the store has changed."""
+        self.ledger.regroup(old, new)
         if old is not None:
             if old.parent is not None:
                 self.children[old.parent].remove(old.ref)
@@ -101,12 +118,26 @@ class Forest:
     def root(self, leaf: Ref) -> Ref | None:
         """What queues for the leaf's pods: the highest gang above them, or None if each pod queues alone.
 
-        In a tree that is broken, the top stands for all.
+        In a tree that is broken, the top stands for all. The pods of a derived leaf wait alone until it is created.
         """
         groups = list(self.lineage(leaf))
+        if not groups and leaf in self.ledger.blueprints:
+            return None
         if not groups or groups[-1].parent is not None:
             return self.top(leaf)
         return next((group.ref for group in reversed(groups) if group.gang), None)
+
+    def _ask(self, pod: Pod, blueprint: Blueprint) -> Ref:
+        """Only our own pods make us create groups, and one that has ended doesn't overrule those that live."""
+        leaf = blueprint.leaf.ref
+        if pod.scheduler in self.scheduler_names:
+            members = self.members.get(leaf)
+            overruled = pod.state in _ENDED and members is not None and (members.pending or members.bound)
+            if not overruled or leaf not in self.ledger.blueprints:
+                self.ledger.ask(blueprint)
+            if pod.state is State.PENDING and self.group(leaf) is None:
+                self.unresolved[pod.uid] = Unresolved(being_created(blueprint.leaf.source))
+        return leaf
 
     def _prune(self, leaf: Ref) -> None:
         if not self.members[leaf] and self.group(leaf) is None:

@@ -84,7 +84,7 @@ class Roots:
             return None
         forest = self._world.forest
         if unresolved := forest.unresolved.get(pod.uid):
-            return Root(ref, [pod], blocked=Verdict(Reason.MISSING_OBJECT, unresolved.message))
+            return Root(ref, [pod], blocked=Verdict(unresolved.reason, unresolved.message))
         leaf = forest.leaf_of.get(pod.uid)
         tree = self.tree(leaf) if leaf else None
         return _root(ref, [pod], tree, tree.branches.get(leaf) if tree and leaf else None)

@@ -4,13 +4,16 @@ import re
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import chain
 
 from py_scheduler.engine.cluster import Cluster
-from py_scheduler.engine.forest import MOST_LEVELS, Forest
+from py_scheduler.engine.derived.wanted import being_created
+from py_scheduler.engine.forest import Forest
 from py_scheduler.engine.goal import Goal
 from py_scheduler.engine.members import Members
 from py_scheduler.model.context import PriorityClass
-from py_scheduler.model.groups import Group
+from py_scheduler.model.groups import MOST_LEVELS, Group
+from py_scheduler.model.jobs import Job
 from py_scheduler.model.meta import Ref
 from py_scheduler.model.pods import Pod
 
@@ -87,6 +90,8 @@ class Tree:
     def missing(self) -> str | None:
         """An object that the tree waits for."""
         group = self.top.group
+        if group.derived and (stale := self._stale()):
+            return stale
         if group.parent is not None and group.parent not in self.branches:
             return f"CompositePodGroup {group.parent.name}, the parent of {group.ref.name}, doesn't exist."
         for branch in self._root_levels():
@@ -114,6 +119,21 @@ class Tree:
         else:
             goal.ref, goal.pods = only.ref, [only]
         return goal.under([self._own(ancestor) for ancestor in root.ancestors])
+
+    def _stale(self) -> str | None:
+        """Nothing is bound under groups that are not yet what their source asks for."""
+        for leaf in self._leaves:
+            blueprint = self._forest.ledger.blueprints.get(leaf.group.ref)
+            if blueprint is None:
+                continue
+            source, most = blueprint.leaf.source, blueprint.leaf.most
+            for want in blueprint.leaf.lineage:
+                branch = self.branches.get(want.ref)
+                if not branch or want.resizes(branch.group) or want.outdates(branch.group, running=bool(branch.nodes)):
+                    return being_created(source)
+            if most is not None and leaf.members.pending and len(leaf.members.pending) + len(leaf.members.bound) > most:
+                return f"{source} has more pods than the {most} that it runs at once; waiting for the two to agree."
+        return None
 
     def _own(self, branch: Branch) -> Goal:
         group = branch.group
@@ -164,6 +184,19 @@ class Tree:
             fresh = {run for run, begun in waiting if run not in (begun or ())}
             for leaf in credited:
                 leaf.credit = leaf.members.succeeded if fresh <= (leaf.members.runs or set()) else 0
+        for leaf in leaves:
+            if leaf.group.derived:
+                leaf.credit = max(leaf.credit, self._settled_by_job(leaf.members))
+
+    def _settled_by_job(self, members: Members) -> int:
+        """A Job remembers successes that we never saw, and indexes that it gave up. Neither gets a pod again."""
+        pod = next(chain(members.pending.values(), members.bound.values()), None)
+        if pod is None or pod.owner is None:
+            return 0
+        job = self._cluster.objects.get(Ref("Job", pod.namespace, pod.owner.name), Job)
+        if job is None or job.uid != pod.owner.uid or not job.settled:
+            return 0
+        return job.settled if all(other.owner == pod.owner for other in members.pending.values()) else 0
 
     def _root_levels(self) -> Iterator[Branch]:
         """The groups with no gang above them."""

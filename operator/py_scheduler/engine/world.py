@@ -13,12 +13,16 @@ from py_scheduler.engine.cluster import Cluster, Placement
 from py_scheduler.engine.forest import Forest
 from py_scheduler.engine.plugin import Change
 from py_scheduler.model.groups import Group
+from py_scheduler.model.jobs import Job
 from py_scheduler.model.meta import Object, Ref
 from py_scheduler.model.nodes import Node
 from py_scheduler.model.pods import Pod, State
+from py_scheduler.model.workloads import NATIVE_WORKLOAD, WORKLOAD
 
 # No filter reads these kinds, and they change often.
-_UNREAD_BY_FILTERS = frozenset({"PodDisruptionBudget", "Job", "JobSet", "LeaderWorkerSet", "Deployment", "Workload"})
+_UNREAD_BY_FILTERS = frozenset(
+    {"PodDisruptionBudget", "Job", "CronJob", "JobSet", "LeaderWorkerSet", "Deployment", WORKLOAD, NATIVE_WORKLOAD}
+)
 
 
 @dataclass
@@ -145,6 +149,8 @@ class World:
         self._recharge(old, new)
         homes = [self._unfile(old) if old else None, self._file(new) if new else None]
         material = old is None or new is None or homes[0] != homes[1] or _as_planned(old) != _as_planned(new)
+        if material and isinstance(homes[0], Ref):
+            self.forest.vacate(homes[0])
         for pod, home in zip((old, new), homes, strict=True):
             if isinstance(home, Ref):
                 self.news.touched.add(home)
@@ -204,8 +210,23 @@ class World:
                 self.news.groups.add(before.parent)
         elif ref.kind not in _UNREAD_BY_FILTERS:
             self.news.changes |= Change.OBJECT
-        for uid in self.forest.lookers(ref):
-            self._swap(self.pods[uid], self.pods[uid])
+        if _as_looked_up(old) != _as_looked_up(new):
+            for uid in self.forest.lookers(ref):
+                self._swap(self.pods[uid], self.pods[uid])
+                self._stir_leaf_of(uid)
+        elif isinstance(old, Job) and isinstance(new, Job) and old.settled != new.settled:
+            self._stir_leaf_of(self.forest.a_looker(ref))
+
+    def _stir_leaf_of(self, uid: str | None) -> None:
+        if leaf := self.forest.leaf_of.get(uid or ""):
+            self.news.leaves.add(leaf)
+
+
+def _as_looked_up(found: Object | None) -> object:
+    """What a pod's membership reads of an object."""
+    if isinstance(found, Group):
+        return found.derived is None
+    return found.without_progress if isinstance(found, Job) else found
 
 
 def _as_planned(pod: Pod) -> tuple[object, ...]:

@@ -44,7 +44,7 @@ class _Source:
         self.informer = self._informer(resource_of(kind))
 
     def put(self, raw: msgspec.Raw) -> str:
-        record = self.kind.decode(bytes(raw))
+        record = self.kind.decode(self._with_header(bytes(raw)) if self.kind.optional else bytes(raw))
         self._world.put(record)
         self._notify(self.kind, record.uid, record)
         return record.uid
@@ -79,6 +79,11 @@ class _Source:
             with suppress(ApiError, Unreachable):
                 if self.informer.absent and await served_resource(self._api, self.kind):
                     return
+
+    def _with_header(self, raw: bytes) -> bytes:
+        """The items in a list of a built-in kind name no version, and the spelling of their fields depends on it."""
+        resource = self.informer.resource
+        return msgspec.json.encode({"apiVersion": resource.api_version, "kind": resource.kind})[:-1] + b"," + raw[1:]
 
     def _informer(self, resource: Resource) -> Informer:
         # Our own CRDs can be deleted under us, and lone pods must still be placed then.

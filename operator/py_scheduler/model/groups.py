@@ -11,6 +11,8 @@ from py_scheduler.model.selectors import Record
 from py_scheduler.model.upstream import normalize
 from py_scheduler.model.volumes import Present
 
+MOST_LEVELS = 4
+
 LEAF = "PodGroup"
 COMPOSITE = "CompositePodGroup"
 NATIVE_LEAF = f"{LEAF}.{keys.NATIVE_GROUP}"
@@ -41,6 +43,14 @@ class GroupStatus(Record, frozen=True):
     conditions: tuple[Condition, ...] = ()
 
 
+class Derived(Record, frozen=True):
+    """The mark on a group that the operator created."""
+
+    root: Ref
+    digest: str  # of its immutable fields
+    source_uid: str
+
+
 class Group(Record, frozen=True, kw_only=True):
     uid: str
     ref: Ref
@@ -57,6 +67,7 @@ class Group(Record, frozen=True, kw_only=True):
     created: float = 0.0
     generation: int = 0
     problem: str | None = None  # why the group could not be read
+    derived: Derived | None = None
     status: GroupStatus = GroupStatus()
 
     @property
@@ -119,14 +130,23 @@ def decode_group(kind: str, raw: bytes) -> Group:
                 base, minimum=max(1, msgspec.convert(envelope.spec.get("minMember", 1), int))
             )
         if base.ours:
+            base = msgspec.structs.replace(base, derived=_derived(meta))
             base = msgspec.structs.replace(base, status=msgspec.convert(envelope.status, GroupStatus))
-            return _with_spec(base, msgspec.convert(envelope.spec, GroupSpec))
-        return _with_spec(base, msgspec.convert(normalize(msgspec.json.decode(raw))["spec"], GroupSpec))
+            return with_spec(base, msgspec.convert(envelope.spec, GroupSpec))
+        return with_spec(base, msgspec.convert(normalize(msgspec.json.decode(raw))["spec"], GroupSpec))
     except (ValueError, msgspec.ValidationError) as error:
         return msgspec.structs.replace(base, problem=str(error))
 
 
-def _with_spec(group: Group, spec: GroupSpec) -> Group:
+def _derived(meta: Meta) -> Derived | None:
+    """The mark holds the group's own name, so a user's copy under another name is the user's."""
+    match meta.annotations.get(keys.DERIVED, "").split("/"):
+        case [kind, root, name, digest] if name == meta.name and kind in (LEAF, COMPOSITE):
+            return Derived(Ref(kind, meta.namespace, root), digest, meta.controller.uid if meta.controller else "")
+    return None
+
+
+def with_spec(group: Group, spec: GroupSpec) -> Group:
     gang = spec.scheduling_policy.gang
     if (gang is None) == (spec.scheduling_policy.basic is None):
         raise ValueError("schedulingPolicy needs exactly one of basic and gang")

@@ -1,10 +1,11 @@
-"""Jobs."""
+"""Jobs and CronJobs."""
 
 import msgspec
 
-from py_scheduler.model.meta import Condition, Meta, Ref
+from py_scheduler.model.meta import Condition, Meta, Owner, Ref
 from py_scheduler.model.selectors import Record
 from py_scheduler.model.volumes import Present
+from py_scheduler.model.wishes import NO_WISHES, PodTemplate, TemplateJSON, Wishes, pod_template, wishes_of
 
 ENDED = ("Complete", "Failed", "FailureTarget", "SuccessCriteriaMet")
 
@@ -14,6 +15,34 @@ class Job(Record, frozen=True, kw_only=True):
     ref: Ref
     # How many more pods we could evict without failing the Job or one of its indexes. None stands for any number.
     spare_failures: int | None = 0
+    settled: int = 0  # completions that will never need a pod again
+    size: int = 1
+    wishes: Wishes = NO_WISHES
+    template: PodTemplate = PodTemplate()
+    owner: Owner | None = None
+    deleting: bool = False
+
+    @property
+    def without_progress(self) -> "Job":
+        return msgspec.structs.replace(self, spare_failures=0, settled=0)
+
+
+class CronJob(Record, frozen=True, kw_only=True):
+    uid: str
+    ref: Ref
+    wishes: Wishes = NO_WISHES
+
+
+class JobSize(Record, frozen=True):
+    parallelism: int | None = None
+    completions: int | None = None
+    template: TemplateJSON = TemplateJSON()
+
+    @property
+    def size(self) -> int:
+        """How many pods run at once."""
+        parallelism = 1 if self.parallelism is None else self.parallelism
+        return parallelism if self.completions is None else min(parallelism, self.completions)
 
 
 class _OnCondition(Record, frozen=True):
@@ -31,7 +60,7 @@ class _FailurePolicy(Record, frozen=True):
     rules: tuple[_FailureRule, ...] = ()
 
 
-class _Spec(Record, frozen=True):
+class _Spec(JobSize, frozen=True):
     backoff_limit: int = 6
     backoff_limit_per_index: int | None = None
     pod_failure_policy: _FailurePolicy = _FailurePolicy()
@@ -43,6 +72,8 @@ class _Uncounted(Record, frozen=True):
 
 
 class _Status(Record, frozen=True):
+    succeeded: int = 0
+    failed_indexes: str | None = None
     failed: int = 0
     terminating: int = 0
     uncounted_terminated_pods: _Uncounted = _Uncounted()
@@ -55,9 +86,35 @@ class JobJSON(Record, frozen=True):
     status: _Status = _Status()
 
 
+class CronJobJSON(Record, frozen=True):
+    metadata: Meta
+
+
 def decode_job(raw: bytes) -> Job:
     job = msgspec.json.decode(raw, type=JobJSON)
-    return Job(uid=job.metadata.uid, ref=job.metadata.ref("Job"), spare_failures=_spare_failures(job))
+    meta = job.metadata
+    return Job(
+        uid=meta.uid,
+        ref=meta.ref("Job"),
+        spare_failures=_spare_failures(job),
+        settled=job.status.succeeded + _indexes(job.status.failed_indexes or ""),
+        size=job.spec.size,
+        wishes=wishes_of(meta.annotations | meta.labels),
+        template=pod_template(job.spec.template),
+        owner=meta.controller,
+        deleting=meta.deletion_timestamp is not None,
+    )
+
+
+def decode_cron_job(raw: bytes) -> CronJob:
+    meta = msgspec.json.decode(raw, type=CronJobJSON).metadata
+    return CronJob(uid=meta.uid, ref=meta.ref("CronJob"), wishes=wishes_of(meta.annotations | meta.labels))
+
+
+def _indexes(intervals: str) -> int:
+    """How many there are in a list such as `1,3-5`."""
+    bounds = (interval.split("-") for interval in intervals.split(",") if interval)
+    return sum(int(bound[-1]) - int(bound[0]) + 1 for bound in bounds)
 
 
 def _spare_failures(job: JobJSON) -> int | None:

@@ -16,10 +16,15 @@ GANG = PREFIX + "gang"
 TOPOLOGY = PREFIX + "topology"
 PREFERRED_TOPOLOGY = PREFIX + "preferred-topology"
 DISRUPTION_MODE = PREFIX + "disruption-mode"
+DERIVED = PREFIX + "derived"
 PLAN = PREFIX + "plan"
 SCALE_IN = PREFIX + "scale-in"
 SCALE_IN_SCORE = PREFIX + "scale-in-score"
 
+# A replica key of ours that is missing means 0, while upstream those are two different replicas.
+NO_REPLICA_KEY = "no_key"
+
+MANAGED_BY = "app.kubernetes.io/managed-by"
 COSCHEDULING_POD_GROUP = "scheduling.x-k8s.io/pod-group"
 DELETION_COST = "controller.kubernetes.io/pod-deletion-cost"
 BALANCER_SCORE = "openvessel.io/workload-balancer-score"

@@ -4,7 +4,19 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
-from py_scheduler.model import context, groups, jobs, keys, nodes, owners, pods, storage
+from py_scheduler.model import (
+    context,
+    groups,
+    jobs,
+    jobsets,
+    keys,
+    leaderworkersets,
+    nodes,
+    owners,
+    pods,
+    storage,
+    workloads,
+)
 from py_scheduler.model.meta import Object
 
 
@@ -29,6 +41,11 @@ def _group(name: str, group: str, versions: tuple[str, ...]) -> Kind:
     return Kind(name, group, versions, plural, partial(groups.decode_group, name), optional=group != keys.GROUP)
 
 
+def _workload(name: str, group: str, versions: tuple[str, ...]) -> Kind:
+    decode = partial(workloads.decode_workload, name)
+    return Kind(name, group, versions, "workloads", decode, optional=group != keys.GROUP)
+
+
 V1 = ("v1",)
 
 KINDS = {
@@ -44,7 +61,7 @@ KINDS = {
         Kind("PodDisruptionBudget", "policy", V1, "poddisruptionbudgets", context.decode_budget),
         Kind("ReplicationController", "", V1, "replicationcontrollers", owners.decode_replication_controller),
         Kind("ReplicaSet", "apps", V1, "replicasets", partial(owners.decode_set, "ReplicaSet")),
-        Kind("StatefulSet", "apps", V1, "statefulsets", partial(owners.decode_set, "StatefulSet")),
+        Kind("StatefulSet", "apps", V1, "statefulsets", owners.decode_stateful_set),
         Kind(storage.CLAIM, "", V1, "persistentvolumeclaims", storage.decode_claim),
         Kind(storage.VOLUME, "", V1, "persistentvolumes", storage.decode_volume, namespaced=False),
         Kind(storage.CLASS, storage.GROUP, V1, "storageclasses", storage.decode_class, namespaced=False),
@@ -52,6 +69,18 @@ KINDS = {
         Kind(storage.CSI_DRIVER, storage.GROUP, V1, "csidrivers", storage.decode_csi_driver, namespaced=False),
         Kind(storage.CAPACITY, storage.GROUP, V1, "csistoragecapacities", storage.decode_capacity),
         Kind("Job", "batch", V1, "jobs", jobs.decode_job),
+        Kind("CronJob", "batch", V1, "cronjobs", jobs.decode_cron_job),
+        Kind(jobsets.KIND, jobsets.GROUP, (jobsets.VERSION,), "jobsets", jobsets.decode_jobset, optional=True),
+        Kind(
+            leaderworkersets.KIND,
+            leaderworkersets.GROUP,
+            (leaderworkersets.VERSION,),
+            "leaderworkersets",
+            leaderworkersets.decode_leaderworkerset,
+            optional=True,
+        ),
+        _workload(workloads.WORKLOAD, keys.GROUP, (keys.VERSION,)),
+        _workload(workloads.NATIVE_WORKLOAD, keys.NATIVE_GROUP, ("v1alpha3", "v1beta1", "v1alpha2", "v1alpha1")),
         _group(groups.LEAF, keys.GROUP, (keys.VERSION,)),
         _group(groups.COMPOSITE, keys.GROUP, (keys.VERSION,)),
         _group(groups.NATIVE_LEAF, keys.NATIVE_GROUP, ("v1alpha3", "v1beta1", "v1alpha2")),

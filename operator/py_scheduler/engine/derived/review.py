@@ -1,0 +1,71 @@
+"""Compares one derived tree with what its pods ask for. Groups that a user wrote are never listed."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from py_scheduler.engine.derived.wanted import Blueprint, Note, Source, Wanted
+from py_scheduler.engine.derived.workloads import unnamed
+from py_scheduler.engine.forest import Forest
+from py_scheduler.model.groups import Group
+from py_scheduler.model.meta import Ref
+
+
+@dataclass
+class Review:
+    source: Source | None = None
+    notes: list[Note] = field(default_factory=list)
+    missing: list[Wanted] = field(default_factory=list)  # root first
+    resized: list[tuple[Group, Wanted]] = field(default_factory=list)
+    outdated: list[Group] = field(default_factory=list)  # to be deleted now, and missing afterwards
+    deferred: list[Group] = field(default_factory=list)  # outdated once their pods have ended
+    unused: list[Group] = field(default_factory=list)
+
+
+def wanted_groups(blueprints: Iterable[Blueprint]) -> tuple[list[Wanted], list[Note]]:
+    """The groups that pods ask for, root first, and what their source should be told. See `Wanted.manifest`."""
+    groups: dict[Ref, Wanted] = {}
+    notes: set[Note] = set()
+    for blueprint in blueprints:
+        groups |= {group.ref: group for group in blueprint.leaf.lineage}
+        notes.update(blueprint.notes)
+    every = [*groups.values(), *unnamed(groups.values())]
+    return sorted(every, key=lambda group: (len(group.lineage), group.ref)), sorted(notes)
+
+
+def review(forest: Forest, root: Ref) -> Review:
+    ledger = forest.ledger
+    asked = sorted(ledger.asked.get(root, ()))
+    existing = [group for ref in sorted(ledger.existing.get(root, ())) if (group := forest.group(ref))]
+    wanted, notes = wanted_groups(ledger.blueprints[leaf] for leaf in asked)
+    found = Review(wanted[0].source if wanted else None, notes)
+    running = {above.ref for leaf in existing if _runs(forest, leaf) for above in forest.lineage(leaf.ref)}
+    for want in wanted:
+        group = forest.group(want.ref)
+        if group is None:
+            found.missing.append(want)
+        elif want.outdates(group, running=group.ref in running):
+            found.outdated.append(group)
+        elif group.derived:
+            if want.resizes(group):
+                found.resized.append((group, want))
+            if want.outdates(group, running=False):
+                found.deferred.append(group)
+    used = {want.ref for want in wanted}
+    for group in existing:
+        if group.ref not in used and _still_counts(forest, group, tree_has_pods=bool(asked)):
+            used.update(above.ref for above in forest.lineage(group.ref))
+    found.unused = [group for group in existing if group.ref not in used]
+    return found
+
+
+def _runs(forest: Forest, group: Group) -> bool:
+    return group.leaf and bool(forest.members[group.ref].bound)
+
+
+def _still_counts(forest: Forest, group: Group, *, tree_has_pods: bool) -> bool:
+    """A finished leaf keeps its parent satisfied. And users may point pods and groups of their own at ours."""
+    if group.leaf:
+        members = forest.members[group.ref]
+        return bool(members) or (tree_has_pods and bool(members.succeeded or group.status.succeeded))
+    children = map(forest.group, forest.children.get(group.ref, ()))
+    return any(child is not None and child.derived is None for child in children)

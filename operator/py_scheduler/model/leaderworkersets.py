@@ -1,0 +1,59 @@
+"""LeaderWorkerSets."""
+
+import msgspec
+
+from py_scheduler.model.meta import Meta, Ref
+from py_scheduler.model.pods import LEADERWORKERSET
+from py_scheduler.model.selectors import Record
+from py_scheduler.model.wishes import PodTemplate, TemplateJSON, Wishes, pod_template, wishes_of
+
+KIND = "LeaderWorkerSet"
+GROUP = "leaderworkerset.x-k8s.io"
+VERSION = "v1"
+EXCLUSIVE = LEADERWORKERSET + "exclusive-topology"
+
+
+class LeaderWorkerSet(Record, frozen=True, kw_only=True):
+    uid: str
+    ref: Ref
+    wishes: Wishes
+    replicas: int
+    size: int  # of each group, with its leader
+    leader: PodTemplate
+    worker: PodTemplate
+    leader_first: str | None  # the setting under which workers are created only once their leader is bound
+    deleting: bool
+
+
+class _Templates(Record, frozen=True):
+    size: int = 1
+    leader_template: TemplateJSON | None = None
+    worker_template: TemplateJSON = TemplateJSON()
+
+
+class _Spec(Record, frozen=True):
+    replicas: int = 1
+    startup_policy: str = ""
+    leader_worker_template: _Templates = _Templates()
+
+
+class LeaderWorkerSetJSON(Record, frozen=True):
+    metadata: Meta
+    spec: _Spec = _Spec()
+
+
+def decode_leaderworkerset(raw: bytes) -> LeaderWorkerSet:
+    found = msgspec.json.decode(raw, type=LeaderWorkerSetJSON)
+    meta, templates = found.metadata, found.spec.leader_worker_template
+    exclusive = "exclusive-topology" if EXCLUSIVE in meta.annotations else None
+    return LeaderWorkerSet(
+        uid=meta.uid,
+        ref=meta.ref(KIND),
+        wishes=wishes_of(meta.annotations | meta.labels),
+        replicas=found.spec.replicas,
+        size=templates.size,
+        leader=pod_template(templates.leader_template or templates.worker_template),
+        worker=pod_template(templates.worker_template),
+        leader_first="startupPolicy: LeaderReady" if found.spec.startup_policy == "LeaderReady" else exclusive,
+        deleting=meta.deletion_timestamp is not None,
+    )

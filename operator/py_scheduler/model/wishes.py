@@ -1,0 +1,97 @@
+"""What an owner or a pod template asks of its derived groups, through our labels and annotations."""
+
+import re
+
+from py_scheduler.model import keys
+from py_scheduler.model.selectors import Record
+
+MOST_PREFERRED = 4
+
+_DNS_LABEL = r"[a-z0-9]([-a-z0-9]*[a-z0-9])?"
+_LABEL_KEY = re.compile(
+    rf"((?=[^/]{{1,253}}/){_DNS_LABEL}(\.{_DNS_LABEL})*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{{0,61}}[A-Za-z0-9])?"
+)
+_NUMBER = re.compile(r"0*[1-9][0-9]{0,8}")
+
+
+class Wishes(Record, frozen=True):
+    gang: bool | None = None
+    minimum: int | None = None
+    topology: str | None = None
+    preferred: tuple[str, ...] = ()
+    disrupt_all: bool | None = None
+    problem: str | None = None  # a value that makes no sense
+
+    def over(self, other: "Wishes") -> "Wishes":
+        """These, with what they leave open taken from the other."""
+        decides = other if self.gang is None else self
+        return Wishes(
+            decides.gang,
+            decides.minimum,
+            self.topology or other.topology,
+            tuple(dict.fromkeys(self.preferred + other.preferred))[:MOST_PREFERRED],
+            other.disrupt_all if self.disrupt_all is None else self.disrupt_all,
+            self.problem or other.problem,
+        )
+
+
+NO_WISHES = Wishes()
+
+
+class Marks(Record, frozen=True):
+    """A template's `metadata`."""
+
+    labels: dict[str, str] | None = None
+    annotations: dict[str, str] | None = None
+
+    @property
+    def all(self) -> dict[str, str]:
+        return (self.annotations or {}) | (self.labels or {})
+
+
+class _PodSpec(Record, frozen=True):
+    scheduler_name: str = ""
+    scheduling_group: dict[str, object] | None = None
+    workload_ref: dict[str, object] | None = None
+
+
+class TemplateJSON(Record, frozen=True):
+    metadata: Marks = Marks()
+    spec: _PodSpec = _PodSpec()
+
+
+class PodTemplate(Record, frozen=True):
+    wishes: Wishes = NO_WISHES
+    scheduler: str = ""
+    names_group: bool = False  # its pods join a group by a key of their own
+
+
+def pod_template(template: TemplateJSON) -> PodTemplate:
+    marks, spec = template.metadata.all, template.spec
+    named = any(marks.get(key) for key in (keys.POD_GROUP, keys.WORKLOAD, keys.COSCHEDULING_POD_GROUP))
+    return PodTemplate(wishes_of(marks), spec.scheduler_name, bool(named or spec.scheduling_group or spec.workload_ref))
+
+
+def wishes_of(marks: dict[str, str]) -> Wishes:
+    gang, topology, preferred, mode = (
+        marks.get(key, "").strip() for key in (keys.GANG, keys.TOPOLOGY, keys.PREFERRED_TOPOLOGY, keys.DISRUPTION_MODE)
+    )
+    if not (gang or topology or preferred or mode):
+        return NO_WISHES
+    if gang.lower() == "false":
+        return Wishes(gang=False)
+    levels = tuple(dict.fromkeys(filter(None, map(str.strip, preferred.split(",")))))
+    minimum = int(gang.lstrip("0")) if _NUMBER.fullmatch(gang) else None
+    if gang.lower() not in ("", "true") and minimum is None:
+        return _wrong(keys.GANG, gang, '"true", "false" or a number from 1')
+    if topology and not _LABEL_KEY.fullmatch(topology):
+        return _wrong(keys.TOPOLOGY, topology, "one node label")
+    if len(levels) > MOST_PREFERRED or not all(map(_LABEL_KEY.fullmatch, levels)):
+        return _wrong(keys.PREFERRED_TOPOLOGY, preferred, f"up to {MOST_PREFERRED} node labels with commas between")
+    if mode.lower() not in ("", "all", "single"):
+        return _wrong(keys.DISRUPTION_MODE, mode, "all or single")
+    return Wishes(True if gang else None, minimum, topology or None, levels, mode.lower() == "all" if mode else None)
+
+
+def _wrong(key: str, value: str, expected: str) -> Wishes:
+    return Wishes(problem=f"{key} must be {expected}, not {value[:100]!r}")

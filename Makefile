@@ -52,3 +52,13 @@ bench-engine: $(READY)
 
 bench-packing bench-preemption bench-replay: bench-%: $(READY)
 	$(BIN)/python -m benchmarks.$* $(ARGS)
+
+.PHONY: chaos bench-failover bench-soak kind-test
+chaos: $(READY)
+	$(BIN)/python -m tests.chaos $(ARGS)
+
+bench-failover bench-soak: bench-%: $(READY)
+	$(BIN)/python -m benchmarks.$* $(ARGS)
+
+kind-test: $(READY)
+	tests/kind/run.sh

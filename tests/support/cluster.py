@@ -33,6 +33,20 @@ def members(name, count, **fields):
     return [pod(f"{name}-{index}", labels={keys.POD_GROUP: name}, **fields) for index in range(count)]
 
 
+def owner(kind, name, template, *, api_version="apps/v1", **spec):
+    """A controller, such as a Deployment, whose pods are like `template`."""
+    labels = template["metadata"]["labels"] | {"app": name}
+    pods = {
+        "metadata": {"labels": labels, "annotations": template["metadata"]["annotations"]},
+        "spec": template["spec"],
+    }
+    if kind == "Job":
+        api_version, pods["spec"] = "batch/v1", pods["spec"] | {"restartPolicy": "Never"}
+    else:
+        spec["selector"] = {"matchLabels": {"app": name}}
+    return {"apiVersion": api_version, "kind": kind, "metadata": {"name": name}, "spec": {"template": pods, **spec}}
+
+
 class Cluster(Client):
     """A client in a namespace of its own.
 

@@ -12,11 +12,29 @@ from py_scheduler.sandbox.processes import free_port
 from tests.support.waiting import wait_until
 
 
+def configuration(path, *, gang=None, scale_in=None, **fields):
+    """Writes a configuration file with these arguments of Gang and CompactScaleIn, and returns its flag."""
+    plugins = [{"name": name, "args": args} for name, args in (("Gang", gang), ("CompactScaleIn", scale_in)) if args]
+    profile = {"schedulerName": "py-scheduler", "pluginConfig": plugins}
+    header = {"apiVersion": "kubescheduler.config.k8s.io/v1", "kind": "KubeSchedulerConfiguration"}
+    path.write_text(json.dumps(header | {"profiles": [profile], **fields}))
+    return f"--config={path}"
+
+
 class Operator:
     def __init__(self, sandbox, kubeconfig, *flags, env=None, command=(sys.executable, "-m", "py_scheduler")):
         self.port = free_port()
         where = [f"--kubeconfig={kubeconfig}", f"--http-address=127.0.0.1:{self.port}", "--log-format=json"]
-        self.process = sandbox.start("py-scheduler", [*command, "run", *where, *map(str, flags)], env)
+        self._start = lambda: sandbox.start("py-scheduler", [*command, "run", *where, *map(str, flags)], env)
+        self.process = self._start()
+
+    def restart(self):
+        """Starts it again after it has ended, with a new log."""
+        self.process = self._start()
+
+    @property
+    def alive(self):
+        return self.process.popen.poll() is None
 
     @property
     def output(self):

@@ -30,6 +30,7 @@ class Fault(Enum):
     TOO_MANY = auto()  # 429 with Retry-After
     ERROR = auto()  # 500
     UNAUTHORIZED = auto()  # 401
+    NO_DRY_RUN = auto()  # what a webhook with side effects, which can no longer be created, makes of a dry run
     GONE = auto()  # 410; only for a watch, or a list's later pages
     DROPPED = auto()  # the connection is closed
     # It does.
@@ -52,6 +53,7 @@ _STATUSES = {
     Fault.TOO_MANY: (429, "TooManyRequests"),
     Fault.ERROR: (500, "InternalError"),
     Fault.UNAUTHORIZED: (401, "Unauthorized"),
+    Fault.NO_DRY_RUN: (400, "BadRequest"),
     Fault.GONE: (410, "Expired"),
 }
 
@@ -95,7 +97,7 @@ def _status(fault):
         "status": "Failure",
         "code": code,
         "reason": reason,
-        "message": "injected",
+        "message": 'admission webhook "old" does not support dry run' if fault is Fault.NO_DRY_RUN else "injected",
     }
 
 

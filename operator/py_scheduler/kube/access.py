@@ -2,11 +2,13 @@
 
 import asyncio
 from collections.abc import Iterable
+from functools import partial
 from typing import NamedTuple
 
 import msgspec
 
 from py_scheduler.kube.api import Api, Resource
+from py_scheduler.kube.pacing import retrying
 from py_scheduler.model.errors import Failure
 
 REVIEWS = Resource("authorization.k8s.io", "v1", "selfsubjectaccessreviews", "SelfSubjectAccessReview", False)
@@ -26,11 +28,12 @@ async def denied(api: Api, needs: Iterable[Need | tuple[str, Resource]]) -> list
 
     async def allowed(need: Need) -> bool:
         attributes = {**need._asdict(), "resource": need.resource.plural, "group": need.resource.group}
+        review = {"spec": {"resourceAttributes": attributes}}
         async with at_once:
-            answer = await api.send("POST", REVIEWS.path(), {"spec": {"resourceAttributes": attributes}}, guarded=False)
+            answer = await retrying(partial(api.send, "POST", REVIEWS.path(), review, guarded=False))
         return bool(msgspec.json.decode(answer)["status"]["allowed"])
 
-    await api.get(REVIEWS.root)  # An absent or foreign server fails here, once.
+    await retrying(partial(api.get, REVIEWS.root))  # An absent or foreign server fails here, once.
     answers = await asyncio.gather(*map(allowed, wanted))
     return [need for need, answer in zip(wanted, answers, strict=True) if not answer]
 

@@ -22,6 +22,7 @@ from yarl import URL
 from py_scheduler.kube.connection import Connection
 from py_scheduler.kube.errors import ApiError, Unreachable, refusal
 from py_scheduler.kube.nesting import at_any_depth
+from py_scheduler.kube.pacing import retrying
 from py_scheduler.kube.resources import Resource
 
 __all__ = ["Api", "ApiError", "Body", "Json", "Resource", "Unreachable"]
@@ -100,7 +101,7 @@ class Api:
 
     async def serves(self, resource: Resource) -> bool:
         try:
-            listed = await self.get(resource.root)
+            listed = await retrying(lambda: self.get(resource.root))
         except ApiError as error:
             if error.status == 404:
                 return False

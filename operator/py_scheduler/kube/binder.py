@@ -19,7 +19,7 @@ import msgspec
 from py_scheduler.engine.cluster import Placement
 from py_scheduler.engine.decisions import Bind
 from py_scheduler.kube.api import Api, ApiError, Unreachable
-from py_scheduler.kube.pacing import Pace, pause
+from py_scheduler.kube.pacing import ATTEMPTS, Pace, pause, retrying
 from py_scheduler.kube.resources import PODS
 from py_scheduler.model import keys
 from py_scheduler.model.plans import PlanMark
@@ -28,7 +28,6 @@ from py_scheduler.model.settings import ClientSettings
 IN_FLIGHT = 48
 # Fewer than all, so that a plan whose binds hang leaves room for the others.
 IN_FLIGHT_FOR_A_PLAN = 32
-ATTEMPTS = 5  # for a request that the server keeps failing
 
 Send = Callable[[Placement], Awaitable[str | None]]
 # Runs between the dry runs and the binds, and returns why it failed, by the UID of each pod that it failed for.
@@ -91,20 +90,10 @@ class Binder:
         return done
 
     async def _dry_run(self, placement: Placement) -> str | None:
-        for attempt in itertools.count(1):
-            try:
-                await self._post(placement, None, "?dryRun=All")
-            except ApiError as error:
-                if error.refuses_dry_run:
-                    break
-                if not error.transient or attempt >= ATTEMPTS:
-                    return str(error)
-            except Unreachable as error:
-                if attempt >= ATTEMPTS:
-                    return str(error)
-            else:
-                break
-            await pause(attempt)
+        try:
+            await retrying(partial(self._post, placement, None, "?dryRun=All"))
+        except (ApiError, Unreachable) as error:
+            return None if isinstance(error, ApiError) and error.refuses_dry_run else str(error)
         return None
 
     async def _bind(self, marks: Mapping[str, PlanMark], placement: Placement) -> str | None:

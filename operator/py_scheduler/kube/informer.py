@@ -159,6 +159,11 @@ class Informer:
     def healthy(self) -> bool:
         return self.synced.is_set() and self.age <= self._silence
 
+    @property
+    def listing(self) -> bool:
+        """Whether the handler may hold a mix of objects from before and from a list that is not complete."""
+        return not self._version and not self.absent
+
     def wake(self) -> None:
         """Hint that an optional resource may be served now. It costs nothing if it already is."""
         self._hint.set()

@@ -40,7 +40,7 @@ class Writer:
         self,
         *,
         busy: Callable[[], bool] = lambda: False,
-        qps: float = 200,
+        qps: float = 400,
         busy_qps: float = 10,
         concurrency: int = 8,
         limit: int = 200_000,

@@ -1,0 +1,65 @@
+"""The operator's memory while 100,000 pods are created, bound or refused, and deleted, on a real control plane.
+
+Each wave has lone pods, gangs, hopeless pods and anti-affinity, all under names and labels that never come again.
+"""
+
+import argparse
+import sys
+from pathlib import Path
+
+from benchmarks.live import contest, workloads
+from py_scheduler.kube.resources import POD_GROUPS, PODS
+from py_scheduler.model.keys import HOSTNAME, POD_GROUP
+from tests.support.cluster import group
+from tests.support.operator import Operator
+from tests.support.scenario import affinity
+from tests.support.waiting import wait_until
+
+WAVE = 1000
+HOPELESS = 20
+# Bounded caches fill up during the first half. From then on, growth beyond this share counts as a leak.
+TOLERANCE = 0.03
+
+
+def wave(number):
+    gangs = [f"gang-{number}-{index}" for index in range(25)]
+    pods = workloads.plain(
+        WAVE - 200 - HOPELESS, f"plain-{number}", labels={"app": f"plain-{number}"}, cpu=100 + number
+    )
+    pods += workloads.plain(HOPELESS, f"huge-{number}", cpu=64_000 + number)
+    for name in gangs:
+        pods += workloads.plain(4, name, labels={POD_GROUP: name})
+    for app in (f"apart-{number}-{index}" for index in range(50)):
+        pods += workloads.plain(2, app, labels={"app": app}, affinity=affinity("podAntiAffinity", HOSTNAME, app=app))
+    return [group(name, 4) for name in gangs] + contest.addressed(pods, contest.OURS)
+
+
+def resident_megabytes(process):
+    return int(Path(f"/proc/{process.pid}/statm").read_text().split()[1]) * 4096 / 1e6
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--waves", type=int, default=100, help=f"of {WAVE} pods each")
+    waves = parser.parse_args().waves
+    readings = []
+    with contest.control_plane(100) as (sandbox, _):
+        client, operator = sandbox.client, Operator(sandbox, sandbox.kubeconfig)
+        operator.wait_for("ready")
+        for number in range(1, waves + 1):
+            client.create_all(wave(number))
+            bound = number * (WAVE - HOPELESS)
+            wait_until(lambda n=bound: operator.metric("py_scheduler_binds_total", outcome="done") == n, timeout=120)
+            for resource in (PODS, POD_GROUPS):
+                client.run(client.api.delete(resource.path(client.namespace), options={"gracePeriodSeconds": 0}))
+            wait_until(lambda: operator.metric("py_scheduler_queued_writes") == 0, timeout=120)
+            readings.append(resident_megabytes(operator.process))
+            if number % 10 == 0:
+                print(f"{number * WAVE:7} pods: {readings[-1]:6.1f} MB", flush=True)
+    growth = readings[-1] / readings[len(readings) // 2] - 1
+    print(f"growth over the second half: {growth:.1%}")
+    sys.exit(growth > TOLERANCE)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,1 @@
+"""Seeded workloads under faults, judged by an observer that sees only the API server."""

@@ -1,0 +1,56 @@
+"""The trees of a chaos run, and what the pods on the API server say of them."""
+
+from dataclasses import dataclass
+
+from py_scheduler.model import keys
+from tests.chaos.observer import uses_node
+from tests.support.cluster import group, members, owner, pod
+
+IGNORE_DISRUPTION = {
+    "rules": [{"action": "Ignore", "onPodConditions": [{"type": "DisruptionTarget", "status": "True"}]}]
+}
+# The fields of each sort of Job, and whether it can be rolled back without loss.
+JOBS = {
+    "tolerant": ({"backoffLimit": 0, "podFailurePolicy": IGNORE_DISRUPTION}, True),
+    "fragile": ({"backoffLimit": 0}, False),
+    "patient": ({"backoffLimit": 100}, True),
+}
+SORTS = ["bare", *JOBS]
+
+
+@dataclass
+class Tree:
+    """Every pod asks for one CPU, and every leaf needs all of its pods."""
+
+    name: str
+    sort: str
+    leaves: dict
+    was_whole: bool = False
+
+    @classmethod
+    def random(cls, rng, name, sort=None):
+        leaves = {f"{name}-{letter}": rng.randint(2, 3) for letter in "ab"[: rng.randint(1, 2)]}
+        return cls(name, sort or rng.choice(SORTS), leaves)
+
+    @property
+    def size(self):
+        return sum(self.leaves.values())
+
+    @property
+    def may_roll_back(self):
+        return self.sort in JOBS and JOBS[self.sort][1]
+
+    def manifests(self):
+        found = [group(self.name, len(self.leaves), kind="CompositePodGroup")]
+        for leaf, size in self.leaves.items():
+            found.append(group(leaf, size, parent=self.name))
+            if self.sort == "bare":
+                found += members(leaf, size)
+            else:
+                template = pod("", labels={keys.POD_GROUP: leaf})
+                found.append(owner("Job", leaf, template, parallelism=size, completions=size, **JOBS[self.sort][0]))
+        return found
+
+    def running(self, pods):
+        mine = (each for each in pods if each["metadata"].get("labels", {}).get(keys.POD_GROUP) in self.leaves)
+        return [each for each in mine if uses_node(each) and "deletionTimestamp" not in each["metadata"]]

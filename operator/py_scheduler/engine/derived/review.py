@@ -2,12 +2,15 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from itertools import islice
 
 from py_scheduler.engine.derived.wanted import Blueprint, Note, Source, Wanted
 from py_scheduler.engine.derived.workloads import unnamed
 from py_scheduler.engine.forest import Forest
 from py_scheduler.model.groups import Group
 from py_scheduler.model.meta import Ref
+
+MOST_UNNAMED = 64  # groups of one instance that are created before any pod names them
 
 
 @dataclass
@@ -28,7 +31,7 @@ def wanted_groups(blueprints: Iterable[Blueprint]) -> tuple[list[Wanted], list[N
     for blueprint in blueprints:
         groups |= {group.ref: group for group in blueprint.leaf.lineage}
         notes.update(blueprint.notes)
-    every = [*groups.values(), *unnamed(groups.values())]
+    every = [*groups.values(), *islice(unnamed(groups.values()), MOST_UNNAMED)]
     return sorted(every, key=lambda group: (len(group.lineage), group.ref)), sorted(notes)
 
 

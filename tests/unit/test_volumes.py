@@ -151,6 +151,17 @@ def test_attachments_are_recounted_when_a_claim_is_bound():
     assert feasible(scenario.put(bound("d")), C) == "a2 b1"
 
 
+def test_a_volume_counts_until_it_is_detached_and_only_once():
+    spec = {"attacher": DRIVER, "nodeName": "a1", "source": {"persistentVolumeName": "d"}}
+    attached = {"apiVersion": "storage.k8s.io/v1", "kind": "VolumeAttachment", "metadata": {"name": "d", "uid": "u"}}
+    scenario = Scenario().put(CLUSTER, csi_node("a1", {DRIVER: 1}), bound("c"), bound("d"), attached | {"spec": spec})
+    assert feasible(scenario, C) == "a2 b1"
+    scenario.world.delete("VolumeAttachment", "u")
+    assert feasible(scenario, C) == ALL
+    scenario.put(csi_node("a1", {DRIVER: 2}), attached | {"spec": spec}, user(mounts("d")))
+    assert feasible(scenario, C) == ALL
+
+
 def test_held_room_pins_no_claim():
     scenario = Scenario().put(CLUSTER, claim("c", "new"))
     scenario.world.cluster.add(Placement(record(pod("nominee", volumes=C)), "a1", held=True))

@@ -68,6 +68,7 @@ KINDS = {
         Kind(storage.CSI_NODE, storage.GROUP, V1, "csinodes", storage.decode_csi_node, namespaced=False),
         Kind(storage.CSI_DRIVER, storage.GROUP, V1, "csidrivers", storage.decode_csi_driver, namespaced=False),
         Kind(storage.CAPACITY, storage.GROUP, V1, "csistoragecapacities", storage.decode_capacity),
+        Kind(storage.ATTACHMENT, storage.GROUP, V1, "volumeattachments", storage.decode_attachment, namespaced=False),
         Kind("Job", "batch", V1, "jobs", jobs.decode_job),
         Kind("CronJob", "batch", V1, "cronjobs", jobs.decode_cron_job),
         Kind(jobsets.KIND, jobsets.GROUP, (jobsets.VERSION,), "jobsets", jobsets.decode_jobset, optional=True),

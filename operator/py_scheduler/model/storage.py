@@ -24,6 +24,7 @@ CLASS = "StorageClass"
 CSI_NODE = "CSINode"
 CSI_DRIVER = "CSIDriver"
 CAPACITY = "CSIStorageCapacity"
+ATTACHMENT = "VolumeAttachment"
 
 SELECTED_NODE = "volume.kubernetes.io/selected-node"
 BIND_COMPLETED = "pv.kubernetes.io/bind-completed"
@@ -111,6 +112,13 @@ class CSINode(Record, frozen=True):
     uid: str
     ref: Ref
     limits: dict[str, int]  # how many volumes can be attached, by driver
+
+
+class Attachment(Record, frozen=True):
+    uid: str
+    ref: Ref
+    node: str
+    volume: str | None  # a PersistentVolume
 
 
 class CSIDriver(Record, frozen=True):
@@ -229,6 +237,20 @@ class CSINodeJSON(Record, frozen=True):
     spec: _CSINodeSpec = _CSINodeSpec()
 
 
+class _AttachmentSource(Record, frozen=True):
+    persistent_volume_name: str | None = None
+
+
+class _AttachmentSpec(Record, frozen=True):
+    node_name: str = ""
+    source: _AttachmentSource = _AttachmentSource()
+
+
+class AttachmentJSON(Record, frozen=True):
+    metadata: Meta
+    spec: _AttachmentSpec = _AttachmentSpec()
+
+
 class _DriverSpec(Record, frozen=True):
     storage_capacity: bool = False
 
@@ -308,6 +330,12 @@ def decode_csi_node(raw: bytes) -> CSINode:
     node = msgspec.json.decode(raw, type=CSINodeJSON)
     limits = {each.name: count for each in node.spec.drivers or () if (count := each.allocatable.count) is not None}
     return CSINode(node.metadata.uid, node.metadata.ref(CSI_NODE), limits)
+
+
+def decode_attachment(raw: bytes) -> Attachment:
+    found = msgspec.json.decode(raw, type=AttachmentJSON)
+    meta, spec = found.metadata, found.spec
+    return Attachment(meta.uid, meta.ref(ATTACHMENT), spec.node_name, spec.source.persistent_volume_name)
 
 
 def decode_csi_driver(raw: bytes) -> CSIDriver:

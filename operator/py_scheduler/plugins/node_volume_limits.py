@@ -1,4 +1,7 @@
-"""A node attaches only as many volumes of a driver as its CSINode says. A volume that pods share counts once."""
+"""A node attaches only as many volumes of a driver as its CSINode says. A volume that pods share counts once.
+
+A volume that no pod uses any more counts for as long as it has a VolumeAttachment.
+"""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator
@@ -12,7 +15,7 @@ from py_scheduler.engine.view import Nodes
 from py_scheduler.model import storage
 from py_scheduler.model.meta import Ref
 from py_scheduler.model.pods import Pod
-from py_scheduler.model.storage import Claim, CSINode
+from py_scheduler.model.storage import Attachment, Claim, CSINode, PersistentVolume
 from py_scheduler.model.volumes import Attachable
 from py_scheduler.plugins.storage.claims import UnusableClaim, VolumePlugin, claim_refs, claims_of, class_of, volume_of
 
@@ -28,7 +31,8 @@ class Attachments:
         self._counted_as: dict[Source, Attachable | None] = {}
         self._mounts: dict[Attachable, Counter[str]] = {}
         self._attached: defaultdict[str, Tally] = defaultdict(Tally)  # by driver
-        self._revisions = self._current_revisions()
+        self._recorded: set[tuple[Attachable | None, str]] = set()  # by VolumeAttachments, with their nodes
+        self._revisions: list[int] = []
 
     def update(self, placement: Placement, change: int) -> None:
         if not placement.pod.shape.volumes:
@@ -64,7 +68,8 @@ class Attachments:
             del self._mounts[volume]
 
     def _current_revisions(self) -> list[int]:
-        return [self._cluster.objects.revision[kind] for kind in (storage.CLAIM, storage.VOLUME, storage.CLASS)]
+        kinds = (storage.CLAIM, storage.VOLUME, storage.CLASS, storage.ATTACHMENT)
+        return [self._cluster.objects.revision[kind] for kind in kinds]
 
     def _recount(self) -> None:
         if self._revisions == self._current_revisions():
@@ -76,6 +81,10 @@ class Attachments:
                 for node, pods in self._users[source].by_node.items():
                     self._mount(old, node, -pods)
                     self._mount(new, node, pods)
+        recorded = set(_recorded(self._cluster))
+        for volume, node in recorded ^ self._recorded:
+            self._mount(volume, node, 1 if (volume, node) in recorded else -1)
+        self._recorded = recorded
 
 
 class NodeVolumeLimits(VolumePlugin, Filter):
@@ -116,6 +125,12 @@ def _limits(driver: str, cluster: Cluster) -> Ints | None:
         return limits if (limits < PLENTY).any() else None
 
     return cluster.layout.memo(("volume limits", driver, cluster.objects.revision[storage.CSI_NODE]), build)
+
+
+def _recorded(cluster: Cluster) -> Iterator[tuple[Attachable | None, str]]:
+    for attachment in cluster.objects.all(storage.ATTACHMENT, Attachment):
+        if volume := cluster.objects.get(storage.volume_ref(attachment.volume or ""), PersistentVolume):
+            yield volume.attachable, attachment.node
 
 
 def _sources(pod: Pod) -> list[Source]:

@@ -62,3 +62,10 @@ bench-failover bench-soak: bench-%: $(READY)
 
 kind-test: $(READY)
 	tests/kind/run.sh
+
+.PHONY: demo bench-simulate
+demo: $(READY)
+	@$(BIN)/python examples/demo/demo.py
+
+bench-simulate: $(READY)
+	$(BIN)/python -m benchmarks.simulate $(ARGS)

@@ -12,3 +12,14 @@ scheduler_names = click.option(
     metavar="NAME",
     help="A further schedulerName for the first profile. May be repeated.",
 )
+namespace = click.option("-n", "--namespace", metavar="NAME", help="[default: the context's, or default]")
+sources = click.option(
+    "-f",
+    "--filename",
+    "sources",
+    multiple=True,
+    metavar="FILE|DIR|-",
+    help="A snapshot or manifests to read in place of the cluster. May be repeated.",
+)
+cluster = click.option("--cluster", is_flag=True, help="Lay the files on top of the live cluster.")
+output = click.option("-o", "--output", type=click.Choice(["json", "yaml"]), help="Print data in place of text.")

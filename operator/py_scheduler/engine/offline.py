@@ -14,22 +14,31 @@ PATIENCE = 60.0
 
 def run_to_rest(scheduler: Scheduler, now: float, patience: float = PATIENCE) -> Iterator[Decision]:
     """Yields each decision once it has been carried out. The clock moves on by at most `patience` seconds."""
-    world, end = scheduler.world, now + patience
-    while True:
-        decision = scheduler.step(now)
-        match decision:
-            case None if scheduler.alarm > end:
-                return
-            case None:
-                now = max(now, scheduler.alarm)
-                continue
-            case Bind():
-                for pod, node, _ in decision.placements:
-                    world.put(replace(pod, state=State.BOUND, node=node, started=now, nominated=None))
-                scheduler.settle(decision, (), {}, now)
-            case Evict():
-                for victim in decision.victims:
-                    world.delete("Pod", victim.uid)
-            case Consult():
-                scheduler.advise(decision.root, ())
+    for decision, moment in decisions(scheduler, now, patience):
+        carry_out(scheduler, decision, moment)
         yield decision
+
+
+def decisions(scheduler: Scheduler, now: float, patience: float = PATIENCE) -> Iterator[tuple[Decision, float]]:
+    """Each decision and its time. Carry one out before asking for the next."""
+    end = now + patience
+    while True:
+        if (decision := scheduler.step(now)) is not None:
+            yield decision, now
+        elif scheduler.alarm > end:
+            return
+        else:
+            now = max(now, scheduler.alarm)
+
+
+def carry_out(scheduler: Scheduler, decision: Decision, now: float) -> None:
+    match decision:
+        case Bind():
+            for pod, node, _ in decision.placements:
+                scheduler.world.put(replace(pod, state=State.BOUND, node=node, started=now, nominated=None))
+            scheduler.settle(decision, (), {}, now)
+        case Evict():
+            for victim in decision.victims:
+                scheduler.world.delete("Pod", victim.uid)
+        case Consult():
+            scheduler.advise(decision.root, ())

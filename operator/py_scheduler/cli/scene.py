@@ -1,0 +1,101 @@
+"""The cluster or the files that a question is about, from the flags that the read-only commands share."""
+
+import gc
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from py_scheduler.cli import options
+from py_scheduler.cli.terminal import Progress, warn
+from py_scheduler.model.errors import BadInput
+
+if TYPE_CHECKING:
+    from py_scheduler.engine.scheduler import Scheduler
+    from py_scheduler.files.inventory import Inventory
+    from py_scheduler.kube.connection import Connection
+    from py_scheduler.model.settings import Settings
+
+
+def flags(command: Callable[..., None]) -> Callable[..., Any]:
+    """Adds the options that make a Scene, and -o."""
+    shared = (options.sources, options.cluster, options.output, options.config, options.scheduler_names)
+    for option in reversed((*shared, options.kubeconfig, options.context)):
+        command = option(command)
+    return command
+
+
+@dataclass
+class Scene:
+    """Its imports wait until they are needed: the kubernetes client alone takes a second."""
+
+    sources: tuple[str, ...]
+    cluster: bool
+    config: str | None
+    scheduler_names: tuple[str, ...]
+    kubeconfig: str | None
+    context: str | None
+    namespace: str | None = None
+
+    @property
+    def live(self) -> bool:
+        return self.cluster or not self.sources
+
+    @property
+    def home(self) -> str:
+        """The namespace for what names none."""
+        return self.namespace or (self.connection.namespace if self.live else "default")
+
+    @cached_property
+    def settings(self) -> "Settings":
+        from py_scheduler.config import load
+
+        loaded = load(self.config, scheduler_names=self.scheduler_names)
+        warn(loaded.warnings)
+        return loaded.settings
+
+    @cached_property
+    def connection(self) -> "Connection":
+        from py_scheduler.kube.connection import connect
+
+        return connect(self.kubeconfig, self.context)
+
+    def inventory(self, only: Collection[str] = ()) -> "Inventory":
+        from py_scheduler.files import read
+        from py_scheduler.files.inventory import load
+
+        base = None
+        with Progress("Reading"), _uncollected():
+            documents = read(self.sources)
+            if self.sources and not documents:
+                raise BadInput(f"no objects in {', '.join(self.sources)}")
+            if self.live:
+                from py_scheduler.whatif import live
+
+                base = live.inventory(self.connection, () if self.sources else only)
+            return load(documents, base, self.home)
+
+    def scheduler(self, *, adopt: bool = False, plans: bool = True) -> tuple["Scheduler", float]:
+        """A scheduler that knows the whole scene, and the scene's time."""
+        from py_scheduler.whatif.simulation import scheduler_for
+
+        settings, inventory = self.settings, self.inventory()
+        if plans and settings.extenders:
+            inventory.warnings.append("extenders are not called here, so the operator may decide otherwise")
+        with _uncollected():
+            scheduler = scheduler_for(inventory, settings, adopt=adopt, derive=plans or bool(self.sources))
+        warn(inventory.warnings)
+        return scheduler, inventory.now or 0.0
+
+
+@contextmanager
+def _uncollected() -> Iterator[None]:
+    """Loading makes millions of objects and no cycle, and looking for cycles among them would double its time."""
+    collecting = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if collecting:
+            gc.enable()

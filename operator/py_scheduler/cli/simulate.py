@@ -1,0 +1,77 @@
+"""`py-scheduler simulate`."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from py_scheduler.cli import options, scene
+from py_scheduler.cli.terminal import Progress, natural, show, show_data, some, width, wrapped
+from py_scheduler.model.errors import Failure
+from py_scheduler.model.text import counted, plain
+
+if TYPE_CHECKING:
+    from py_scheduler.whatif.simulation import Outcome
+
+MOST_ROWS = 50
+
+
+@click.command("simulate")
+@scene.flags
+@options.namespace
+@click.option("--require-all", is_flag=True, help="Exit with 1 if any pod stays pending.")
+def command(output: str | None, require_all: bool, **flags: Any) -> None:
+    """Schedule files offline, with the operator's engine.
+
+    It places every unbound pod, whatever scheduler it names, and expands Jobs, Deployments, StatefulSets, JobSets and
+    LeaderWorkerSets into pods. Nothing is written to any cluster, and extenders are not called.
+
+    \b
+    Examples:
+      py-scheduler simulate -f nodes.yaml -f job.yaml
+      py-scheduler simulate -f job.yaml --cluster
+    """
+    from py_scheduler.whatif.simulation import simulate
+
+    if not flags["sources"] and not flags["cluster"]:
+        raise click.UsageError("give -f FILE, --cluster, or both")
+    scheduler, now = scene.Scene(**flags).scheduler(adopt=True)
+    with Progress("Scheduling") as progress:
+        outcome = simulate(scheduler, now, progress)
+    if output:
+        show_data(outcome, output)
+    else:
+        show(_lines(outcome, len(scheduler.world.cluster.nodes)))
+    if require_all and outcome.pending:
+        raise Failure(f"{counted(len(outcome.pending), 'pod')} would stay pending")
+
+
+def _lines(outcome: "Outcome", nodes: int) -> Iterator[str]:
+    if placed := sorted(outcome.placements, key=natural)[:MOST_ROWS]:
+        yield click.style("Placed", bold=True)
+        column = min(width() // 2, max(map(len, placed)))
+        for pod in placed:
+            yield from wrapped(f"{plain(pod):{column}}  {outcome.placements[pod]}", "  ", "      ")
+        yield from _rest(len(outcome.placements))
+    if outcome.evictions:
+        yield click.style("Evicted", bold=True)
+        yield from wrapped(", ".join(outcome.evictions[:MOST_ROWS]), "  ")
+        yield from _rest(len(outcome.evictions))
+    by_reason: defaultdict[str, list[str]] = defaultdict(list)
+    for pod in sorted(outcome.pending, key=natural):
+        by_reason[outcome.pending[pod]].append(pod)
+    if by_reason:
+        yield click.style("Pending", bold=True)
+        for reason, pods in list(by_reason.items())[:MOST_ROWS]:
+            yield from wrapped(some(pods, 3), "  ")
+            yield from wrapped(reason, "    ")
+        yield from _rest(len(by_reason))
+    counts = f"{len(outcome.placements)} placed, {len(outcome.pending)} pending, {len(outcome.evictions)} evicted"
+    yield f"{counts}, on {counted(nodes, 'node')}." + ("" if nodes else " Add Nodes with -f, or use --cluster.")
+
+
+def _rest(count: int) -> Iterator[str]:
+    if count > MOST_ROWS:
+        yield f"  and {count - MOST_ROWS} more; -o json lists them all"
+    yield ""

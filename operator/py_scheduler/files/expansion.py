@@ -1,0 +1,171 @@
+"""The pods, and the objects between, that a workload's controller would create, with the labels that it gives them."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from py_scheduler.files.defaults import Admission, check_fields
+from py_scheduler.files.fields import Field
+from py_scheduler.files.snapshots import Json
+from py_scheduler.model import jobsets, leaderworkersets, storage
+from py_scheduler.model.jobs import ENDED
+from py_scheduler.model.pods import JOBSET, LEADERWORKERSET
+
+MOST_PODS = 1_000_000
+OWNERS = {
+    ("batch", "Job"),
+    ("apps", "Deployment"),
+    ("apps", "ReplicaSet"),
+    ("apps", "StatefulSet"),
+    ("", "ReplicationController"),
+    (jobsets.GROUP, jobsets.KIND),
+    (leaderworkersets.GROUP, leaderworkersets.KIND),
+}
+_INDEX = "batch.kubernetes.io/job-completion-index"
+
+
+class Made(NamedTuple):
+    body: Json
+    origin: Field  # the template, where a mistake in it is to be found
+
+
+def made_up_uid(kind: str, namespace: str, name: str) -> str:
+    return f"{kind}:{namespace}:{name}"
+
+
+def pod_count(owner: Field) -> int:
+    """How many pods it would run at once."""
+    kind, spec = owner.value["kind"], owner["spec"]
+    check_fields(spec, "owner")
+    if kind in ("Job", jobsets.KIND):
+        conditions = [each.mapping() for each in owner["status"]["conditions"].items()]
+        if any(each.get("type") in (*ENDED, "Completed") and each.get("status") == "True" for each in conditions):
+            return 0
+    if kind == "Job":
+        return _job_size(spec, owner["status"]["succeeded"].integer(0))
+    if kind == jobsets.KIND:
+        jobs = spec["replicatedJobs"].items()
+        return sum(job["replicas"].integer(1) * max(1, _job_size(job["template"]["spec"])) for job in jobs)
+    size = spec["leaderWorkerTemplate"]["size"].integer(1, least=1) if kind == leaderworkersets.KIND else 1
+    return spec["replicas"].integer(1) * size
+
+
+class Expander:
+    def __init__(self, admission: Admission) -> None:
+        self._admission = admission
+
+    def expand(self, owner: Field) -> Iterator[Made]:
+        kind, spec, count = owner.value["kind"], owner["spec"], pod_count(owner)
+        if not count:
+            return
+        if kind == jobsets.KIND:
+            yield from self._jobset(owner)
+        elif kind == leaderworkersets.KIND:
+            yield from self._leaderworkerset(owner)
+        elif kind == "Job":
+            yield from self._job(owner.value, spec, count, {})
+        elif kind == "StatefulSet":
+            yield from self._stateful_set(owner, count)
+        else:
+            parent, template = owner.value, self._template(spec["template"])
+            if kind == "Deployment":
+                parent = _child(parent, "apps/v1", "ReplicaSet", _name(parent), owner["metadata"], spec.value)
+                yield Made(parent, owner)
+            for index in range(count):
+                yield _pod(parent, f"{_name(parent)}-{index}", template, {})
+
+    def ephemeral_claims(self, pod: Json, origin: Field) -> Iterator[Made]:
+        for volume in origin["spec"]["volumes"].items():
+            if (template := volume["ephemeral"]["volumeClaimTemplate"]).given:
+                yield self._claim(pod, f"{_name(pod)}-{volume['name'].text()}", template)
+
+    def _template(self, template: Field) -> Field:
+        self._admission.pod(template)
+        return template
+
+    def _claim(self, owner: Json, name: str, template: Field) -> Made:
+        self._admission.claim(template)
+        return Made(_child(owner, "v1", storage.CLAIM, name, template["metadata"], template["spec"].value), template)
+
+    def _job(self, job: Json, spec: Field, count: int, labels: dict[str, str]) -> Iterator[Made]:
+        template, name = self._template(spec["template"]), _name(job)
+        labels = labels | {"job-name": name, "batch.kubernetes.io/job-name": name}
+        indexed = spec["completionMode"].text("Indexed" if JOBSET + "job-index" in labels else "") == "Indexed"
+        for index in range(count):
+            yield _pod(job, f"{name}-{index}", template, labels | ({_INDEX: str(index)} if indexed else {}))
+
+    def _stateful_set(self, owner: Field, count: int) -> Iterator[Made]:
+        spec = owner["spec"]
+        template, first = self._template(spec["template"]), spec["ordinals"]["start"].integer(0)
+        for index in range(first, first + count):
+            name = f"{_name(owner.value)}-{index}"
+            labels = {"statefulset.kubernetes.io/pod-name": name, "apps.kubernetes.io/pod-index": str(index)}
+            pod = _pod(owner.value, name, template, labels)
+            volumes = [volume.value for volume in template["spec"]["volumes"].items()]
+            for claim in spec["volumeClaimTemplates"].items():
+                volume = claim["metadata"]["name"].text()
+                yield self._claim(owner.value, f"{volume}-{name}", claim)
+                volumes.append({"name": volume, "persistentVolumeClaim": {"claimName": f"{volume}-{name}"}})
+            pod.body["spec"] = pod.body["spec"] | {"volumes": volumes}
+            yield pod
+
+    def _jobset(self, owner: Field) -> Iterator[Made]:
+        jobset = owner.value
+        for job in owner["spec"]["replicatedJobs"].items():
+            role, replicas, template = job["name"].text(), job["replicas"].integer(1), job["template"]
+            for index in range(replicas):
+                marks = {
+                    "jobset-name": _name(jobset),
+                    "jobset-uid": jobset["metadata"]["uid"],
+                    "replicatedjob-name": role,
+                    "replicatedjob-replicas": replicas,
+                    "job-index": index,
+                    "restart-attempt": owner["status"]["restarts"].integer(0),
+                }
+                name, spec = f"{_name(jobset)}-{role}-{index}", template["spec"]
+                child = _child(jobset, "batch/v1", "Job", name, template["metadata"], spec.mapping())
+                yield Made(child, template)
+                labels = {JOBSET + key: str(value) for key, value in marks.items()}
+                yield from self._job(child, spec, _job_size(spec), labels)
+
+    def _leaderworkerset(self, owner: Field) -> Iterator[Made]:
+        templates, name = owner["spec"]["leaderWorkerTemplate"], _name(owner.value)
+        worker = self._template(templates["workerTemplate"])
+        leader = self._template(templates["leaderTemplate"]) if templates["leaderTemplate"].given else worker
+        for group in range(owner["spec"]["replicas"].integer(1)):
+            for index in range(templates["size"].integer(1)):
+                marks = {"name": name, "group-index": group, "worker-index": index, "group-key": f"{name}-{group}"}
+                labels = {LEADERWORKERSET + key: str(value) for key, value in marks.items()}
+                pod_name = f"{name}-{group}-{index}" if index else f"{name}-{group}"
+                yield _pod(owner.value, pod_name, worker if index else leader, labels)
+
+
+def _job_size(spec: Field, succeeded: int = 0) -> int:
+    parallelism = spec["parallelism"].integer(1)
+    if not spec["completions"].given:
+        return 0 if succeeded else parallelism
+    return max(0, min(parallelism, spec["completions"].integer() - succeeded))
+
+
+def _name(body: Json) -> str:
+    name: str = body["metadata"]["name"]
+    return name
+
+
+def _child(owner: Json, api_version: str, kind: str, name: str, marks: Field, spec: Json) -> Json:
+    above = owner["metadata"]
+    reference = {"apiVersion": owner["apiVersion"], "kind": owner["kind"], "name": above["name"], "uid": above["uid"]}
+    metadata = {
+        "name": name,
+        "namespace": above["namespace"],
+        "uid": f"{above['uid']}:{made_up_uid(kind, '', name)}",
+        "labels": marks["labels"].mapping(),
+        "annotations": marks["annotations"].mapping(),
+        "ownerReferences": [reference | {"controller": True}],
+    }
+    return {"apiVersion": api_version, "kind": kind, "metadata": metadata, "spec": spec}
+
+
+def _pod(owner: Json, name: str, template: Field, labels: dict[str, str]) -> Made:
+    pod = _child(owner, "v1", "Pod", name, template["metadata"], template["spec"].value)
+    pod["metadata"]["labels"] = pod["metadata"]["labels"] | labels
+    return Made(pod, template)

@@ -1,0 +1,257 @@
+"""Documents into the records that the engine reads, on top of a snapshot or a live cluster if there is one.
+
+The result does not depend on the order of the documents.
+"""
+
+import hashlib
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import msgspec
+from msgspec.structs import replace
+
+from py_scheduler.files import defaults, expansion, snapshots
+from py_scheduler.files.documents import Document
+from py_scheduler.files.fields import Field
+from py_scheduler.files.groups import checked_group_object
+from py_scheduler.files.snapshots import RUNTIME_CLASS, Json
+from py_scheduler.model import jobsets, keys, leaderworkersets, storage, upstream
+from py_scheduler.model.context import Namespace, PriorityClass
+from py_scheduler.model.errors import BadInput
+from py_scheduler.model.groups import Group
+from py_scheduler.model.jobs import Job
+from py_scheduler.model.kinds import KINDS, kind_of
+from py_scheduler.model.meta import Object, Ref
+from py_scheduler.model.owners import Controller
+from py_scheduler.model.pods import JOBSET, LEADERWORKERSET, Pod, State
+
+# These only shape other objects. The value says whether the kind has namespaces.
+_UNRECORDED = {("apps", "Deployment"): True, ("node.k8s.io", RUNTIME_CLASS): False}
+_NOT_EXPANDED = ("DaemonSet", "CronJob")
+_AT = re.compile(r" - at `\$(.*)`$")
+
+
+@dataclass
+class Inventory:
+    now: float | None = None  # when the cluster was seen, if it was
+    records: dict[Ref, Object] = field(default_factory=dict)
+    classes: dict[Ref, Json] = field(default_factory=dict)  # RuntimeClasses and StorageClasses
+    warnings: list[str] = field(default_factory=list)
+
+    def add_served(self, api_version: str, kind: str, raw: bytes) -> None:
+        """An object as an API server gave it, with its header. Raises ValueError or msgspec.ValidationError."""
+        if kind in (RUNTIME_CLASS, storage.CLASS):
+            body = msgspec.json.decode(raw)
+            self.classes[Ref(kind, "", body["metadata"]["name"])] = body
+        if known := kind_of(api_version, kind):
+            record = known.decode(raw)
+            self.records[record.ref] = record
+
+
+def load(documents: Sequence[Document], base: Inventory | None = None, namespace: str = "default") -> Inventory:
+    """An object in a file replaces its namesake in the base or in a snapshot. Raises BadInput."""
+    inventory = base or Inventory()
+    headers = [(document, at) for document in documents if (at := snapshots.taken_at(document)) is not None]
+    if len(headers) > 1:
+        raise BadInput(f"{headers[1][0].where}: a second snapshot, after the one at {headers[0][0].where}; give one")
+    if headers:
+        [(header, taken)] = headers
+        inventory.now = inventory.now or taken
+        documents = [each for each in documents if each.text is not header.text or not _restore(each, inventory)]
+    _Loader(inventory, namespace).load(documents)
+    return inventory
+
+
+def _restore(document: Document, inventory: Inventory) -> bool:
+    """False for what was added to a snapshot by hand, or spoilt. That is then read like any other document."""
+    body = document.body
+    try:
+        if not body["metadata"]["resourceVersion"] or body["kind"] not in snapshots.READ_AS:
+            return False
+        inventory.add_served(body["apiVersion"], body["kind"], msgspec.json.encode(body))
+    except (KeyError, TypeError, ValueError, msgspec.ValidationError):
+        return False
+    return True
+
+
+class _Loader:
+    def __init__(self, inventory: Inventory, namespace: str) -> None:
+        self._inventory = inventory
+        self._records = inventory.records
+        self._namespace = namespace
+        self._generated: Counter[bytes] = Counter()
+        self._undated: list[Ref] = []
+
+    def load(self, documents: Sequence[Document]) -> None:
+        written = self._written(documents)
+        for ref, obj in written.items():
+            defaults.complete(ref.kind, obj)
+            if ref.kind in (RUNTIME_CLASS, storage.CLASS):
+                self._inventory.classes[ref] = obj.value
+            if ref.kind in KINDS and ref.kind not in ("Pod", storage.CLAIM):
+                self._decode(obj.value, obj)
+        for name, value in defaults.SYSTEM_CLASSES.items():
+            ref = Ref("PriorityClass", "", name)
+            self._records.setdefault(ref, PriorityClass(expansion.made_up_uid(*ref), ref, value))
+        priorities = (record for record in self._records.values() if isinstance(record, PriorityClass))
+        admission = defaults.Admission(priorities, self._inventory.classes.values())
+        expander = expansion.Expander(admission)
+        for ref, obj in written.items():
+            if ref.kind in ("Pod", storage.CLAIM):
+                (admission.pod if ref.kind == "Pod" else admission.claim)(obj)
+                self._decode(obj.value, obj)
+        for ref, obj in written.items():
+            if ref.kind == "Pod":
+                self._add_made(expander.ephemeral_claims(obj.value, obj), expander)
+        for owner in self._without_pods(written):
+            self._add_made(expander.expand(owner), expander)
+        self._stand_in_for_owners(ref for ref in written if ref.kind == "Pod")
+        for name in {ref.namespace for ref in self._records} - {""}:
+            ref, labels = Ref("Namespace", "", name), {"kubernetes.io/metadata.name": name}
+            self._records.setdefault(ref, Namespace(expansion.made_up_uid(*ref), ref, labels))
+        self._date()
+
+    def _written(self, documents: Sequence[Document]) -> dict[Ref, Field]:
+        """The objects of the kinds that we use, in order of name, each with a name, a namespace and a UID."""
+        found: dict[Ref, Field] = {}
+        uids: dict[str, Ref] = {record.uid: ref for ref, record in self._records.items()} if documents else {}
+        for document in documents:
+            api_version, name = document.body.get("apiVersion", ""), document.body["kind"]
+            kind = kind_of(api_version, name)
+            namespaced = kind.namespaced if kind else _UNRECORDED.get((api_version.rpartition("/")[0], name))
+            if name in _NOT_EXPANDED and "uid" not in Field.root(document)["metadata"].mapping():
+                self._inventory.warnings.append(f"{document.where}: a {name} is not expanded into pods")
+            if namespaced is None:
+                continue
+            if upstream.is_group_object(document.body):
+                checked_group_object(document)
+            obj = Field(_without_nulls(document.body), document)
+            ref = self._identify(obj, kind.name if kind else name, namespaced=namespaced)
+            if found.setdefault(ref, obj).value != obj.value:
+                raise BadInput(f"{document.where}: {ref} differs from the one at {found[ref].document.where}; keep one")
+            if (other := uids.setdefault(obj.value["metadata"]["uid"], ref)) != ref:
+                raise obj["metadata"]["uid"].mistake(f"{other} has the same uid; remove it from the copy")
+        return dict(sorted(found.items()))
+
+    def _identify(self, obj: Field, kind: str, *, namespaced: bool) -> Ref:
+        meta = obj["metadata"]
+        defaults.check_fields(meta, "metadata")
+        if not meta["name"].given and meta["generateName"].given:
+            spelled = msgspec.json.encode(obj.value, order="sorted")
+            self._generated[spelled] += 1
+            digest = hashlib.sha256(b"%d%s" % (self._generated[spelled], spelled)).hexdigest()
+            meta.value["name"] = meta["generateName"].text() + digest[:8]
+        ref = Ref(kind, meta["namespace"].text(self._namespace) if namespaced else "", meta["name"].text())
+        for marks in (meta["labels"], meta["annotations"]):
+            for key, value in marks.mapping().items():
+                if not isinstance(value, str):
+                    marks[key].text()
+        replaced = self._records.get(ref)
+        uid = meta["uid"].text(replaced.uid if replaced else expansion.made_up_uid(*ref))
+        meta.value.update(namespace=ref.namespace, uid=uid)
+        if isinstance(replaced, Pod | Group):
+            meta.value.setdefault("creationTimestamp", snapshots.timestamp(replaced.created))
+        return ref
+
+    def _decode(self, body: Json, origin: Field) -> None:
+        kind = kind_of(body["apiVersion"], body["kind"])
+        assert kind is not None
+        try:
+            record = kind.decode(msgspec.json.encode(body))
+        except (ValueError, msgspec.ValidationError) as error:
+            raise _mistake(origin, str(error)) from None
+        # What a server accepted and we can't read waits and says so, as it would live.
+        if (problem := getattr(record, "problem", None)) and "resourceVersion" not in body["metadata"]:
+            raise _mistake(origin, problem)
+        self._records[record.ref] = record
+        if "creationTimestamp" not in body["metadata"]:
+            self._undated.append(record.ref)
+
+    def _add_made(self, made: Iterable[expansion.Made], expander: expansion.Expander) -> None:
+        for body, origin in made:
+            meta = body["metadata"]
+            if body["kind"] == "Pod":
+                # A Job's pods get a random suffix in a cluster, so a clash of names is our own doing.
+                while Ref("Pod", meta["namespace"], meta["name"]) in self._records:
+                    meta["name"] += "x"
+                self._add_made(expander.ephemeral_claims(body, origin), expander)
+            if Ref(body["kind"], meta["namespace"], meta["name"]) not in self._records:
+                self._decode(body, origin)
+
+    def _without_pods(self, written: dict[Ref, Field]) -> list[Field]:
+        """The workloads that nothing has been created for yet."""
+        owners = {
+            ref: obj
+            for ref, obj in written.items()
+            if (obj.value["apiVersion"].rpartition("/")[0], ref.kind) in expansion.OWNERS
+            and LEADERWORKERSET + "name" not in obj["metadata"]["labels"].mapping()
+        }
+        served = {ref for record in self._records.values() for ref in _owners_of(record)} if owners else set()
+        chosen, total = [], 0
+        for ref, obj in owners.items():
+            if ref not in served:
+                chosen.append(obj)
+                if (total := total + expansion.pod_count(obj)) > expansion.MOST_PODS:
+                    raise obj["spec"].mistake(f"the workloads come to more than {expansion.MOST_PODS:,} pods")
+            elif not obj["metadata"]["resourceVersion"].given:
+                self._inventory.warnings.append(f"{ref} already has pods, so no more are made for it")
+        return chosen
+
+    def _stand_in_for_owners(self, written: Iterable[Ref]) -> None:
+        """A pod waits until its Job or StatefulSet is seen, and the output of `kubectl get pods` has neither."""
+        for pod in map(self._records.get, written):
+            if not isinstance(pod, Pod) or pod.state is not State.PENDING or pod.owner is None or pod.value(keys.GANG):
+                continue
+            ref, uid = Ref(pod.owner.kind, pod.namespace, pod.owner.name), pod.owner.uid
+            if ref.kind in ("Job", "StatefulSet") and ref not in self._records:
+                self._records[ref] = Job(uid=uid, ref=ref) if ref.kind == "Job" else Controller(uid=uid, ref=ref)
+                self._inventory.warnings.append(f"{ref} is not given, so it is taken to ask for no gang")
+
+    def _date(self) -> None:
+        """What has no creation time is created now. Without a cluster, that is just after all that has one."""
+        if self._inventory.now is None:
+            dated = (record for record in self._records.values() if isinstance(record, Pod | Group))
+            self._inventory.now = 1 + max((record.created for record in dated), default=0)
+        for ref in self._undated:
+            if isinstance(record := self._records[ref], Pod | Group):
+                self._records[ref] = replace(record, created=self._inventory.now)
+
+
+def _owners_of(record: Object) -> Iterator[Ref]:
+    namespace = record.ref.namespace
+    if isinstance(record, Pod | Job | Controller) and (owner := record.owner):
+        yield Ref(owner.kind, namespace, owner.name)
+        if isinstance(record, Pod) and (revision := record.labels.get("pod-template-hash")):
+            yield Ref("Deployment", namespace, owner.name.removesuffix(f"-{revision}"))
+    if isinstance(record, Pod):
+        for kind, key in ((jobsets.KIND, JOBSET + "jobset-name"), (leaderworkersets.KIND, LEADERWORKERSET + "name")):
+            if key in record.labels:
+                yield Ref(kind, namespace, record.labels[key])
+
+
+def _mistake(origin: Field, message: str) -> BadInput:
+    """Finds the line of the field that a decoder's message ends in."""
+    at = _AT.search(message)
+    steps = re.findall(r"\[(\d+)\]|\.(\w+)", at[1]) if at else []
+    path = (*origin.path, *(int(index) if index else key for index, key in steps))
+    hint = "; put it in quotes" if re.match(r"Expected `str.*got `(int|bool|float)`", message) else ""
+    return Field(None, origin.document, path).mistake(_AT.sub("", message) + hint)
+
+
+def _without_nulls(value: Any) -> Any:
+    """A copy, so that what an anchor shares can be changed."""
+    if isinstance(value, dict):
+        return {
+            key: dict.fromkeys(item, "") | _without_nulls(item) if _is_text_map(key, item) else _without_nulls(item)
+            for key, item in value.items()
+            if item is not None and key != "managedFields"
+        }
+    return [_without_nulls(item) for item in value if item is not None] if isinstance(value, list) else value
+
+
+def _is_text_map(key: str, value: object) -> bool:
+    """In these the API server reads null as empty text."""
+    return key in ("labels", "annotations", "nodeSelector", "matchLabels") and isinstance(value, dict)

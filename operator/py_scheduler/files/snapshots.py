@@ -1,0 +1,140 @@
+"""The snapshot format: a List whose first item is a header, and whose others hold only the fields that we read.
+
+Every version of the format that was ever written must stay readable.
+"""
+
+from collections.abc import Iterable, Iterator
+from datetime import UTC, datetime
+from functools import cache
+from typing import Any
+
+import msgspec
+from msgspec import inspect
+
+from py_scheduler.files.documents import Document
+from py_scheduler.files.fields import Field
+from py_scheduler.model import context, jobs, jobsets, leaderworkersets, nodes, owners, pods, storage
+from py_scheduler.model.meta import Meta
+from py_scheduler.model.selectors import Record
+
+GROUP = "snapshot.py-scheduler.io"
+FORMAT = f"{GROUP}/v1"
+RUNTIME_CLASS = "RuntimeClass"
+DEFAULT_CLASS = "storageclass.kubernetes.io/is-default-class"
+ANNOTATIONS = (
+    *pods.READ_ANNOTATIONS,
+    *(storage.SELECTED_NODE, storage.BIND_COMPLETED, storage.BOUND_BY_CONTROLLER, storage.BETA_CLASS, DEFAULT_CLASS),
+    *(jobsets.EXCLUSIVE, jobsets.NODE_SELECTOR),
+)
+
+Json = dict[str, Any]
+# The fields to keep of an object, or of each object in a list. None keeps a value whole.
+Outline = dict[str, "Outline"] | None
+
+
+class _GroupJSON(Record, frozen=True):
+    """A Workload or group, of any API."""
+
+    metadata: Meta
+    spec: Any = None
+    status: Any = None
+
+
+class _RuntimeClassJSON(Record, frozen=True):
+    metadata: Meta
+    overhead: Any = None
+    scheduling: Any = None
+
+
+READ_AS: dict[str, type] = {
+    "Node": nodes.NodeJSON,
+    "Pod": pods.PodJSON,
+    "Namespace": context.NamespaceJSON,
+    "Service": context.ServiceJSON,
+    "PriorityClass": context.PriorityClassJSON,
+    "PodDisruptionBudget": context.BudgetJSON,
+    "ReplicationController": owners.ReplicationControllerJSON,
+    "ReplicaSet": owners.SetJSON,
+    "StatefulSet": owners.StatefulSetJSON,
+    storage.CLAIM: storage.ClaimJSON,
+    storage.VOLUME: storage.VolumeJSON,
+    storage.CLASS: storage.ClassJSON,
+    storage.CSI_NODE: storage.CSINodeJSON,
+    storage.CSI_DRIVER: storage.CSIDriverJSON,
+    storage.CAPACITY: storage.CapacityJSON,
+    "Job": jobs.JobJSON,
+    "CronJob": jobs.CronJobJSON,
+    jobsets.KIND: jobsets.JobSetJSON,
+    leaderworkersets.KIND: leaderworkersets.LeaderWorkerSetJSON,
+    "Workload": _GroupJSON,
+    "PodGroup": _GroupJSON,
+    "CompositePodGroup": _GroupJSON,
+    RUNTIME_CLASS: _RuntimeClassJSON,
+}
+
+
+def pruned(body: Json) -> Json:
+    """An object without anything that its decoder passes over."""
+    kept: Json = _keep(body, _outline_of(body["kind"]))
+    return {"apiVersion": body["apiVersion"], "kind": body["kind"], **kept}
+
+
+def objects(bodies: Iterable[Json], taken: float) -> Iterator[Json]:
+    """The items of a snapshot."""
+    yield {"apiVersion": FORMAT, "kind": "Snapshot", "takenAt": timestamp(taken)}
+    yield from map(pruned, bodies)
+
+
+def as_lines(items: Iterable[Json]) -> Iterator[bytes]:
+    """JSON with an object on each line, so that grep and line numbers are of use."""
+    before = b'{"apiVersion":"v1","kind":"List","items":[\n'
+    for item in items:
+        yield before + msgspec.json.encode(item)
+        before = b",\n"
+    yield b"\n]}\n"
+
+
+def taken_at(document: Document) -> float | None:
+    """The time in a snapshot's header, or None for any other object."""
+    if not str(document.body.get("apiVersion")).startswith(f"{GROUP}/"):
+        return None
+    header = Field.root(document)
+    if document.body["apiVersion"] != FORMAT:
+        raise header["apiVersion"].mistake(f"this py-scheduler reads only {FORMAT}; upgrade it to read this snapshot")
+    try:
+        return msgspec.convert(header["takenAt"].text(), datetime).timestamp()
+    except msgspec.ValidationError:
+        raise header["takenAt"].mistake("must be a time such as 2026-01-31T12:00:00Z") from None
+
+
+def timestamp(seconds: float) -> str:
+    return datetime.fromtimestamp(seconds, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+
+
+@cache
+def _outline_of(kind: str) -> Outline:
+    return _outline(inspect.type_info(READ_AS[kind]))
+
+
+def _outline(read: inspect.Type) -> Outline:
+    if isinstance(read, inspect.StructType):
+        return {field.encode_name: _outline(field.type) for field in read.fields}
+    if isinstance(read, inspect.CollectionType):
+        return _outline(read.item_type)
+    if isinstance(read, inspect.UnionType):
+        return next((found for found in map(_outline, read.types) if found is not None), None)
+    return None
+
+
+def _keep(value: Any, outline: Outline) -> Any:
+    if outline is None:
+        return value
+    if isinstance(value, list):
+        return [_keep(item, outline) for item in value]
+    if not isinstance(value, dict):
+        return value
+    kept = {key: _keep(item, outline[key]) for key, item in value.items() if key in outline and item is not None}
+    annotations = kept.pop("annotations", {})
+    if read := {key: text for key, text in annotations.items() if key.startswith(ANNOTATIONS)}:
+        kept["annotations"] = read
+    return kept

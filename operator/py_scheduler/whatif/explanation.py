@@ -1,0 +1,236 @@
+"""Why something waits. The real scheduler works through the queue, offline, until it has decided about the subject."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+import msgspec
+import numpy as np
+
+from py_scheduler.engine.decisions import Bind, Evict, Reason, Wait
+from py_scheduler.engine.displacement import displace
+from py_scheduler.engine.holds import Hold
+from py_scheduler.engine.offline import carry_out, decisions
+from py_scheduler.engine.plugin import Filter, Refusal
+from py_scheduler.engine.problem import Budget, Problem
+from py_scheduler.engine.reservation import Finishers, ends
+from py_scheduler.engine.roots import Roots
+from py_scheduler.engine.rules import Rules
+from py_scheduler.engine.scheduler import Scheduler
+from py_scheduler.engine.search import DEFAULT_STEPS
+from py_scheduler.engine.shortfall import Shortfall, shortfall
+from py_scheduler.engine.view import Nodes
+from py_scheduler.model import quantity
+from py_scheduler.model.pods import Pod, State
+from py_scheduler.model.selectors import Record
+from py_scheduler.whatif import subjects, trees
+from py_scheduler.whatif.remedies import Remedies, wanted_goal
+
+BEST_NODES = 3
+
+
+class Refused(Record, frozen=True):
+    filter: str
+    reason: str
+    nodes: int
+    requested: str | None = None
+    most_free: str | None = None  # on any of these nodes, once the pods that fit are placed
+
+
+class Level(Record, frozen=True):
+    """A group, or a lone pod, that falls short."""
+
+    name: str
+    unit: str
+    needed: int
+    fits: int
+    topology: str | None
+    domain: str | None  # the one that comes nearest
+    pinned: bool
+    absent: str | None
+    pod: str | None  # the first that finds no node
+    nodes: int
+    refused: list[Refused]
+    children: list["Level"]
+
+
+class NodeScore(Record, frozen=True):
+    node: str
+    total: float
+    plugins: dict[str, float]
+
+
+class Explanation(msgspec.Struct, rename="camel", kw_only=True):
+    subject: str
+    state: str = "Settled"  # Waiting, Fits, or Settled if no pod of it is unbound
+    pods: dict[str, int]  # by state
+    nodes: list[str]  # of its bound pods
+    root: str | None = None
+    queue: int | None = None
+    queue_length: int = 0
+    reason: str | None = None
+    message: str = ""
+    operator_said: str = ""
+    slips: list[str]
+    shortfall: Level | None = None
+    placed_ahead: int = 0  # pods of other roots that are placed first
+    placements: dict[str, str] = {}
+    scored_pod: str | None = None
+    scores: list[NodeScore] = []
+    victims: list[str] = []
+    preemption: str = ""
+    reserved: list[str] = []
+    held_for: dict[str, list[str]] = {}  # the nodes on which room is kept for others
+    suggestions: list[str] = []
+
+
+def explain(scheduler: Scheduler, text: str, namespace: str, now: float) -> Explanation:
+    """The scheduler's world is used up."""
+    world = scheduler.world
+    subject, places = subjects.find(world, text, namespace), trees.queue_places(world)
+    states = Counter(pod.state.value for pod in subject.pods)
+    found = Explanation(
+        subject=str(subject.ref),
+        pods=dict(sorted(states.items())),
+        nodes=sorted({pod.node for pod in subject.pods if pod.node and pod.uses_node}),
+        queue_length=len(places),
+        slips=list(subjects.slips(world, subject)),
+        operator_said=next((pod.unscheduled.message for pod in subject.pods if pod.unscheduled and not pod.node), ""),
+    )
+    if states[State.PENDING.value] or states[State.WITHHELD.value] or not subject.pods:
+        found.state = "Waiting"
+    open_uids = {pod.uid for pod in subject.pods if pod.ref in world.pending}
+    if not open_uids:
+        return found
+    _restore_reservations(scheduler, now)
+    for decision, moment in decisions(scheduler, now):
+        if isinstance(decision, Wait) and any(pod.uid in open_uids for pod in decision.pods):
+            found.root, found.queue = str(decision.root), places.get(decision.root)
+            _diagnose(found, scheduler, decision, moment)
+            break
+        if isinstance(decision, Bind):
+            own = [placement for placement in decision.placements if placement.pod.uid in open_uids]
+            found.placed_ahead += 0 if own else len(decision.placements)
+            if own and not found.placements:
+                found.root, found.queue = str(decision.root), places.get(decision.root)
+                found.scored_pod, found.scores = own[0].pod.name, _scores(scheduler, decision, own[0].pod)
+            found.placements |= {placement.pod.name: placement.node for placement in own}
+            open_uids.difference_update(placement.pod.uid for placement in own)
+        elif isinstance(decision, Evict) and any(each.pod.uid in open_uids for each in decision.nominations):
+            found.victims += sorted(victim.ref.path for victim in decision.victims)
+        carry_out(scheduler, decision, moment)
+        if not open_uids:
+            found.state = "Fits"
+            break
+    return found
+
+
+def _restore_reservations(scheduler: Scheduler, now: float) -> None:
+    """The operator keeps its reservations in memory, and shows only their nodes, in the status of their groups."""
+    world = scheduler.world
+    for group in trees.groups(world):
+        if not (written := group.status.reservation) or not (root := Roots(world).at(group.ref)) or root.blocked:
+            continue
+        goal, nodes = root.goal(), Nodes(world.cluster)
+        scope = nodes.where(nodes.layout.column(dict.fromkeys(written.nodes, 1)) > 0)
+        if not (goal.missing and goal.reachable and scope):
+            continue
+        rules = scheduler.rules[root.pods[0].scheduler]
+        if found := displace(goal, rules, scope, Finishers(root, world, now), Budget(DEFAULT_STEPS)):
+            blockers = [placement.pod for unit in found.units for placement in unit.placements]
+            hold = Hold(order=root.order, placements=found.placements, since=now, reservation=True)
+            hold.blockers = {pod.uid for pod in blockers}
+            hold.needed_at = max(filter(None, map(ends, blockers)), default=hold.needed_at)
+            scheduler.holds.put(hold)
+
+
+def _scores(scheduler: Scheduler, plan: Bind, pod: Pod) -> list[NodeScore]:
+    """As they were before the plan, which the cluster already holds."""
+    cluster, rules = scheduler.world.cluster, scheduler.rules[pod.scheduler]
+    with cluster.trial():
+        for placement in plan.placements:
+            cluster.lift(placement.pod.uid)
+        nodes = Nodes(cluster)
+        if not (nodes := nodes.where(rules.feasible(pod, nodes))):
+            return []
+        points, total = rules.weighted_scores(pod, nodes), rules.total(pod, nodes)
+        return [
+            NodeScore(nodes.name(at), _round(total[at]), {name: _round(each[at]) for name, each in points.items()})
+            for at in np.argsort(-total, kind="stable")[:BEST_NODES].tolist()
+        ]
+
+
+def _round(points: float) -> float:
+    return round(float(points), 4)
+
+
+def _diagnose(found: Explanation, scheduler: Scheduler, wait: Wait, now: float) -> None:
+    world, verdict = scheduler.world, wait.verdict
+    found.reason, found.message = verdict.reason.value, verdict.message
+    root = Roots(world).at(wait.root)
+    if root is None or verdict.shortfall is None:
+        return
+    rules = scheduler.rules[root.pods[0].scheduler]
+    recorder, short, goal = _Recorder(rules), verdict.shortfall, wanted_goal(root)
+    held = scheduler.holds.arrange(root, now)
+    if verdict.reason is not Reason.WAITING_FOR_MEMBERS and goal.reachable:
+        found.held_for = {str(hold.order.ref): hold.nodes for hold in sorted(held, key=lambda hold: hold.order)}
+        short = shortfall(Problem(goal, recorder, Nodes(world.cluster)))
+        found.preemption = _about_preemption(verdict.message, root.priority, rules, never=root.never_preempts)
+        if not root.goal().missing:
+            found.preemption = "The minimum is met, and nothing is evicted for surplus."
+    own = scheduler.holds.by_root.get(root.ref)
+    found.reserved = own.nodes if own and own.reservation else []
+    found.shortfall = _level(short, recorder.seen)
+    found.suggestions = Remedies(world, root, rules, now).suggest(short)
+
+
+def _about_preemption(message: str, priority: int, rules: Rules, *, never: bool) -> str:
+    if never or not rules.profile.preemption:
+        return "Its preemptionPolicy is Never." if never else "The configuration switches it off."
+    if "preemptForeignPods" in message:
+        return "Only other schedulers' pods are in the way; preemptForeignPods would let it evict them."
+    return f"No eviction that its priority, {priority}, allows would make room."
+
+
+class _Recorder(Rules):
+    """Notes which filter gave each reason, and the amounts, at the moment when a pod finds no node."""
+
+    def __init__(self, rules: Rules) -> None:
+        super().__init__(rules.profile, rules.filters, rules.scores)
+        self.seen: dict[tuple[str, str], Refused] = {}  # by the pod's UID and the reason
+
+    def refusals(self, pod: Pod, nodes: Nodes) -> Iterator[tuple[Filter, Refusal]]:
+        names = dict(zip(self.filters, self.profile.filters, strict=False))
+        blamed = earlier = np.zeros(len(nodes), np.bool_)
+        last = None
+        for plugin, refusal in super().refusals(pod, nodes):
+            if plugin is not last:
+                last, earlier = plugin, blamed
+            blamed = blamed | refusal.nodes
+            resource, amounts = refusal.reason.removeprefix("Insufficient "), []
+            if resource in pod.shape.requests:
+                free = int(nodes.free(resource)[refusal.nodes & ~earlier].max(initial=0))
+                amounts = [quantity.spell(resource, amount) for amount in (pod.shape.requests[resource], free)]
+            self.seen[pod.uid, refusal.reason] = Refused(names.get(plugin, "Extenders"), refusal.reason, 0, *amounts)
+            yield plugin, refusal
+
+
+def _level(short: Shortfall, seen: dict[tuple[str, str], Refused]) -> Level:
+    if len(short.children) == 1 and short.need == 1 and not (short.topology or short.absent):
+        return _level(short.children[0], seen)
+    stuck = short.refused
+    reasons = [(seen[stuck.pod.uid, reason], count) for reason, count in stuck.reasons.items()] if stuck else []
+    return Level(
+        name=short.ref.name,
+        unit="pod" if short.leaf else "group",
+        needed=short.need,
+        fits=short.fits,
+        topology=short.topology,
+        domain=short.domain,
+        pinned=short.pinned,
+        absent=short.absent,
+        pod=stuck.pod.name if stuck else None,
+        nodes=stuck.nodes if stuck else 0,
+        refused=[msgspec.structs.replace(refused, nodes=count) for refused, count in reasons],
+        children=[_level(child, seen) for child in short.children],
+    )

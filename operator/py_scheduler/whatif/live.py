@@ -1,0 +1,125 @@
+"""Reads a live cluster. Importing this loads the kubernetes client, which takes a while."""
+
+import asyncio
+import sys
+import time
+from collections.abc import Callable, Collection
+from typing import Any, NamedTuple
+
+import msgspec
+import structlog
+
+from py_scheduler.engine.world import World
+from py_scheduler.files.inventory import Inventory
+from py_scheduler.files.snapshots import RUNTIME_CLASS, Json
+from py_scheduler.kube.api import Api, ApiError, Resource
+from py_scheduler.kube.connection import Connection
+from py_scheduler.kube.feed import Feed, served_resource
+from py_scheduler.kube.informer import list_raw
+from py_scheduler.kube.nesting import at_any_depth
+from py_scheduler.kube.resources import resource_of
+from py_scheduler.model import keys
+from py_scheduler.model.kinds import KINDS, Kind
+
+RUNTIME_CLASSES = Resource("node.k8s.io", "v1", "runtimeclasses", RUNTIME_CLASS, namespaced=False)
+REDRAW_SECONDS = 0.5
+
+_json: Callable[[bytes], Any] = at_any_depth(msgspec.json.decode)
+
+
+class Served(NamedTuple):
+    resource: Resource
+    raw: msgspec.Raw
+
+    @property
+    def whole(self) -> bytes:
+        """With the header that the items of a list lack."""
+        header = {"apiVersion": self.resource.api_version, "kind": self.resource.kind}
+        return msgspec.json.encode(header)[:-1] + b"," + bytes(self.raw)[1:]
+
+    @property
+    def body(self) -> Json:
+        body: Json = _json(self.whole)
+        return body
+
+
+def fetch(connection: Connection, only: Collection[str] = ()) -> tuple[list[Served], float]:
+    """Every object that scheduling depends on, or those of some kinds, and the time."""
+    _log_to_stderr()
+
+    async def everything() -> list[Served]:
+        async with Api(connection) as api:
+            # Pods come first: an owner or group that one of them names is then in the later lists.
+            found = await _list(api, KINDS["Pod"])
+            others = [kind for kind in KINDS.values() if kind.name != "Pod" and (not only or kind.name in only)]
+            for listed in await asyncio.gather(*(_list(api, kind) for kind in others), return_exceptions=True):
+                if isinstance(listed, BaseException):
+                    raise listed
+                found += listed
+            return found if only else found + await _runtime_classes(api)
+
+    return asyncio.run(everything()), time.time()
+
+
+def inventory(connection: Connection, only: Collection[str] = ()) -> Inventory:
+    served, now = fetch(connection, only)
+    found = Inventory(now)
+    for each in served:
+        try:
+            try:
+                found.add_served(each.resource.api_version, each.resource.kind, each.whole)
+            except RecursionError:
+                found.add_served(each.resource.api_version, each.resource.kind, msgspec.json.encode(each.body))
+        except (ValueError, msgspec.ValidationError) as error:
+            found.warnings.append(f"{each.resource.kind} {each.body['metadata']['name']} can't be read: {error}")
+    return found
+
+
+def follow(connection: Connection, world: World, changed: Callable[[str | None], None]) -> None:
+    """Keeps a world current for ever. After changes it calls back, with what is wrong with the watches, if anything."""
+    _log_to_stderr()
+
+    async def watch() -> None:
+        async with Api(connection) as api:
+            feed, stirred = Feed(api, world, KINDS.values(), may_watch_crds=False), asyncio.Event()
+            feed.listeners.append(lambda *_: stirred.set())
+            tasks = [asyncio.create_task(job) for job in feed.jobs()]
+            trouble = None
+            stirred.set()
+            try:
+                while not (done := (await asyncio.wait(tasks, timeout=REDRAW_SECONDS))[0]):
+                    before, trouble = trouble, next(filter(None, (each.error for each in feed.informers)), None)
+                    if (feed.synced and stirred.is_set()) or trouble != before:
+                        stirred.clear()
+                        changed(trouble)
+                done.pop().result()
+            finally:
+                for task in tasks:
+                    task.cancel()
+
+    asyncio.run(watch())
+
+
+async def _list(api: Api, kind: Kind) -> list[Served]:
+    resource = await served_resource(api, kind) if len(kind.versions) > 1 else resource_of(kind)
+    if resource is None:
+        return []
+    listed = await list_raw(api, resource, optional=kind.optional or kind.group == keys.GROUP)
+    return [Served(resource, raw) for raw in listed]
+
+
+async def _runtime_classes(api: Api) -> list[Served]:
+    """Live pods already carry what these add, so the operator's own rights, which lack them, must do."""
+    try:
+        return [Served(RUNTIME_CLASSES, raw) for raw in await list_raw(api, RUNTIME_CLASSES, optional=True)]
+    except ApiError as error:
+        if error.status != 403:
+            raise
+        return []
+
+
+def _log_to_stderr() -> None:
+    structlog.configure(
+        wrapper_class=structlog.make_filtering_bound_logger("warning"),
+        logger_factory=lambda *_: structlog.PrintLogger(sys.stderr),
+    )

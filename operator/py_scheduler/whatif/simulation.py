@@ -1,0 +1,77 @@
+"""Schedules an inventory to rest."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from msgspec.structs import replace
+
+from py_scheduler.engine.decisions import Bind, Evict, Wait
+from py_scheduler.engine.derived.offline import derive_offline
+from py_scheduler.engine.offline import run_to_rest
+from py_scheduler.engine.roots import Roots
+from py_scheduler.engine.scheduler import Scheduler
+from py_scheduler.files.inventory import Inventory
+from py_scheduler.model.meta import Ref
+from py_scheduler.model.pods import Pod, State
+from py_scheduler.model.settings import Settings
+from py_scheduler.plugins.registry import build_rules
+
+
+@dataclass
+class Outcome:
+    """Pods are named NAMESPACE/NAME."""
+
+    placements: dict[str, str] = field(default_factory=dict)
+    pending: dict[str, str] = field(default_factory=dict)
+    evictions: list[str] = field(default_factory=list)
+
+
+def scheduler_for(inventory: Inventory, settings: Settings, *, adopt: bool = False, derive: bool = True) -> Scheduler:
+    """With `adopt`, the first profile takes the unbound pods of other schedulers."""
+    scheduler = Scheduler(settings, build_rules(settings))
+    names, first = settings.scheduler_names, settings.profiles[0].names[0]
+    pods = []
+    for ref in sorted(inventory.records):
+        record = inventory.records[ref]
+        if not isinstance(record, Pod):
+            scheduler.world.put(record)
+        elif adopt and record.node is None and record.scheduler not in names:
+            pods.append(replace(record, scheduler=first))
+        else:
+            pods.append(record)
+    for pod in pods:
+        scheduler.world.put(pod)
+    if derive:
+        inventory.warnings += [f"{source}: {note.message}" for source, note in derive_offline(scheduler.world)]
+    return scheduler
+
+
+def simulate(scheduler: Scheduler, now: float, progress: Callable[[int, int], None]) -> Outcome:
+    """`progress` is told how many pods have been decided, of how many."""
+    world, outcome = scheduler.world, Outcome()
+    total = len(world.pending)
+    decided: set[Ref] = set()
+    for decision in run_to_rest(scheduler, now):
+        if isinstance(decision, Bind):
+            for pod, node, _ in decision.placements:
+                outcome.placements[pod.ref.path] = node
+                decided.add(pod.ref)
+        elif isinstance(decision, Evict):
+            for victim in decision.victims:
+                if outcome.placements.pop(victim.ref.path, None):
+                    outcome.pending[victim.ref.path] = f"It was placed and then evicted: {decision.message}"
+                else:
+                    outcome.evictions.append(victim.ref.path)
+        elif isinstance(decision, Wait):
+            decided.update(pod.ref for pod in decision.pods)
+        progress(len(decided), total)
+    roots = Roots(world)
+    for pod in world.pods.values():
+        if pod.state is State.PENDING:
+            verdict = scheduler.verdicts.get(roots.of(pod))
+            outcome.pending[pod.ref.path] = verdict.message if verdict else "Waiting in the queue."
+        elif pod.state is State.WITHHELD and pod.deleted is None:
+            outcome.pending[pod.ref.path] = f"It waits for its scheduling gates: {', '.join(pod.gates)}."
+    return Outcome(
+        dict(sorted(outcome.placements.items())), dict(sorted(outcome.pending.items())), sorted(outcome.evictions)
+    )

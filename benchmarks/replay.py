@@ -54,7 +54,7 @@ def synthetic(seed, capacity, count=6000, load=0.95):
 def manifests(number, job):
     name = f"job{number:06}"
     parts = [min(NODE_GPUS, job.gpus - start) for start in range(0, job.gpus, NODE_GPUS)]
-    fields = {"created": job.arrival, "owner": ("Job", name), "labels": {keys.POD_GROUP: name} if parts[1:] else {}}
+    fields = {"created": job.arrival, "labels": {keys.POD_GROUP: name} if parts[1:] else {}}
     pods = [pod(f"{name}-{index}", cpu=gpus, gpu=gpus, **fields) for index, gpus in enumerate(parts)]
     return [group(name, len(parts)), *pods] if parts[1:] else pods
 

@@ -2,7 +2,6 @@
 
 import random
 import signal
-import threading
 from collections import Counter
 from contextlib import suppress
 
@@ -51,6 +50,7 @@ class Chaos:
         leader = self._strike(target, blow)
         if number % 3 != 2:
             self._take_all_room(number)
+        self._proxy.hook = None
         self._trees += [target, *(others := [Tree.random(rng, f"r{number}x{index}") for index in range(3)])]
         lone = [pod(f"lone-{number}-{index}", cpu=rng.randint(1, CPUS)) for index in range(2)]
         self._lone += [each["metadata"]["name"] for each in lone]
@@ -100,29 +100,19 @@ class Chaos:
 
     def _strike(self, tree, blow):
         """Lets one bind of the tree through, and then stops the leader."""
-        lock, first, struck = threading.Lock(), [], []
+        binds = []
 
-        def between_binds(request):
-            if not (request.is_bind and f"/pods/{tree.name}-" in request.path):
-                return None
-            with lock:
-                if not first:
-                    first.append(request.path)
-                if request.path == first[0]:
-                    return None
-                if not struck:
-                    wait_until(lambda: tree.running(self._cluster.list("Pod")), "the first bind", timeout=PATIENCE)
-                    leader = wait_until(self._leader, timeout=PATIENCE)
-                    leader.signal(blow)
-                    self._struck = leader.process
-                    struck.append(leader)
-            return Fault.DROPPED
+        def only_the_first(request):
+            if request.is_bind and f"/pods/{tree.name}-" in request.path:
+                binds.append(request.path)
+                return None if request.path == binds[0] else Fault.DROPPED
+            return None
 
-        self._proxy.hook = between_binds
+        self._proxy.hook = only_the_first
         self._cluster.create_all(tree.manifests())
-        (leader,) = self._wait(lambda: struck, "two binds of a tree")
-        with lock:
-            self._proxy.hook = None
+        leader = self._wait(lambda: tree.running(self._cluster.list("Pod")) and self._leader(), "the tree's first bind")
+        leader.signal(blow)
+        self._struck = leader.process
         self.counts["leaders killed" if blow == signal.SIGKILL else "leaders paused"] += 1
         return leader
 

@@ -234,7 +234,7 @@ def test_status_follows_a_tree_through_its_life():
     result.turn(State.FAILED, "a-0")
     assert phases() == [("Degraded", "1/2"), ("Degraded", "1/2"), ("Scheduled", "1/1")]
     result.put(pod("again", group="a")).run().turn(State.SUCCEEDED, "again", "a-1", "b-0")
-    assert [phase for phase, _ in phases()] == ["Finished"] * 3
+    assert phases() == [("Finished", "2/2"), ("Finished", "2/2"), ("Finished", "1/1")]
 
 
 def test_pods_that_fit_nowhere_are_silent_once_reported_and_all_bind_when_room_comes():

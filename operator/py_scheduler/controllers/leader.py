@@ -15,6 +15,7 @@ from py_scheduler.controllers.journal import Journal
 from py_scheduler.controllers.loop import Loop
 from py_scheduler.controllers.metrics import Metrics
 from py_scheduler.controllers.permissions import Granted
+from py_scheduler.controllers.scale_in import ScaleIn, with_scores
 from py_scheduler.engine.scheduler import Scheduler
 from py_scheduler.kube.api import Api
 from py_scheduler.kube.crds import install_crds
@@ -36,9 +37,11 @@ class Leader:
     ) -> None:
         self._api = api
         self._scheduler = scheduler
-        self._feed = Feed(api, scheduler.world, granted.kinds, may_watch_crds=granted.may_watch_crds)
+        kinds = [with_scores(kind, scheduler.settings) for kind in granted.kinds]
+        self._feed = Feed(api, scheduler.world, kinds, may_watch_crds=granted.may_watch_crds)
         self._loop = Loop(api, scheduler, self._feed, extenders, Journal(metrics, scheduler.settings.scheduler_names))
         self._derived = DerivedGroups(api, scheduler.world, self._feed, Recorder(api, self._loop.writer))
+        self._scale_in = ScaleIn(api, scheduler.world, self._feed, scheduler.settings, self._loop.binding)
         self._measure(metrics)
 
     def problems(self) -> list[str]:
@@ -66,7 +69,7 @@ class Leader:
                 await asyncio.sleep(0.01)
             self._announce()
             start(self._loop.groups.run(), group_events.watch(self._api, self._group_changed, reclaim_signals))
-            start(self._derived.run())
+            start(self._derived.run(), self._scale_in.run())
             await self._loop.run()
 
         start(work(), stop.wait())

@@ -38,7 +38,7 @@ log = structlog.get_logger()
 class Loop:
     def __init__(self, api: Api, scheduler: Scheduler, feed: Feed, extenders: ExtenderClient, journal: Journal) -> None:
         self.binder = Binder(api, scheduler.settings.client)
-        self.writer = Writer(busy=lambda: self.binder.sending > 0)
+        self.writer = Writer(busy=self.binding)
         self.groups = GroupReports(api, scheduler, self.writer)
         self._pods = PodReports(api, scheduler, self.writer)
         self._evictor = Evictor(api)
@@ -52,6 +52,10 @@ class Loop:
         self._failure: BaseException | None = None
         self._settling: dict[Ref, tuple[Wait, float]] = {}
         feed.listeners.append(self._changed)
+
+    def binding(self) -> bool:
+        """Whether other writes should give way."""
+        return self.binder.sending > 0
 
     def nudge(self) -> None:
         self._nudged.set()

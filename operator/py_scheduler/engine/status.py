@@ -34,7 +34,7 @@ def statuses(
             pending=waiting,
             succeeded=members.succeeded,
             run=members.recorded_run,
-            progress=f"{count}/{group.minimum}",
+            progress=f"{_ended(branch) if phase == 'Finished' else branch.counted}/{group.minimum}",
             domain=_domain(tree, branch),
             reservation=reservation_of(group.ref),
             conditions=(scheduled, _initially(group, scheduled)),
@@ -42,12 +42,13 @@ def statuses(
         yield group, status
 
 
+def _ended(branch: Branch) -> int:
+    """The pods that succeeded, or the children that finished."""
+    return branch.members.succeeded if branch.group.leaf else sum(map(_finished, branch.children))
+
+
 def _finished(branch: Branch) -> bool:
-    if branch.group.leaf:
-        return not branch.members.active and branch.members.succeeded >= branch.group.minimum
-    if any(part.members.active for part in branch.walk()):
-        return False
-    return sum(map(_finished, branch.children)) >= branch.group.minimum
+    return not any(part.members.active for part in branch.walk()) and _ended(branch) >= branch.group.minimum
 
 
 def _phase(tree: Tree, branch: Branch) -> str:

@@ -163,8 +163,11 @@ class _BarePod(Record, frozen=True):
 _decode = msgspec.json.Decoder(PodJSON).decode
 
 
-def decode_pod(raw: bytes) -> Pod:
-    """A pod with a rule that we can't read comes back with `problem` set, and still with its requests."""
+def decode_pod(raw: bytes, kept: tuple[str, ...] = READ_ANNOTATIONS) -> Pod:
+    """A pod with a rule that we can't read comes back with `problem` set, and still with its requests.
+
+    Of a bound pod's annotations, only those that begin with one of `kept` are kept.
+    """
     try:
         pod = _decode(raw)
     except msgspec.ValidationError as error:
@@ -178,19 +181,19 @@ def decode_pod(raw: bytes) -> Pod:
             scheduling_gates=(_Gate(),) * len(spec.scheduling_gates),
         )
         return msgspec.structs.replace(
-            _record(PodJSON(bare.metadata, known, bare.status)), shape=shape, problem=str(error)
+            _record(PodJSON(bare.metadata, known, bare.status), kept), shape=shape, problem=str(error)
         )
-    return _record(pod)
+    return _record(pod, kept)
 
 
-def _record(pod: PodJSON) -> Pod:
+def _record(pod: PodJSON, kept: tuple[str, ...]) -> Pod:
     meta, spec, status = pod.metadata, pod.spec, pod.status
     conditions = {condition.type: condition for condition in status.conditions}
     resize = conditions.get("PodResizePending")
     infeasible = resize is not None and resize.reason == "Infeasible"
     annotations = meta.annotations
     if spec.node_name and annotations:
-        annotations = {key: value for key, value in annotations.items() if key.startswith(READ_ANNOTATIONS)}
+        annotations = {key: value for key, value in annotations.items() if key.startswith(kept)}
     return Pod(
         uid=meta.uid,
         namespace=intern(meta.namespace),

@@ -1,4 +1,4 @@
-"""`make demo`: on a real control plane, a tree of gangs waits whole, says why, and is bound whole once there is room."""
+"""`make demo`: on a real control plane, a tree waits whole, says why, and is bound whole once there is room."""
 
 import os
 import shlex

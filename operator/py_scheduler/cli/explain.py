@@ -88,14 +88,15 @@ def _level(level: "Level", indent: str) -> Iterator[str]:
     if level.topology and level.domain is None:
         text += f"; no node within reach has the label {level.topology}"
     elif level.topology:
-        which = "where its running pods hold it" if level.pinned else f"the nearest {level.topology}"
+        which = "where its running pods hold it" if level.pinned else f"the best {level.topology.rpartition('/')[2]}"
         text += f" in {level.domain}, {which}"
     yield from wrapped(level.absent or f"{text}.", indent, indent + "  ")
     if level.pod:
         yield from wrapped(f"0/{level.nodes} nodes take {level.pod}{':' if level.refused else '.'}", indent + "  ")
     digits = max((len(str(refused.nodes)) for refused in level.refused), default=0)
     for refused in level.refused:
-        amounts = f": needs {refused.requested}, at most {refused.most_free} free" if refused.requested else ""
+        free = "none" if refused.most_free == "0" else f"at most {refused.most_free}"
+        amounts = f": needs {refused.requested}, {free} free" if refused.requested else ""
         lead = f"{indent}    {refused.nodes:{digits}} "
         yield from wrapped(f"{refused.reason}{amounts} ({refused.filter})", lead, " " * len(lead))
     for child in level.children:

@@ -30,8 +30,8 @@ def command(
 ) -> None:
     """Map the use of accelerators by zone and rack.
 
-    A node is wholly free if one pod could have all its accelerators. The free accelerators of any other node are
-    stranded: the node is partly used, cordoned, or out of CPU, memory or pod slots.
+    A free accelerator is stranded if its node lacks the CPU, memory or pod slot that one typically comes with. A node
+    is wholly free if it is not cordoned and none of its accelerators is used or stranded.
     """
     where = scene.Scene(**flags)
     patterns, inventory = where.settings.profiles[0].accelerators, where.inventory(only=("Node",))

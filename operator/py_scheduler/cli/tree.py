@@ -39,7 +39,7 @@ def command(name: str | None, all_namespaces: bool, watch: bool, output: str | N
     place = f"namespace {namespace}" if namespace else "any namespace"
 
     def views(world: "World") -> list["GroupView"]:
-        return [view for view in forest(world, namespace) if not name or view.named(name.rpartition("/")[2])]
+        return [view for view in forest(world, namespace) if not name or view.find(name.rpartition("/")[2])]
 
     def draw(found: list["GroupView"]) -> None:
         if output:

@@ -60,17 +60,20 @@ def load(documents: Sequence[Document], base: Inventory | None = None, namespace
     if headers:
         [(header, taken)] = headers
         inventory.now = inventory.now or taken
-        documents = [each for each in documents if each.text is not header.text or not _restore(each, inventory)]
+        uids: set[str] = set()
+        documents = [each for each in documents if each.text is not header.text or not _restore(each, inventory, uids)]
     _Loader(inventory, namespace).load(documents)
     return inventory
 
 
-def _restore(document: Document, inventory: Inventory) -> bool:
+def _restore(document: Document, inventory: Inventory, uids: set[str]) -> bool:
     """False for what was added to a snapshot by hand, or spoilt. That is then read like any other document."""
     body = document.body
     try:
-        if not body["metadata"]["resourceVersion"] or body["kind"] not in snapshots.READ_AS:
+        meta = body["metadata"]
+        if not meta["resourceVersion"] or meta["uid"] in uids or body["kind"] not in snapshots.READ_AS:
             return False
+        uids.add(meta["uid"])
         inventory.add_served(body["apiVersion"], body["kind"], msgspec.json.encode(body))
     except (KeyError, TypeError, ValueError, msgspec.ValidationError):
         return False
@@ -206,7 +209,10 @@ class _Loader:
             if not isinstance(pod, Pod) or pod.state is not State.PENDING or pod.owner is None or pod.value(keys.GANG):
                 continue
             ref, uid = Ref(pod.owner.kind, pod.namespace, pod.owner.name), pod.owner.uid
-            if ref.kind in ("Job", "StatefulSet") and ref not in self._records:
+            owner = self._records.get(ref)
+            if isinstance(owner, Job | Controller) and owner.uid == expansion.made_up_uid(*ref):
+                self._records[ref] = replace(owner, uid=uid)
+            elif owner is None and ref.kind in ("Job", "StatefulSet"):
                 self._records[ref] = Job(uid=uid, ref=ref) if ref.kind == "Job" else Controller(uid=uid, ref=ref)
                 self._inventory.warnings.append(f"{ref} is not given, so it is taken to ask for no gang")
 

@@ -62,6 +62,7 @@ READ_AS: dict[str, type] = {
     storage.CSI_NODE: storage.CSINodeJSON,
     storage.CSI_DRIVER: storage.CSIDriverJSON,
     storage.CAPACITY: storage.CapacityJSON,
+    storage.ATTACHMENT: storage.AttachmentJSON,
     "Job": jobs.JobJSON,
     "CronJob": jobs.CronJobJSON,
     jobsets.KIND: jobsets.JobSetJSON,

@@ -100,6 +100,9 @@ def explain(scheduler: Scheduler, text: str, namespace: str, now: float) -> Expl
         found.state = "Waiting"
     open_uids = {pod.uid for pod in subject.pods if pod.ref in world.pending}
     if not open_uids:
+        tree = Roots(world).tree(subject.ref)
+        if tree and (group := trees.view(tree, places).find(subject.ref.name)) and group.message:
+            found.state, found.message = "Waiting", group.message
         return found
     _restore_reservations(scheduler, now)
     for decision, moment in decisions(scheduler, now):
@@ -176,8 +179,12 @@ def _diagnose(found: Explanation, scheduler: Scheduler, wait: Wait, now: float) 
         found.held_for = {str(hold.order.ref): hold.nodes for hold in sorted(held, key=lambda hold: hold.order)}
         short = shortfall(Problem(goal, recorder, Nodes(world.cluster)))
         found.preemption = _about_preemption(verdict.message, root.priority, rules, never=root.never_preempts)
-        if not root.goal().missing:
+        if verdict.reason is Reason.SEARCH_GAVE_UP:
+            found.preemption = ""
+        elif not root.goal().missing:
             found.preemption = "The minimum is met, and nothing is evicted for surplus."
+    if (rollback := verdict.message.find("Its plan bound only")) >= 0:
+        found.slips.append(verdict.message[rollback:])
     own = scheduler.holds.by_root.get(root.ref)
     found.reserved = own.nodes if own and own.reservation else []
     found.shortfall = _level(short, recorder.seen)
@@ -189,7 +196,7 @@ def _about_preemption(message: str, priority: int, rules: Rules, *, never: bool)
         return "Its preemptionPolicy is Never." if never else "The configuration switches it off."
     if "preemptForeignPods" in message:
         return "Only other schedulers' pods are in the way; preemptForeignPods would let it evict them."
-    return f"No eviction that its priority, {priority}, allows would make room."
+    return f"It can't make room by evicting pods with a priority below {priority}."
 
 
 class _Recorder(Rules):

@@ -1,7 +1,9 @@
 """How the accelerators of each node are used."""
 
+import math
 from collections import Counter
 from collections.abc import Iterable
+from fractions import Fraction
 
 from py_scheduler.model.accelerators import accelerator_count
 from py_scheduler.model.meta import Object
@@ -29,8 +31,8 @@ class NodeView(Record, frozen=True):
     accelerators: Use
     cpu: Use  # in millicores
     memory: Use
-    wholly_free: bool  # it has accelerators, and could give them all to one pod
-    stranded: int  # free accelerators on a node that is not wholly free
+    wholly_free: bool  # it is not cordoned, and has accelerators of which none is used or stranded
+    stranded: int  # free accelerators that lack the CPU, memory or pod slot that one typically comes with
 
 
 class Totals(Record, frozen=True):
@@ -48,19 +50,27 @@ def totals(views: list[NodeView]) -> Totals:
 def node_views(records: Iterable[Object], patterns: tuple[str, ...], zone_key: str, rack_key: str) -> list[NodeView]:
     nodes: list[Node] = []
     used: dict[str, Counter[str]] = {}
+    appetite: Counter[str] = Counter()  # all that the pods with accelerators request
     for record in records:
         if isinstance(record, Node):
             nodes.append(record)
         elif isinstance(record, Pod) and record.uses_node and record.node:
             used.setdefault(record.node, Counter()).update(record.shape.requests)
+            if accelerator_count(record.shape.requests, patterns):
+                appetite.update(record.shape.requests)
     views = []
     for node in nodes:
         taken = used.get(node.name, Counter())
         cards = Use(accelerator_count(taken, patterns), accelerator_count(node.allocatable, patterns))
         cpu, memory, pods = (Use(taken[name], node.allocatable.get(name, 0)) for name in BASICS)
-        exhausted = any(use.total and not use.free for use in (cpu, memory, pods))
-        free = bool(cards.total) and not (cards.used or exhausted or node.unschedulable)
+        usable = cards.free if pods.free else 0
+        for name, use in (("cpu", cpu), ("memory", memory)):
+            if use.used and cards.total:
+                # A node is never expected to give an accelerator more than its share.
+                typical = Fraction(appetite[name], max(1, accelerator_count(appetite, patterns)))
+                each = min(typical, Fraction(use.total, cards.total))
+                usable = min(usable, math.ceil(use.free / each) if each else usable if use.free else 0)
+        free = 0 < cards.total == usable and not node.unschedulable
         zone, rack = node.labels.get(zone_key, ""), node.labels.get(rack_key, "")
-        stranded = 0 if free else cards.free
-        views.append(NodeView(node.name, zone, rack, node.unschedulable, cards, cpu, memory, free, stranded))
+        views.append(NodeView(node.name, zone, rack, node.unschedulable, cards, cpu, memory, free, cards.free - usable))
     return views

@@ -1,9 +1,12 @@
 """The trees of groups as they stand, counted from the pods and not from what a status says."""
 
-from py_scheduler.engine.decisions import Reason
+from functools import cache
+
+from py_scheduler.engine.decisions import Reason, Verdict
 from py_scheduler.engine.roots import Roots
 from py_scheduler.engine.status import SCHEDULED, statuses
 from py_scheduler.engine.tree import Branch, Tree
+from py_scheduler.engine.verdicts import lacks_members
 from py_scheduler.engine.world import World
 from py_scheduler.model.groups import MOST_LEVELS, Group, GroupStatus
 from py_scheduler.model.kinds import KINDS
@@ -27,8 +30,8 @@ class GroupView(Record, frozen=True, kw_only=True):
     message: str = ""
     children: tuple["GroupView", ...] = ()
 
-    def named(self, name: str) -> bool:
-        return self.name == name or any(child.named(name) for child in self.children)
+    def find(self, name: str) -> "GroupView | None":
+        return self if self.name == name else next(filter(None, (child.find(name) for child in self.children)), None)
 
 
 def groups(world: World) -> list[Group]:
@@ -60,7 +63,11 @@ def forest(world: World, namespace: str | None) -> list[GroupView]:
 
 
 def view(tree: Tree, places: dict[Ref, int]) -> GroupView:
-    fresh = {group.ref: status for group, status in statuses(tree, lambda _: None, lambda _: None)}
+    def lacking(ref: Ref) -> Verdict | None:
+        goal = tree.goal(tree.branches[ref], None, ()) if ref in places and ref in tree.branches else None
+        return lacks_members(goal) if goal and not goal.reachable else None
+
+    fresh = {group.ref: status for group, status in statuses(tree, cache(lacking), lambda _: None)}
 
     def of(branch: Branch) -> GroupView:
         group, status = branch.group, fresh[branch.group.ref]

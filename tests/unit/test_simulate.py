@@ -234,6 +234,17 @@ def test_a_line_copied_within_a_snapshot_is_not_lost_in_silence():
     assert "<stdin>:4: metadata.uid: pod/default/a has the same uid" in run("simulate", given=text, status=2).stderr
 
 
+def test_a_snapshot_that_was_edited_is_read_right_or_says_what_is_wrong():
+    served = flatten([node("n0"), leaf(2)])
+    for each in served:
+        each["metadata"] |= {"uid": each["metadata"]["name"], "resourceVersion": "1"}
+    text = b"".join(snapshots.as_lines(snapshots.objects(served, 0))).decode()
+    assert len(data("simulate", given=text.replace('"minCount":2', '"minCount":2.0'))["placements"]) == 2
+    quoted = run("simulate", given=text.replace('"minCount":2', '"minCount":"2"'))
+    assert quoted.stderr.startswith("warning: <stdin>:4: PodGroup job can't be read")
+    assert "must not be empty" in run("simulate", given=text.replace('"name":"n0"', '"name":""'), status=2).stderr
+
+
 def test_files_are_simulated_without_the_kubernetes_client():
     command = [sys.executable, "-X", "importtime", "-m", "py_scheduler", "simulate", "-f", DEMO]
     done = subprocess.run(command, capture_output=True, text=True, check=True)

@@ -8,6 +8,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import msgspec
@@ -41,14 +42,16 @@ class Inventory:
     classes: dict[Ref, Json] = field(default_factory=dict)  # RuntimeClasses and StorageClasses
     warnings: list[str] = field(default_factory=list)
 
-    def add_served(self, api_version: str, kind: str, raw: bytes) -> None:
+    def add_served(self, api_version: str, kind: str, raw: bytes) -> Object | None:
         """An object as an API server gave it, with its header. Raises ValueError or msgspec.ValidationError."""
         if kind in (RUNTIME_CLASS, storage.CLASS):
             body = msgspec.json.decode(raw)
             self.classes[Ref(kind, "", body["metadata"]["name"])] = body
-        if known := kind_of(api_version, kind):
-            record = known.decode(raw)
-            self.records[record.ref] = record
+        if (known := kind_of(api_version, kind)) is None:
+            return None
+        record = known.decode(raw)
+        self.records[record.ref] = record
+        return record
 
 
 def load(documents: Sequence[Document], base: Inventory | None = None, namespace: str = "default") -> Inventory:
@@ -71,10 +74,13 @@ def _restore(document: Document, inventory: Inventory, uids: set[str]) -> bool:
     body = document.body
     try:
         meta = body["metadata"]
-        if not meta["resourceVersion"] or meta["uid"] in uids or body["kind"] not in snapshots.READ_AS:
+        served = meta["name"] and meta["uid"] and meta["resourceVersion"]
+        if not served or meta["uid"] in uids or body["kind"] not in snapshots.READ_AS:
             return False
         uids.add(meta["uid"])
-        inventory.add_served(body["apiVersion"], body["kind"], msgspec.json.encode(body))
+        add = partial(inventory.add_served, body["apiVersion"], body["kind"])
+        if _problem(add(msgspec.json.encode(body))) and (problem := _problem(add(msgspec.json.encode(_tidy(body))))):
+            inventory.warnings.append(f"{document.where}: {body['kind']} {meta['name']} can't be read: {problem}")
     except (KeyError, TypeError, ValueError, msgspec.ValidationError):
         return False
     return True
@@ -131,7 +137,7 @@ class _Loader:
                 continue
             if upstream.is_group_object(document.body):
                 checked_group_object(document)
-            obj = Field(_without_nulls(document.body), document)
+            obj = Field(_tidy(document.body), document)
             ref = self._identify(obj, kind.name if kind else name, namespaced=namespaced)
             if found.setdefault(ref, obj).value != obj.value:
                 raise BadInput(f"{document.where}: {ref} differs from the one at {found[ref].document.where}; keep one")
@@ -167,8 +173,10 @@ class _Loader:
         except (ValueError, msgspec.ValidationError) as error:
             raise _mistake(origin, str(error)) from None
         # What a server accepted and we can't read waits and says so, as it would live.
-        if (problem := getattr(record, "problem", None)) and "resourceVersion" not in body["metadata"]:
-            raise _mistake(origin, problem)
+        if problem := _problem(record):
+            if "resourceVersion" not in body["metadata"]:
+                raise _mistake(origin, problem)
+            self._inventory.warnings.append(str(_mistake(origin, problem)))
         self._records[record.ref] = record
         if "creationTimestamp" not in body["metadata"]:
             self._undated.append(record.ref)
@@ -238,24 +246,32 @@ def _owners_of(record: Object) -> Iterator[Ref]:
                 yield Ref(kind, namespace, record.labels[key])
 
 
+def _problem(record: Object | None) -> str | None:
+    """Why a record could not be read whole."""
+    return getattr(record, "problem", None)
+
+
 def _mistake(origin: Field, message: str) -> BadInput:
     """Finds the line of the field that a decoder's message ends in."""
     at = _AT.search(message)
     steps = re.findall(r"\[(\d+)\]|\.(\w+)", at[1]) if at else []
     path = (*origin.path, *(int(index) if index else key for index, key in steps))
     hint = "; put it in quotes" if re.match(r"Expected `str.*got `(int|bool|float)`", message) else ""
+    hint = hint or "; remove the quotes" * bool(re.match(r"Expected `(int|bool).*got `str`", message))
     return Field(None, origin.document, path).mistake(_AT.sub("", message) + hint)
 
 
-def _without_nulls(value: Any) -> Any:
-    """A copy, so that what an anchor shares can be changed."""
+def _tidy(value: Any) -> Any:
+    """Without nulls, and with 2 for 2.0. It is a copy, so that what an anchor shares can be changed."""
+    if isinstance(value, float) and value.is_integer() and abs(value) < 2**53:
+        return int(value)
     if isinstance(value, dict):
         return {
-            key: dict.fromkeys(item, "") | _without_nulls(item) if _is_text_map(key, item) else _without_nulls(item)
+            key: dict.fromkeys(item, "") | _tidy(item) if _is_text_map(key, item) else _tidy(item)
             for key, item in value.items()
             if item is not None and key != "managedFields"
         }
-    return [_without_nulls(item) for item in value if item is not None] if isinstance(value, list) else value
+    return [_tidy(item) for item in value if item is not None] if isinstance(value, list) else value
 
 
 def _is_text_map(key: str, value: object) -> bool:

@@ -60,7 +60,7 @@ class Remedies:
         self._world = world
         self._cluster = world.cluster
         self._root = root
-        self._rules = rules
+        self._rules = Rules(rules.profile, rules.filters, ())  # only whether it fits matters, and scores take the time
         self._now = now
 
     def suggest(self, short: Shortfall) -> list[str]:

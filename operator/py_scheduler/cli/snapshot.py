@@ -11,9 +11,10 @@ from py_scheduler.cli.terminal import Progress
 @options.kubeconfig
 @options.context
 def command(output: str, kubeconfig: str | None, context: str | None) -> None:
-    """Print all that scheduling depends on, for `simulate` or a bug report.
+    """Print all that scheduling depends on, as one file.
 
-    It holds names, labels, images and requests, but no env values, commands or annotations that we don't read.
+    It is for `simulate` or a bug report. It holds names, labels, images and requests, but no env values, commands or
+    annotations that we don't read.
 
     \b
     Example:

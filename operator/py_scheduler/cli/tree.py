@@ -28,7 +28,7 @@ HEADER = ("NAME", "POLICY", "BOUND", "PHASE", "QUEUE", "DOMAIN")
 @click.option("-w", "--watch", is_flag=True, help="Keep it up to date, until Ctrl-C.")
 @scene.flags
 def command(name: str | None, all_namespaces: bool, watch: bool, output: str | None, **flags: Any) -> None:
-    """Show each tree of groups, or the one that holds the group NAME."""
+    """Show each tree of groups, or the one that holds NAME."""
     from py_scheduler.whatif.trees import forest
 
     where = scene.Scene(**flags)

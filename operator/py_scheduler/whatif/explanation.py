@@ -196,7 +196,7 @@ def _about_preemption(message: str, priority: int, rules: Rules, *, never: bool)
         return "Its preemptionPolicy is Never." if never else "The configuration switches it off."
     if "preemptForeignPods" in message:
         return "Only other schedulers' pods are in the way; preemptForeignPods would let it evict them."
-    return f"It can't make room by evicting pods with a priority below {priority}."
+    return f"Evicting pods of lower priority (its own is {priority}) would not make room."
 
 
 class _Recorder(Rules):

@@ -6,7 +6,7 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from py_scheduler.engine.arrays import Floats, Mask
+from py_scheduler.engine.arrays import Floats, Mask, Scores
 from py_scheduler.engine.cluster import Cluster
 from py_scheduler.engine.plugin import Cure, Filter, Plugin, Refusal, Score
 from py_scheduler.engine.view import Nodes
@@ -85,24 +85,25 @@ class Rules:
 
     def weighted_scores(self, pod: Pod, nodes: Nodes) -> dict[str, Floats]:
         """What each plugin with an opinion adds to the total of nodes that are all feasible."""
+        return {name: np.multiply(points, weight) for name, weight, points in self._opinions(pod, nodes)}
+
+    def total(self, pod: Pod, nodes: Nodes) -> Floats:
+        total = np.zeros(len(nodes))
+        for _, weight, points in self._opinions(pod, nodes):
+            total += points if weight == 1 else points * weight
+        return total
+
+    def _opinions(self, pod: Pod, nodes: Nodes) -> list[tuple[str, float, Scores]]:
         opinions = [
             (score, points)
             for score in self.applicable(pod.shape).scores
             if (points := score.plugin.score(pod, nodes)) is not None
         ]
         decided = any(score.plugin.decisive for score, _ in opinions)
-        return {
-            score.name: np.multiply(
-                points, score.weight * (TIE_BREAK if decided and score.plugin.generic(pod) else 1.0)
-            )
+        return [
+            (score.name, score.weight * (TIE_BREAK if decided and score.plugin.generic(pod) else 1.0), points)
             for score, points in opinions
-        }
-
-    def total(self, pod: Pod, nodes: Nodes) -> Floats:
-        total = np.zeros(len(nodes))
-        for points in self.weighted_scores(pod, nodes).values():
-            total += points
-        return total
+        ]
 
     def best(self, pod: Pod, nodes: Nodes) -> str | None:
         """The feasible node with the highest score; among equals, the first by name."""

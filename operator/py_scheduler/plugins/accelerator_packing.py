@@ -12,8 +12,9 @@ from collections import Counter
 
 import numpy as np
 
-from py_scheduler.engine.arrays import Floats, Ints
+from py_scheduler.engine.arrays import Floats
 from py_scheduler.engine.cluster import Cluster, Placement
+from py_scheduler.engine.layout import Layout
 from py_scheduler.engine.plugin import MAX_SCORE, Score, ShapePlugin
 from py_scheduler.engine.view import Nodes
 from py_scheduler.model.accelerators import accelerators
@@ -50,43 +51,58 @@ class AcceleratorPacking(ShapePlugin, Score):
         if not kinds:
             return None
         if requests.keys().isdisjoint(kinds):
-            plain = np.all([nodes.allocatable(kind) == 0 for kind in kinds], axis=0)
-            if plain.any():
-                return None if plain.all() else np.where(plain, float(MAX_SCORE), 0.0)
-        harm = np.sum([_harm(kind, pod, nodes) for kind in kinds], axis=0)
-        scores: Floats = MAX_SCORE * (harm.max() - harm) / max(float(harm.max() - harm.min()), 1e-9)
-        return scores
+            plain = layout.memo(
+                ("plain", self._patterns), lambda: np.all([layout.allocatable(k) == 0 for k in kinds], 0)
+            )
+            if count := np.count_nonzero(plain := nodes.pick(plain)):
+                return None if count == len(nodes) else plain * float(MAX_SCORE)
+        harm = _harm(kinds[0], pod, nodes)
+        for kind in kinds[1:]:
+            harm += _harm(kind, pod, nodes)
+        least, most = float(harm.min()), float(harm.max())
+        harm -= most
+        harm *= -MAX_SCORE / max(most - least, 1e-9)
+        return harm
 
 
 def _harm(kind: str, pod: Pod, nodes: Nodes) -> Floats:
+    """The arithmetic is in place, since this runs over every node for every pod."""
     requests = pod.shape.requests
-    has, free = nodes.allocatable(kind), np.maximum(nodes.free(kind), 0)
-    left = np.maximum(free - requests.get(kind, 0), 0)
+    taken = requests.get(kind, 0)
     totals = nodes.cluster.index(Appetite).totals
-    count = totals[kind, kind] + requests.get(kind, 0)
-    usable_before: Ints | Floats = free
-    usable_after: Ints | Floats = left
+    count = totals[kind, kind] + taken
+    used = nodes.used(kind)
+    free = (nodes.allocatable(kind) - used).astype(np.float64)
+    # How many accelerators the node could still put to work, before this pod and after it.
+    before, after = free.copy(), free - taken
     for resource in HOST_RESOURCES:
         asked = requests.get(resource, 0)
-        if count and (wanted := totals[kind, resource] + asked * (kind in requests)):
-            spare = np.maximum(nodes.free(resource), 0) * (count / wanted)
-            usable_before = np.minimum(usable_before, spare)
-            usable_after = np.minimum(usable_after, np.maximum(spare - asked * count / wanted, 0))
-    stranded = (left - usable_after) - (free - usable_before)
-    broken = ((free == has) & (has > 0)) * (1 + _greatness(kind, nodes))
-    unfilled = left / max(1, int(has.max())) if kind in requests else 0
-    harm: Floats = STRANDING * stranded + broken + unfilled
+        if count and (wanted := totals[kind, resource] + asked * bool(taken)):
+            fed = nodes.free(resource).astype(np.float64)
+            fed *= count / wanted
+            np.minimum(before, fed, out=before)
+            fed -= asked * count / wanted
+            np.minimum(after, fed, out=after)
+    harm: Floats = np.maximum(before, 0, out=before)
+    harm -= np.maximum(after, 0, out=after)
+    harm *= STRANDING
+    breaking, most = _breaking(kind, nodes.layout)
+    harm += nodes.pick(breaking) * (used == 0)
+    if taken:
+        free /= most
+        harm += free
     return harm
 
 
-def _greatness(kind: str, nodes: Nodes) -> Floats:
-    """A node's accelerators, weighed by its CPU and memory relative to the largest node that has any."""
-    layout = nodes.layout
+def _breaking(kind: str, layout: Layout) -> tuple[Floats, int]:
+    """The harm of breaking into each node; and the most accelerators that any node has.
 
-    def build() -> Floats:
+    It is 1, plus the node's accelerators weighed by its CPU and memory relative to the largest node that has any.
+    """
+
+    def build() -> tuple[Floats, int]:
         has = layout.allocatable(kind)
         sizes = [layout.allocatable(resource) * (has > 0) for resource in HOST_RESOURCES]
-        greatness: Floats = has * np.mean([size / max(1, size.max()) for size in sizes], axis=0)
-        return greatness
+        return (has > 0) + has * np.mean([size / max(1, size.max()) for size in sizes], axis=0), int(has.max())
 
-    return nodes.pick(layout.memo(("greatness", kind), build))
+    return layout.memo(("breaking", kind), build)

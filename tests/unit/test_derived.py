@@ -326,3 +326,11 @@ def test_a_topology_on_the_worker_template_leaves_the_leader_free():
     owner = leader_worker_set("llm", 1, 3, leader=template(), worker=template(wishes(topology=keys.RACK)))
     result = derive(node("a", cpu=1), node("b", cpu=2, rack="b"), owner, leader_worker_pods(owner, 0))
     assert result.placed == {"llm-0-0-6d5f7": "a", "llm-0-1-6d5f7": "b", "llm-0-2-6d5f7": "b"}
+
+
+def test_a_leader_that_starts_first_picks_a_rack_with_room_for_its_workers():
+    worker = template(containers=[{"name": "main", "image": "app", "resources": {"requests": {"cpu": "1"}}}])
+    owner = leader_worker_set("llm", 1, 3, wishes(topology=keys.RACK), startupPolicy="LeaderReady", worker=worker)
+    leader, *workers = leader_worker_pods(owner, 0)
+    result = derive(node("small", cpu=1, rack="a"), node("large", cpu=3, rack="b"), owner, leader)
+    assert list(result.put(workers).derive().placed.values()) == ["large"] * 3

@@ -113,6 +113,15 @@ def test_the_pods_of_a_basic_group_share_its_domain():
     assert list(per(result, RACK).values()) == [3]
 
 
+@pytest.mark.parametrize(
+    "job",
+    [leaf(None, 3, topology=RACK), leaf(None, 3, preferred=(RACK,)), composite(topology=RACK, a=leaf(1), b=leaf(2))],
+    ids=["required", "preferred", "gangs"],
+)
+def test_the_first_part_of_a_basic_group_leaves_room_for_the_rest(job):
+    assert per(schedule(racks(a=1, b=3, c=2), job), RACK) == {"b": 3}
+
+
 def test_the_gangs_under_a_basic_group_share_its_domain():
     job = composite(topology=ZONE, **{name: leaf(2, topology=RACK) for name in "pqr"})
     assert list(per(schedule(racks("x", a=2, b=2), racks("y", a=2, b=2), job), ZONE).values()) == [4]
@@ -201,6 +210,26 @@ def test_a_preferred_node_does_not_break_up_the_racks():
 def test_ranks_run_through_a_preferred_level_of_any_name():
     cluster = [node(f"n{index}", cpu=1, labels={BLOCK: "ab"[index % 2]}) for index in range(6)]
     assert runs(schedule(cluster, leaf(6, ranked=True, preferred=(BLOCK,))), BLOCK, 6) == [3, 3]
+
+
+@pytest.mark.parametrize(
+    ("fields", "used"),
+    [
+        pytest.param({}, 3, id="a database is spread"),
+        pytest.param({"gpu": 1}, 1, id="workers with accelerators are packed"),
+        pytest.param({"preferred": (RACK,)}, 1, id="so are those that prefer a topology"),
+    ],
+)
+def test_a_stateful_set_shares_a_node_only_where_closeness_matters(fields, used):
+    members = leaf(3, ranked=True, owner=("StatefulSet", "db"), **fields)
+    assert len(set(schedule(nodes(4, cpu=8, gpu=fields.get("gpu", 0) * 8), members).placed.values())) == used
+
+
+@pytest.mark.parametrize("drawback", [{"taints": [{"key": "old", "effect": "PreferNoSchedule"}]}, {"gpu": 8}])
+def test_ranked_pods_take_a_disfavoured_rack_only_if_they_must(drawback):
+    cluster = [nodes(1, "a", rack="a", **drawback), racks(cpu=4, b=2, c=3)]
+    assert per(schedule(cluster, leaf(4, ranked=True)), RACK) == {"b": 4}
+    assert per(schedule(cluster, leaf(24, ranked=True)), RACK) == {"a": 4, "b": 8, "c": 12}
 
 
 def test_the_lowest_ranks_are_bound_first():

@@ -1,15 +1,17 @@
 import random
 from collections import Counter
+from itertools import permutations, product
 
 import pytest
 
 from py_scheduler.engine.cluster import Placement
+from py_scheduler.engine.decisions import Reason
 from py_scheduler.engine.view import Nodes
-from py_scheduler.model.keys import ZONE
+from py_scheduler.model.keys import HOSTNAME, ZONE
 from py_scheduler.model.meta import Ref
 from py_scheduler.model.storage import CLAIM
 from py_scheduler.plugins.storage.choices import Choices
-from tests.support.scenario import Scenario, leaf, node, pod, record, schedule
+from tests.support.scenario import Scenario, affinity, composite, leaf, node, nodes, pod, record, schedule
 from tests.support.storage import DRIVER, bound, capacity, claim, csi_driver, csi_node, mounts, storage_class, volume
 
 CLUSTER = [
@@ -189,3 +191,81 @@ def test_every_plan_can_be_given_its_volumes_when_it_is_placed_again():
                 assert choice and choice.node == on, seed
                 assert owners.setdefault(choice.volume, used) == used, seed
     assert planned > 50
+
+
+def claimants(start, stop, **fields):
+    return leaf(stop - start, [{"volumes": mounts(f"c{index}")} for index in range(start, stop)], **fields)
+
+
+@pytest.mark.parametrize(
+    ("homes", "job"),
+    [
+        pytest.param(range(11), claimants(0, 12), id="one too few"),
+        pytest.param([*range(7), *[7] * 9], claimants(0, 12), id="more on a node than it has room for"),
+        pytest.param(range(0, 32, 2), claimants(0, 12, topology=ZONE), id="too few in each zone"),
+        pytest.param(range(11), composite(2, a=claimants(0, 6), b=claimants(6, 12)), id="too few for both leaves"),
+    ],
+)
+def test_a_shortage_of_free_volumes_is_proved(homes, job):
+    cluster = [node(f"n{index}", zone=f"z{index // 16}") for index in range(32)]
+    volumes = [volume(f"v{index}", on=[f"n{home}"]) for index, home in enumerate(homes)]
+    result = schedule(cluster, storage_class("local"), volumes, [claim(f"c{index}") for index in range(12)], job)
+    assert not result.placed
+    assert [verdict.reason for verdict in result.scheduler.verdicts.values()] == [Reason.UNSCHEDULABLE]
+
+
+SPREAD = {"maxSkew": 1, "topologyKey": ZONE, "whenUnsatisfiable": "DoNotSchedule"}
+
+
+@pytest.mark.parametrize(
+    ("most", "rule"),
+    [
+        pytest.param(3, {"affinity": affinity("podAntiAffinity", ZONE, app="db")}, id="anti-affinity"),
+        pytest.param(12, {"port": 80}, id="host port"),
+        pytest.param(
+            14, {"topologySpreadConstraints": [SPREAD | {"labelSelector": {"matchLabels": {"app": "db"}}}]}, id="spread"
+        ),
+    ],
+)
+def test_members_with_a_claim_each_are_bounded_by_their_other_rules(most, rule):
+    cluster = [nodes(1, "a", zone="a"), nodes(5, "b", zone="b"), nodes(6, "c", zone="c"), storage_class("new", DRIVER)]
+    cluster += [claim(f"c{index}", "new") for index in range(most + 1)]
+    assert len(schedule(cluster, claimants(0, most, labels={"app": "db"}, **rule)).placed) == most
+    result = schedule(cluster, claimants(0, most + 1, labels={"app": "db"}, **rule))
+    assert result.verdict("job").reason is Reason.UNSCHEDULABLE
+
+
+def test_a_gang_that_some_choice_of_volumes_would_fit_is_never_called_unschedulable():
+    names, seen = ["n0", "n1", "n2"], Counter()
+    for seed in range(80):
+        dice = random.Random(seed)
+        supply = [(dice.randint(1, 3), dice.sample(names, dice.randint(1, 2))) for _ in range(4)]
+        wants = [(dice.randint(1, 2), dice.choice([*names, None])) for _ in range(3)]
+        fits = any(
+            all(size <= has and on in reach and pin in (on, None) for (size, pin), (has, reach), on in trios)
+            for given in permutations(supply, 3)
+            for places in product(names, repeat=3)
+            if len(set(places)) > 1
+            for trios in [zip(wants, given, places, strict=True)]
+        )
+        members = [
+            {"volumes": mounts(f"c{index}"), "nodeSelector": {HOSTNAME: pin} if pin else {}}
+            for index, (_, pin) in enumerate(wants)
+        ]
+        scenario = Scenario().put(nodes(3, cpu=2), storage_class("local"), leaf(3, members))
+        scenario.put([volume(f"v{index}", size=size, on=reach) for index, (size, reach) in enumerate(supply)])
+        scenario.put([claim(f"c{index}", size=size) for index, (size, _) in enumerate(wants)]).run(0)
+        outcome = "placed" if scenario.placed else scenario.verdict("job").reason
+        assert outcome != (Reason.UNSCHEDULABLE if fits else "placed"), seed
+        seen[fits, outcome] += 1
+    assert seen[True, "placed"] > 20
+    assert seen[False, Reason.UNSCHEDULABLE] > 20
+
+
+def test_a_fit_that_needs_larger_volumes_than_the_search_tries_is_not_denied():
+    shared = [volume(f"small{index}", on=["n0", "n1"]) for index in range(2)]
+    own = [volume(f"large{index}", size=3, on=[f"n{index}"]) for index in range(2)]
+    uses = {"n0": "ab", "n1": "cd"}
+    members = [{"volumes": mounts(*used), "nodeSelector": {HOSTNAME: on}} for on, used in uses.items()]
+    result = schedule(nodes(2), storage_class("local"), shared, own, map(claim, "abcd"), leaf(2, members))
+    assert result.verdict("job").reason is Reason.SEARCH_GAVE_UP

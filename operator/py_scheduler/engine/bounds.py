@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Hashable
+from dataclasses import replace
 
 import numpy as np
 
@@ -71,6 +72,8 @@ class Survey:
     def plugins_rule_out(self, goal: Goal, budget: Budget) -> bool:
         """A dearer test, which asks the filters how many of each set of peers fit together."""
         problem = self._problem
+        if self._compete(goal, budget):
+            return True
         if goal.leaf:
             return sum(self._most(peers, pods, budget) for peers, pods in problem.members(goal).items()) < goal.missing
         members = problem.members(goal)
@@ -79,6 +82,51 @@ class Survey:
         samples = {problem.signature(child): child for child in goal.open_children}
         out = {signature for signature, child in samples.items() if self.plugins_rule_out(child, budget)}
         return sum(problem.signature(child) not in out for child in goal.open_children) < goal.missing
+
+    def _compete(self, goal: Goal, budget: Budget) -> bool:
+        """Pods with a claim each are no peers, so the bounds for peers miss what they take from each other."""
+        problem = self._problem
+        members = problem.members(goal)
+        if len(members) < 2 or not any(peers.pod.shape.volumes for peers in members):
+            return False
+        budget.spend((4 + len(members) // 16) * filter_steps(self.scope))
+        keys = (goal.topology,) if goal.topology else ()
+        pods, fewest = [pod for some in members.values() for pod in some], _fewest_pods(goal)
+        possible = self.copies(goal, keys) >= 1
+        for plugin in problem.rationing(members):
+            if (most := plugin.most_of(pods, self.scope, self._joint_room(goal, members), self.ids(keys))) is not None:
+                possible[: len(most)] &= most >= fewest
+        if not possible.any():
+            return True
+        kin: defaultdict[Hashable, dict[Peers, list[Pod]]] = defaultdict(dict)
+        for peers, some in members.items():
+            kin[_apart_from_volumes(peers)][peers] = some
+        sets = [each for each in kin.values() if len(each) > 1 and not problem.opaque]
+        return len(pods) - sum(self._excess(goal, each, budget) for each in sets) < fewest
+
+    def _excess(self, goal: Goal, kin: dict[Peers, list[Pod]], budget: Budget) -> int:
+        """How many of these pods, which differ only in their volumes, the other filters leave no place for."""
+        problem, pod = self._problem, next(iter(kin)).pod
+        budget.spend(2 * filter_steps(self.scope) + len(problem.peers_of) // 50)
+        own = {each.uid for some in kin.values() for each in some}
+        others = [each for each in problem.goal.all_pods() if each.uid not in own]
+        bare = replace(pod.shape, volumes=())
+        filters = [plugin for plugin in problem.rules.applicable(pod.shape).dynamic if plugin.applies(bare)]
+        room = self._joint_room(goal, kin)
+        for plugin in filters:
+            room = plugin.room(pod, self.scope, room)
+        bounds = [int(room.sum()), *(plugin.most(pod, self.scope, room, others) for plugin in filters)]
+        return max(0, len(own) - min(bound for bound in bounds if bound is not None))
+
+    def _joint_room(self, goal: Goal, sets: dict[Peers, list[Pod]]) -> Ints:
+        """An upper bound on how many of all these pods each node takes."""
+        room: Ints = np.sum([np.minimum(self.room(peers), len(pods)) for peers, pods in sets.items()], axis=0)
+        for resource in next(iter(sets)).requests:
+            if least := min(peers.requests.get(resource, 0) for peers in sets):
+                room = np.minimum(room, np.maximum(self._still.free(resource), 0) // least)
+        if goal.topology and goal.pinned is not None:
+            room = room * self.scope.has_label(goal.topology, goal.pinned)
+        return room
 
     def _most(self, peers: Peers, pods: list[Pod], budget: Budget) -> int:
         problem = self._problem
@@ -151,6 +199,16 @@ class Survey:
         if keys not in self._sizes:
             self._sizes[keys] = int(self.ids(keys).max(initial=1)) + 1
         return self._sizes[keys]
+
+
+def _apart_from_volumes(peers: Peers) -> Hashable:
+    shape = peers.pod.shape
+    nodes = (frozenset(shape.requests.items()), shape.node_selector, shape.node_affinity, shape.tolerations)
+    return peers.pod.namespace, peers.seen_by, nodes, shape.ports, shape.affinity, shape.anti_affinity, shape.spread
+
+
+def _fewest_pods(goal: Goal) -> int:
+    return goal.missing if goal.leaf else sum(sorted(map(_fewest_pods, goal.open_children))[: goal.missing])
 
 
 class _Still(Nodes):

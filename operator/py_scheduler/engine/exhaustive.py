@@ -39,8 +39,11 @@ class Exhaustive:
 
     @property
     def complete(self) -> bool:
-        """False if a pod could be helped by the surplus of a group that is satisfied, which is never tried here."""
+        """False if what is never tried here could help: the surplus of a satisfied group, or another volume."""
         members = self._problem.members(self._problem.goal)
+        pods = [pod for some in members.values() for pod in some]
+        if any(plugin.order_matters(pods, self._stock.nodes) for plugin in self._problem.rationing(members)):
+            return False
         helpers = (helper for peers in members for helper in self._stock.helpers.get(peers, ()))
         return all(len(members.get(helper, ())) == len(helper.pods) for helper in helpers)
 

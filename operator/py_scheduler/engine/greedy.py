@@ -9,7 +9,7 @@ from py_scheduler.engine.census import matches
 from py_scheduler.engine.cluster import Placement
 from py_scheduler.engine.goal import Goal
 from py_scheduler.engine.problem import Budget, Peers, Problem, filter_steps
-from py_scheduler.engine.ranks import clings
+from py_scheduler.engine.ranks import clings, favoured
 from py_scheduler.engine.view import Nodes
 from py_scheduler.model import keys
 from py_scheduler.model.pods import Pod
@@ -48,7 +48,10 @@ class Greedy:
         if not goal.context and (levels := bool(goal.topology) + 2 * len(preferred)):
             sums = 3 + len(self.problem.members(goal)) + len(goal.children) // 4
             self.budget.spend_again((goal.ref, "survey"), levels * sums * filter_steps(scope))
-        return topology.candidates(self.problem, goal, scope, preferred)
+        unasked = preferred and goal.leaf and not (goal.preferred or goal.topology) and clings(goal)
+        if unasked and (best := favoured(self.problem, goal, scope)):
+            yield from topology.candidates(self.problem, goal, best, preferred)
+        yield from topology.candidates(self.problem, goal, scope, preferred)
 
     def choose(self, pod: Pod, scope: Nodes) -> str | None:
         rules, peers = self.problem.rules, self.problem.peers_of[pod.uid]

@@ -1,7 +1,7 @@
 """A goal, prepared for search: which pods and groups are interchangeable, and what each group needs at least."""
 
 from collections import defaultdict
-from collections.abc import Hashable, Iterator, Mapping
+from collections.abc import Hashable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -13,6 +13,7 @@ from py_scheduler.engine.census import BySelector, matches
 from py_scheduler.engine.cluster import Cluster
 from py_scheduler.engine.goal import Goal
 from py_scheduler.engine.plugin import Cure
+from py_scheduler.engine.rationing import Rationing
 from py_scheduler.engine.rules import Rules
 from py_scheduler.engine.view import Nodes
 from py_scheduler.model.pods import Pod
@@ -185,6 +186,10 @@ class Problem:
         shape = peers.pod.shape
         rules = shape.affinity or shape.anti_affinity or shape.ports or shape.volumes or shape.resource_claims
         return not (self.opaque or rules or peers.seen_by or any(spread.hard for spread in shape.spread))
+
+    def rationing(self, sets: Iterable[Peers]) -> list[Rationing]:
+        filters = dict.fromkeys(each for peers in sets for each in self.rules.applicable(peers.pod.shape).dynamic)
+        return [plugin for plugin in filters if isinstance(plugin, Rationing)]
 
     def room(self, peers: Peers, nodes: Nodes) -> Ints:
         """An upper bound on how many of the peers each node can still take, whatever else is placed."""

@@ -3,10 +3,16 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
+import numpy as np
+
 from py_scheduler.engine.cluster import Placement
 from py_scheduler.engine.goal import Goal
+from py_scheduler.engine.plugin import MAX_SCORE
 from py_scheduler.engine.problem import Problem
+from py_scheduler.engine.view import Nodes
 from py_scheduler.model import keys
+from py_scheduler.model.accelerators import accelerators
+from py_scheduler.model.pods import LEADERWORKERSET, Pod
 
 
 def clings(leaf: Goal) -> bool:
@@ -16,8 +22,41 @@ def clings(leaf: Goal) -> bool:
     return all(
         pod.rank is not None
         and not (pod.shape.spread or pod.shape.preferred_terms or pod.shape.node_affinity.preferred)
+        and (leaf.preferred or not _is_replica(pod))
         for pod in leaf.pods
     )
+
+
+def favoured(problem: Problem, leaf: Goal, scope: Nodes) -> Nodes | None:
+    """The best nodes that have room for a leaf, by the scores that closeness must not overrule; None if that is all.
+
+    Those are the scores that somebody asked for, such as a PreferNoSchedule taint or an extender's, and then keeping
+    pods without accelerators off the nodes that have some.
+    """
+    pod, rules = leaf.pods[0], problem.rules
+    nodes = scope.where(rules.feasible(pod, scope))
+    if len(nodes) < 2:
+        return None
+    points = np.zeros(len(nodes))
+    for score in rules.applicable(pod.shape).scores:
+        if score.name == "AcceleratorPacking":
+            kinds = accelerators(nodes.layout.resources, rules.profile.accelerators)
+            if kinds and pod.shape.requests.keys().isdisjoint(kinds):
+                points += score.weight * MAX_SCORE * ~np.any([nodes.allocatable(kind) > 0 for kind in kinds], axis=0)
+        elif not score.plugin.generic(pod) and (opinion := score.plugin.score(pod, nodes)) is not None:
+            points += score.weight * opinion
+    if points.min() == points.max():
+        return None
+    order = np.argsort(-points, kind="stable")
+    room = np.minimum(problem.room(problem.peers_of[pod.uid], nodes), leaf.missing)
+    last = order[min(int(np.searchsorted(np.cumsum(room[order]), leaf.missing)), len(order) - 1)]
+    return nodes.where(points >= points[last]) if points[last] > points.min() else None
+
+
+def _is_replica(pod: Pod) -> bool:
+    """A StatefulSet without devices is likely a database or a quorum, which one node must not be able to take down."""
+    stateful = pod.owner is not None and pod.owner.kind == "StatefulSet" and LEADERWORKERSET + "name" not in pod.labels
+    return stateful and not any("/" in resource for resource in pod.shape.requests)
 
 
 def in_rank_order(problem: Problem, placements: list[Placement]) -> list[Placement]:

@@ -46,7 +46,7 @@ def solve(problem: Problem, budget: Budget, attempt: int = 0) -> Outcome:
     checkpoint = problem.cluster.checkpoint()
     for part, method in _methods(problem, survey, budget, attempt):
         with budget.share(part):
-            if (outcome := method()) is not NoFit.GAVE_UP:
+            if (outcome := method()) is not None:
                 return outcome
         problem.cluster.rollback(checkpoint)
     return NoFit.GAVE_UP
@@ -54,15 +54,15 @@ def solve(problem: Problem, budget: Budget, attempt: int = 0) -> Outcome:
 
 def _methods(
     problem: Problem, survey: Survey, budget: Budget, attempt: int
-) -> Iterator[tuple[float, Callable[[], Outcome]]]:
-    """Each with the part of the remaining budget that it may spend."""
+) -> Iterator[tuple[float, Callable[[], Outcome | None]]]:
+    """Each with the part of the remaining budget that it may spend. None leaves the question to the next."""
     stock = cache(partial(Stock, survey, problem, budget))
 
-    def greedy() -> Outcome:
+    def greedy() -> Outcome | None:
         search = Greedy(problem, budget)
         checkpoint = problem.cluster.checkpoint()
         if not search.satisfy(problem.goal, problem.scope):
-            return NoFit.GAVE_UP
+            return None
         # Preferences that the sums allow may still be met by a search.
         if splits := list(split_groups(problem, search.placed)):
             problem.cluster.rollback(checkpoint)
@@ -76,8 +76,8 @@ def _methods(
                 problem.cluster.place(pod, node)
         return search.placed
 
-    def bounds() -> Outcome:
-        return NoFit.PROVED if survey.plugins_rule_out(problem.goal, budget) else NoFit.GAVE_UP
+    def bounds() -> Outcome | None:
+        return NoFit.PROVED if survey.plugins_rule_out(problem.goal, budget) else None
 
     def repair(*, fussy: bool = False) -> list[Placement]:
         return Repair(stock(), budget, attempt).run(fussy=fussy)

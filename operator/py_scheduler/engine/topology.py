@@ -2,7 +2,8 @@
 
 Preferred levels come narrowest first. Where none holds the goal whole, it gets as few domains as might do, and in the
 end all that its required topology allows. Domains that hold live members come before others. Next come those with room
-for all pending pods, tightest first, and last those with room only for the minimum, roomiest first.
+for all pending pods, tightest first, and last those with room only for the minimum, roomiest first. The first part of a
+basic group picks the domain for parts of unknown size, so it takes the roomiest.
 """
 
 from collections.abc import Iterator
@@ -66,7 +67,9 @@ def _fitting(survey: Survey, goal: Goal, keys: tuple[str, ...]) -> Iterator[Node
 
 
 def _wish(goal: Goal) -> float:
-    """All that is pending, as a multiple of the minimum."""
+    """All that is pending, as a multiple of the minimum. A basic group that has yet to begin may grow to any size."""
+    if (goal.context or goal.ref.kind == "Pod") and (goal.topology or goal.preferred) and not goal.near:
+        return np.inf
     if goal.leaf:
         return len(goal.pods) / goal.missing
     children = goal.open_children

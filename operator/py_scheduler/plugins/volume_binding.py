@@ -1,19 +1,21 @@
 """A pod runs where its bound volumes can be reached, and where its unbound claims can get one."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 from py_scheduler.engine.arrays import Ints, Mask
 from py_scheduler.engine.cluster import Cluster
-from py_scheduler.engine.plugin import Change, Filter, Refusal
+from py_scheduler.engine.plugin import Change, Refusal
+from py_scheduler.engine.rationing import Rationing
 from py_scheduler.engine.view import Nodes
 from py_scheduler.model.pods import Pod
 from py_scheduler.model.storage import Claim
+from py_scheduler.plugins.storage import rivalry
 from py_scheduler.plugins.storage.choices import Choices
 from py_scheduler.plugins.storage.claims import UnusableClaim, VolumePlugin, claims_of, volume_of, waits_for_consumer
 from py_scheduler.plugins.storage.reach import reach_mask
 
 
-class VolumeBinding(VolumePlugin, Filter):
+class VolumeBinding(VolumePlugin, Rationing):
     wakes = Change.NODE | Change.POD_LEFT | Change.OBJECT
 
     def filter(self, pod: Pod, nodes: Nodes) -> Iterator[Refusal]:
@@ -35,6 +37,12 @@ class VolumeBinding(VolumePlugin, Filter):
                     refused &= ~too_small
                     yield Refusal(too_small, "node(s) did not have enough free storage")
                 yield Refusal(refused, "node(s) didn't find available persistent volumes to bind")
+
+    def most_of(self, pods: Sequence[Pod], nodes: Nodes, room: Ints, domains: Ints) -> Ints | None:
+        return rivalry.most_served(pods, nodes, room, domains)
+
+    def order_matters(self, pods: Sequence[Pod], nodes: Nodes) -> bool:
+        return rivalry.order_matters(pods, nodes)
 
     def traits(self, pod: Pod, nodes: Nodes) -> Iterable[Ints | Mask]:
         try:

@@ -48,11 +48,23 @@ class Choices:
         self._drop_outdated()
         return self._chosen.get(claim)
 
+    def stock(self) -> Stock:
+        cluster, stock = self._cluster, self._stock
+        if (
+            not stock
+            or stock.layout is not cluster.layout
+            or stock.revision != cluster.objects.revision[storage.VOLUME]
+        ):
+            stock = self._stock = Stock(cluster)
+        return stock
+
+    def taken(self) -> list[str]:
+        self._drop_outdated()
+        return [choice.volume for choice in self._chosen.values() if choice.volume]
+
     def offers(self, claims: Sequence[Claim]) -> Iterator[Offer]:
         """For one pod's claims that wait for a consumer. The smallest picks first, as in kube-scheduler."""
-        self._drop_outdated()
-        cluster, stock = self._cluster, self._current_stock()
-        taken = [choice.volume for choice in self._chosen.values() if choice.volume]
+        cluster, stock, taken = self._cluster, self.stock(), self.taken()
         earlier: list[Ints] = []
         for claim in sorted(claims, key=lambda claim: claim.needs.size):
             if choice := self._chosen.get(claim.ref):
@@ -89,7 +101,7 @@ class Choices:
             if offer.possible[position] and offer.claim.ref not in self._chosen:
                 volume = offer.promised
                 if offer.numbers is not None and offer.numbers[position] != NO_VOLUME:
-                    volume = self._current_stock().volumes[offer.numbers[position]]
+                    volume = self.stock().volumes[offer.numbers[position]]
                 self._chosen[offer.claim.ref] = Choice(offer.claim.uid, node, volume.ref.name if volume else None)
 
     def _shared(self, claim: Claim, choice: Choice) -> Offer:
@@ -113,16 +125,6 @@ class Choices:
 
     def _only(self, node: str) -> Mask:
         return self._cluster.layout.column({node: 1}) > 0
-
-    def _current_stock(self) -> Stock:
-        cluster, stock = self._cluster, self._stock
-        if (
-            not stock
-            or stock.layout is not cluster.layout
-            or stock.revision != cluster.objects.revision[storage.VOLUME]
-        ):
-            stock = self._stock = Stock(cluster)
-        return stock
 
     def _drop_outdated(self) -> None:
         objects = self._cluster.objects

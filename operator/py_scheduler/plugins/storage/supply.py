@@ -33,11 +33,11 @@ class Stock:
         self.volumes.sort(key=lambda volume: (volume.size, volume.ref))
         self._number = {volume.ref.name: number for number, volume in enumerate(self.volumes)}
         pools: dict[NodeSelector | None, int] = {}
-        self._pool = np.array([pools.setdefault(volume.affinity, len(pools)) for volume in self.volumes], np.int64)
+        self.pool = np.array([pools.setdefault(volume.affinity, len(pools)) for volume in self.volumes], np.int64)
         reaches = [reach(affinity, layout) for affinity in pools]
         # One entry for each pair of a pool and a node that reaches it.
-        self._pair_pool = np.repeat(np.arange(len(pools)), np.array([len(each) for each in reaches], np.int64))
-        self._pair_node = np.concatenate([np.zeros(0, np.int64), *reaches])
+        self.pair_pool = np.repeat(np.arange(len(pools)), np.array([len(each) for each in reaches], np.int64))
+        self.pair_node = np.concatenate([np.zeros(0, np.int64), *reaches])
         self._suitable: dict[Needs, Mask] = {}
 
     def promised(self, claim: Claim) -> PersistentVolume | None:
@@ -45,22 +45,27 @@ class Stock:
         fitting = (volume for volume in volumes if volume.promised_to(claim) and volume.holds(claim.needs))
         return min(fitting, key=lambda volume: volume.ref, default=None)
 
-    def smallest(self, needs: Needs, taken: Collection[str], earlier: Sequence[Ints]) -> Ints:
-        """For each node, the number of the best volume that isn't taken, nor that node's entry in `earlier`."""
+    def suitable(self, needs: Needs, taken: Collection[str]) -> Mask:
+        """By number, the volumes that would do and aren't taken."""
         if needs not in self._suitable:
             self._suitable[needs] = np.array([volume.suits(needs) for volume in self.volumes], np.bool_)
         left = self._suitable[needs].copy()
         left[[self._number[name] for name in taken if name in self._number]] = False
+        return left
+
+    def smallest(self, needs: Needs, taken: Collection[str], earlier: Sequence[Ints]) -> Ints:
+        """For each node, the number of the best volume that isn't taken, nor that node's entry in `earlier`."""
+        left = self.suitable(needs, taken)
         best = np.full(len(self.layout), NO_VOLUME)
         for _ in range(len(earlier) + 1):  # each earlier claim can use up one of a pool's best
             numbers = left.nonzero()[0]
             first = np.full(len(self.volumes), NO_VOLUME)
-            np.minimum.at(first, self._pool[numbers], numbers)
+            np.minimum.at(first, self.pool[numbers], numbers)
             left[first[first != NO_VOLUME]] = False
-            offers = first[self._pair_pool]
+            offers = first[self.pair_pool]
             for used in earlier:
-                offers[offers == used[self._pair_node]] = NO_VOLUME
-            np.minimum.at(best, self._pair_node, offers)
+                offers[offers == used[self.pair_node]] = NO_VOLUME
+            np.minimum.at(best, self.pair_node, offers)
         return best
 
 

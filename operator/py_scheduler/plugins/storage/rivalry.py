@@ -1,0 +1,86 @@
+"""What follows when the claims of several pods draw on the same free volumes."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from py_scheduler.engine.arrays import Ints, Mask
+from py_scheduler.engine.cluster import Cluster
+from py_scheduler.engine.view import Nodes
+from py_scheduler.model.meta import Ref
+from py_scheduler.model.pods import Pod
+from py_scheduler.model.storage import Claim
+from py_scheduler.plugins.storage.choices import Choices
+from py_scheduler.plugins.storage.claims import claim_refs, class_of, waits_for_consumer
+from py_scheduler.plugins.storage.supply import provisionable
+
+
+class _Rivals(NamedTuple):
+    """The claims of one class that have yet to get a volume."""
+
+    users: dict[Ref, list[str]]  # the UIDs of each claim's pods
+    suitable: Mask  # a row for each distinct need, a column for each free volume
+    provisions: bool
+
+
+def most_served(pods: Sequence[Pod], nodes: Nodes, room: Ints, domains: Ints) -> Ints | None:
+    """By domain id, an upper bound on the pods that get volumes in classes which can't provision."""
+    bounds = []
+    for rivals in _rivals(pods, nodes.cluster):
+        own = Counter(users[0] for users in rivals.users.values() if len(users) == 1)
+        if own and not rivals.provisions:
+            usable = _usable(rivals.suitable.max(axis=0), nodes, room * max(own.values()), domains)
+            bounds.append(len(pods) - len(own) + usable // min(own.values()))
+    return np.min(bounds, axis=0) if bounds else None
+
+
+def order_matters(pods: Sequence[Pod], nodes: Nodes) -> bool:
+    """The smallest volume is the right one, unless a node draws on two pools or more than size tells volumes apart."""
+    for rivals in _rivals(pods, nodes.cluster):
+        if len(rivals.users) < 2:
+            continue
+        stock = nodes.cluster.index(Choices).stock()
+        wanted = rivals.suitable.any(axis=0)
+        drawn_on = np.isin(stock.pair_pool, stock.pool[wanted])
+        pools = nodes.pick(np.bincount(stock.pair_node[drawn_on], minlength=len(nodes.layout)))
+        by_size = rivals.suitable[:, wanted]
+        if (pools > 1).any() or (by_size[:, :-1] > by_size[:, 1:]).any():
+            return True
+    return False
+
+
+def _rivals(pods: Sequence[Pod], cluster: Cluster) -> Iterator[_Rivals]:
+    choices = cluster.index(Choices)
+    by_class: defaultdict[str, dict[Ref, Claim]] = defaultdict(dict)
+    users: defaultdict[Ref, list[str]] = defaultdict(list)
+    for pod in pods:
+        for ref in claim_refs(pod):
+            claim = cluster.objects.get(ref, Claim)
+            if claim is None or not waits_for_consumer(claim, cluster) or claim.selected_node is not None:
+                continue
+            if not (choices.of(ref) or choices.stock().promised(claim)):
+                by_class[claim.needs.storage_class][ref] = claim
+                users[ref].append(pod.uid)
+    for claims in by_class.values():
+        storage_class, taken = class_of(next(iter(claims.values())), cluster), choices.taken()
+        assert storage_class is not None
+        needs = dict.fromkeys(claim.needs for claim in claims.values())
+        yield _Rivals(
+            {ref: users[ref] for ref in claims},
+            np.array([choices.stock().suitable(each, taken) for each in needs]),
+            bool(provisionable(storage_class, cluster.layout).any()),
+        )
+
+
+def _usable(wanted: Mask, nodes: Nodes, room: Ints, domains: Ints) -> Ints:
+    """By domain id, the volumes within reach. A pool counts for no more than its nodes have `room` for."""
+    stock = nodes.cluster.index(Choices).stock()
+    count = int(domains.max(initial=0)) + 1
+    domain_at, room_at = np.zeros((2, len(nodes.layout)), np.int64)
+    domain_at[nodes.positions], room_at[nodes.positions] = domains, room
+    cells, cell_of = np.unique(stock.pair_pool * count + domain_at[stock.pair_node], return_inverse=True)
+    volumes = np.bincount(stock.pool[wanted], minlength=len(stock.pool))[cells // count]
+    usable = np.minimum(volumes, np.bincount(cell_of, weights=room_at[stock.pair_node]))
+    return np.bincount(cells % count, weights=usable, minlength=count).astype(np.int64)

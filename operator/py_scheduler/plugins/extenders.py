@@ -1,4 +1,4 @@
-"""Applies what the extenders answered. A node that they were not asked about is refused."""
+"""Applies what the extenders answered. A node or a pod that they were not asked about is refused."""
 
 from collections import defaultdict
 from collections.abc import Hashable, Iterator, Sequence
@@ -31,6 +31,9 @@ class Extenders(Filter, Score):
     def filter(self, pod: Pod, nodes: Nodes) -> Iterator[Refusal]:
         advice = _advice(pod, nodes.cluster)
         if advice is None:
+            # With no advice at all, the questions are being prepared. Otherwise this pod came after they were sent.
+            if any(nodes.cluster.objects.all(advice_ref(pod.uid).kind, Advice)):
+                yield Refusal(nodes.everywhere(), "node(s) have yet to be checked by an extender")
             return
         left = nodes.pick(nodes.layout.column(dict.fromkeys(advice.allowed, 1))) == 0
         by_reason: defaultdict[str, dict[str, int]] = defaultdict(dict)

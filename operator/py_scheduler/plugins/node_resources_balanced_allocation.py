@@ -28,14 +28,19 @@ class NodeResourcesBalancedAllocation(ShapePlugin, Score):
             amount = pod.shape.requests.get(resource, 0)
             if amount or resource in ALWAYS_SCORED:
                 capacity, has = capacity_of(resource, nodes)
-                shares.append(np.minimum((nodes.used(resource) + float(amount)) / capacity, 1))
+                share = nodes.used(resource).astype(np.float64)
+                share += amount
+                np.minimum(share, capacity, out=share)
+                shares.append(np.divide(share, capacity, out=share))
                 present.append(has)
         if len(shares) == 2:
-            deviation = np.abs(shares[0] - shares[1]) * (0.5 * present[0] * present[1])
+            deviation = np.abs(shares[0] - shares[1])
+            deviation *= 0.5 * present[0] * present[1]
         else:
             count = np.maximum(sum(present), 1)
             mean = sum(share * has for share, has in zip(shares, present, strict=True)) / count
             variance = sum((share - mean) ** 2 * has for share, has in zip(shares, present, strict=True)) / count
             deviation = np.sqrt(variance)
-        scores: Floats = np.floor((1 - deviation) * MAX_SCORE)
-        return scores
+        scores: Floats = 1 - deviation
+        scores *= MAX_SCORE
+        return np.floor(scores, out=scores)

@@ -42,26 +42,33 @@ class NodeResourcesFit(ShapePlugin, Filter, Score):
         return True
 
     def score(self, pod: Pod, nodes: Nodes) -> Floats:
+        """The arithmetic is in place, since this runs over every node for every pod."""
         total = np.zeros(len(nodes))
-        weights = np.zeros(len(nodes))
+        weights: Floats | float = 0.0
         for resource, weight in self._args.resources:
             amount = pod.shape.scoring_requests.get(resource, 0)
             if resource == "pods" or (not amount and resource not in ALWAYS_SCORED):
                 continue
             capacity, present = capacity_of(resource, nodes)
-            used = np.minimum(nodes.pick(nodes.cluster.used_for_scoring(resource)) + float(amount), capacity)
-            points = self._points(used, capacity)
+            used = nodes.pick(nodes.cluster.used_for_scoring(resource)).astype(np.float64)
+            used += amount
+            points = self._points(np.minimum(used, capacity, out=used), capacity)
             counted = weight * (present * (points > 0) if len(self._curve) else present)
-            total += points * counted
-            weights += counted
-        mean = total / np.maximum(weights, 1)
-        return np.floor(mean + 0.5 if len(self._curve) else mean)
+            points *= counted
+            total += points
+            weights = weights + counted
+        total /= np.maximum(weights, 1)
+        if len(self._curve):
+            total += 0.5
+        return np.floor(total, out=total)
 
     def _points(self, used: Floats, capacity: Floats) -> Floats:
-        if self._args.strategy == "LeastAllocated":
-            return np.floor((capacity - used) * MAX_SCORE / capacity)
-        percent: Floats = np.floor(used * MAX_SCORE / capacity)
-        return percent if self._args.strategy == "MostAllocated" else self._curve[percent.astype(np.int64)]
+        """Overwrites `used`."""
+        percent = np.subtract(capacity, used, out=used) if self._args.strategy == "LeastAllocated" else used
+        percent *= MAX_SCORE
+        percent /= capacity
+        np.floor(percent, out=percent)
+        return self._curve[percent.astype(np.int64)] if len(self._curve) else percent
 
     def _checked(self, pod: Pod) -> Iterator[tuple[str, int]]:
         requests = pod.shape.requests.items()

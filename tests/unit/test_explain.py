@@ -5,9 +5,10 @@ import json
 import pytest
 
 from py_scheduler.model import keys
+from py_scheduler.model.plans import PlanMark
 from py_scheduler.sandbox.nodes import fleet
 from tests.support.commands import data, prose, run
-from tests.support.scenario import GPU, affinity, composite, group, leaf, node, nodes, pod
+from tests.support.scenario import GPU, affinity, composite, group, leaf, node, nodes, pod, record
 
 INFER = [{"key": "pool", "value": "infer", "effect": "NoSchedule"}]
 ZONES = [nodes(3, "a", gpu=8, zone="a"), nodes(1, "t", gpu=8, zone="a", taints=INFER), nodes(2, "b", gpu=8, zone="b")]
@@ -88,6 +89,25 @@ def test_work_that_is_ahead_in_the_queue_takes_its_room_first():
 
 def test_it_names_the_victims():
     assert explain("pod/p", nodes(1), pod("old", on="n0", cpu=4), pod("p", priority=1))["victims"] == ["default/old"]
+
+
+def test_it_says_when_only_another_schedulers_pods_are_in_the_way():
+    old = pod("old", on="n0", cpu=4, schedulerName="default-scheduler")
+    assert "preemptForeignPods would" in explain("pod/p", nodes(1), old, pod("p", priority=1))["preemption"]
+    assert "would not make room" in explain("pod/p", nodes(1), old, pod("p", cpu=5, priority=1))["preemption"]
+
+
+def test_it_says_when_a_plan_was_left_short():
+    waiting = pod("job-1", group="job", cpu=4)
+    mark = PlanMark("plan", 2, 0, record(waiting).uid)
+    bound = pod("job-0", group="job", on="n0", annotations={keys.PLAN: str(mark)})
+    waiting["metadata"]["uid"] = mark.next
+    [slip] = explain("job", nodes(1), group("job", 2), bound, waiting)["slips"]
+    assert slip.startswith("Its plan bound only 1 pod, which can't be rolled back")
+
+
+def test_no_score_is_minus_zero():
+    assert " -0 " not in prose("explain", "p", given=[nodes(2, gpu=8), pod("p", gpu=8)])
 
 
 def test_reservations_are_read_from_the_status():

@@ -115,10 +115,68 @@ def test_workloads_are_expanded_into_pods_and_gangs(workload, placed_on_four_cpu
     assert (len(tight["placements"]), len(tight["pending"])) == (placed_on_four_cpus, 6 - placed_on_four_cpus)
 
 
-def test_a_workload_that_has_its_pods_is_not_expanded_again():
-    trainer, web = job(2), pod("web-abc-x", owner=("ReplicaSet", "web-abc"), labels={"pod-template-hash": "abc"})
-    outcome = simulate(nodes(4), trainer, pod("train-x", owner=("Job", "train")), replicated("Deployment"), web)
-    assert list(outcome["placements"]) == ["default/train-x", "default/web-abc-x"]
+def owned(name, kind, owner, **how):
+    return pod(name, owner=(kind, owner), **{"on": "n0", **how})
+
+
+WEB = owned("web-abc-x", "ReplicaSet", "web-abc", labels={"pod-template-hash": "abc"})
+REVISION = replicated("ReplicaSet", replicas=2)
+REVISION["metadata"] = {
+    "name": "web-abc",
+    "ownerReferences": [{"apiVersion": "apps/v1", "kind": "Deployment", "name": "web", "uid": "u", "controller": True}],
+}
+THREE_TO_DO = manifest("batch/v1", "Job", "train", spec={"parallelism": 3, "completions": 3, "template": template()})
+
+
+@pytest.mark.parametrize(
+    ("given", "made"),
+    [
+        ([job(1), owned("x", "Job", "train")], []),
+        ([job(3, {keys.GANG: "true"}), owned("x", "Job", "train")], ["train-0", "train-1"]),
+        ([job(1), owned("x", "Job", "train", phase="Failed")], ["train-0"]),
+        ([THREE_TO_DO, owned("x", "Job", "train"), owned("z", "Job", "train", phase="Succeeded")], ["train-0"]),
+        (
+            [job(2), owned("x", "Job", "train", labels={"batch.kubernetes.io/job-completion-index": "0"})],
+            ["train-1"],
+        ),
+        ([replicated("Deployment", replicas=1), WEB], []),
+        ([replicated("Deployment", replicas=3), WEB], ["web-0", "web-1"]),
+        ([replicated("Deployment", replicas=2), REVISION, WEB], ["web-0"]),
+        ([replicated("Deployment", replicas=2), REVISION], ["web-abc-0", "web-abc-1"]),
+        ([replicated("StatefulSet", replicas=3), owned("web-1", "StatefulSet", "web")], ["web-0", "web-2"]),
+    ],
+)
+def test_a_workload_gets_only_the_pods_that_it_lacks(given, made):
+    outcome = simulate(nodes(2), given)
+    assert (list(outcome["placements"]), outcome["pending"]) == ([f"default/{name}" for name in made], {})
+
+
+@pytest.mark.parametrize(
+    ("api_version", "kind", "advice"),
+    [
+        ("jobset.x-k8s.io/v1alpha2", "Jobset", "use JobSet"),
+        ("leaderworkerset.x-k8s.io/v1", "LeaderWorkerset", "use LeaderWorkerSet"),
+        ("apps/v1", "Deploymnt", "use Deployment"),
+        ("batch/v1", "Jobs", "use Job"),
+        ("v1", "PersistentVolumeclaim", "use PersistentVolumeClaim"),
+        ("v1", "Job", "use apiVersion batch/v1"),
+        ("apps/v1", "Pod", "use apiVersion v1"),
+        ("scheduling.py-schedular.io/v1alpha3", "PodGroup", f"did you mean {keys.GROUP}"),
+    ],
+)
+def test_a_slip_in_a_kind_that_we_use_is_not_passed_over(api_version, kind, advice):
+    assert advice in run("simulate", given=[manifest(api_version, kind, "x")], status=2).stderr
+
+
+def test_kinds_that_only_look_like_ours_are_passed_over():
+    alike = [("v1", "PodTemplate"), ("v1", "ServiceAccount"), ("apps/v1", "DaemonSet"), ("batch.volcano.sh/v1", "Job")]
+    alike.append(("scheduling.volcano.sh/v1beta1", "PodGroup"))
+    assert simulate(nodes(1), [manifest(*each, "x") for each in alike])["pending"] == {}
+
+
+def test_an_empty_file_among_others_gives_a_warning(tmp_path):
+    (empty := tmp_path / "job.yaml").touch()
+    assert f"no objects in {empty}" in run("simulate", "-f", empty, given=[nodes(1)]).stderr
 
 
 def test_pods_listed_without_their_job_are_placed():

@@ -67,14 +67,17 @@ class Scene:
 
         base = None
         with Progress("Reading"), _uncollected():
-            documents = read(self.sources)
+            found = {source: read([source]) for source in dict.fromkeys(self.sources)}
+            documents = [document for each in found.values() for document in each]
             if self.sources and not documents:
                 raise BadInput(f"no objects in {', '.join(self.sources)}")
             if self.live:
                 from py_scheduler.whatif import live
 
                 base = live.inventory(self.connection, () if self.sources else only)
-            return load(documents, base, self.home)
+            inventory = load(documents, base, self.home)
+        inventory.warnings += [f"no objects in {source}" for source, each in found.items() if not each]
+        return inventory
 
     def scheduler(self, *, adopt: bool = False, plans: bool = True) -> tuple["Scheduler", float]:
         """A scheduler that knows the whole scene, and the scene's time."""

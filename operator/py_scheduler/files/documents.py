@@ -1,5 +1,6 @@
 """Files into Kubernetes objects, each of which knows where it was written."""
 
+import difflib
 import gc
 import json
 import re
@@ -11,7 +12,7 @@ from typing import Any
 from py_scheduler.files.json_text import JsonText
 from py_scheduler.files.sources import texts
 from py_scheduler.files.yaml_text import Path, YamlText
-from py_scheduler.model import keys, upstream
+from py_scheduler.model import jobsets, keys, leaderworkersets, upstream
 from py_scheduler.model.errors import BadInput
 
 Text = JsonText | YamlText
@@ -20,10 +21,15 @@ _LOOKS_LIKE_JSON = re.compile(r'\s*(?:\[\s*)?\{\s*["}/]')
 _KINDS = {
     keys.GROUP: upstream.KINDS,
     keys.NATIVE_GROUP: (*upstream.KINDS, "PriorityClass"),
-    "v1": ("Pod", "Node", "Policy", "List"),
+    "v1": ("Pod", "Node", "Policy", "List", "PersistentVolume", "PersistentVolumeClaim", "ReplicationController"),
+    jobsets.GROUP: (jobsets.KIND,),
+    leaderworkersets.GROUP: (leaderworkersets.KIND,),
+    "scheduling.x-k8s.io": ("PodGroup",),
+    "policy": ("PodDisruptionBudget",),
     "apps": ("Deployment", "ReplicaSet", "StatefulSet"),
     "batch": ("Job", "CronJob"),
 }
+_BUILT_IN = {"Pod": "v1", "Node": "v1"} | {kind: f"{group}/v1" for group in ("apps", "batch") for kind in _KINDS[group]}
 _PATH_STEP = re.compile(r"\[(\d+)\]|([^.\[\]$]+)")
 
 
@@ -119,10 +125,20 @@ def _misspelt_kind(api_version: str, kind: str) -> str | None:
     known = _KINDS.get(group, ())
     if kind in known:
         return None
+    if kind in _BUILT_IN and "." not in group:
+        return f"{api_version} has no kind {kind!r}; use apiVersion {_BUILT_IN[kind]}"
+    if not known and kind in upstream.KINDS and _alike(group, keys.GROUP, 0.9):
+        return f"there is no API group {group}; did you mean {keys.GROUP}?"
     meant = [name for name in known if name.lower() == kind.lower()]
     if meant or group in (keys.GROUP, keys.NATIVE_GROUP):
         return f"{api_version} has no kind {kind!r}; use {' or '.join(meant or known)}"
-    return None if re.fullmatch(r"[A-Za-z][-A-Za-z0-9]*", kind) else f"{kind!r} is not the name of a kind"
+    if not re.fullmatch(r"[A-Za-z][-A-Za-z0-9]*", kind):
+        return f"{kind!r} is not the name of a kind"
+    return next((f"{api_version} has no kind {kind!r}; use {name}" for name in known if _alike(name, kind, 0.85)), None)
+
+
+def _alike(one: str, other: str, least: float) -> bool:
+    return difflib.SequenceMatcher(None, one.lower(), other.lower()).ratio() >= least
 
 
 def _is_list(value: dict[str, Any]) -> bool:

@@ -1,6 +1,8 @@
 """The pods, and the objects between, that a workload's controller would create, with the labels that it gives them."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from itertools import count as count_from
+from itertools import islice
 from typing import NamedTuple
 
 from py_scheduler.files.defaults import Admission, check_fields
@@ -8,7 +10,7 @@ from py_scheduler.files.fields import Field
 from py_scheduler.files.snapshots import Json
 from py_scheduler.model import jobsets, leaderworkersets, storage
 from py_scheduler.model.jobs import ENDED
-from py_scheduler.model.pods import JOBSET, LEADERWORKERSET
+from py_scheduler.model.pods import JOBSET, LEADERWORKERSET, Pod, State
 
 MOST_PODS = 1_000_000
 OWNERS = {
@@ -20,6 +22,7 @@ OWNERS = {
     (jobsets.GROUP, jobsets.KIND),
     (leaderworkersets.GROUP, leaderworkersets.KIND),
 }
+NOT_TOPPED_UP = (jobsets.KIND, leaderworkersets.KIND)
 _INDEX = "batch.kubernetes.io/job-completion-index"
 
 
@@ -32,7 +35,17 @@ def made_up_uid(kind: str, namespace: str, name: str) -> str:
     return f"{kind}:{namespace}:{name}"
 
 
-def pod_count(owner: Field) -> int:
+def pod_count(owner: Field, present: Sequence[Pod] = ()) -> int:
+    """How many pods it would create beside those that it has."""
+    succeeded = sum(pod.state is State.SUCCEEDED for pod in present)
+    return max(0, _size(owner, succeeded) - sum(map(_active, present)))
+
+
+def _active(pod: Pod) -> bool:
+    return pod.deleted is None and pod.state not in (State.SUCCEEDED, State.FAILED)
+
+
+def _size(owner: Field, succeeded: int) -> int:
     """How many pods it would run at once."""
     kind, spec = owner.value["kind"], owner["spec"]
     check_fields(spec, "owner")
@@ -41,7 +54,7 @@ def pod_count(owner: Field) -> int:
         if any(each.get("type") in (*ENDED, "Completed") and each.get("status") == "True" for each in conditions):
             return 0
     if kind == "Job":
-        return _job_size(spec, owner["status"]["succeeded"].integer(0))
+        return _job_size(spec, max(succeeded, owner["status"]["succeeded"].integer(0)))
     if kind == jobsets.KIND:
         jobs = spec["replicatedJobs"].items()
         return sum(job["replicas"].integer(1) * max(1, _job_size(job["template"]["spec"])) for job in jobs)
@@ -53,8 +66,9 @@ class Expander:
     def __init__(self, admission: Admission) -> None:
         self._admission = admission
 
-    def expand(self, owner: Field) -> Iterator[Made]:
-        kind, spec, count = owner.value["kind"], owner["spec"], pod_count(owner)
+    def expand(self, owner: Field, present: Sequence[Pod] = ()) -> Iterator[Made]:
+        """`present` is the pods that it has, and is empty for the kinds in NOT_TOPPED_UP."""
+        kind, spec, count = owner.value["kind"], owner["spec"], pod_count(owner, present)
         if not count:
             return
         if kind == jobsets.KIND:
@@ -62,9 +76,9 @@ class Expander:
         elif kind == leaderworkersets.KIND:
             yield from self._leaderworkerset(owner)
         elif kind == "Job":
-            yield from self._job(owner.value, spec, count, {})
+            yield from self._job(owner.value, spec, count, {}, present)
         elif kind == "StatefulSet":
-            yield from self._stateful_set(owner, count)
+            yield from self._stateful_set(owner, present)
         else:
             parent, template = owner.value, self._template(spec["template"])
             if kind == "Deployment":
@@ -86,18 +100,22 @@ class Expander:
         self._admission.claim(template)
         return Made(_child(owner, "v1", storage.CLAIM, name, template["metadata"], template["spec"].value), template)
 
-    def _job(self, job: Json, spec: Field, count: int, labels: dict[str, str]) -> Iterator[Made]:
+    def _job(
+        self, job: Json, spec: Field, count: int, labels: dict[str, str], present: Sequence[Pod] = ()
+    ) -> Iterator[Made]:
         template, name = self._template(spec["template"]), _name(job)
         labels = labels | {"job-name": name, "batch.kubernetes.io/job-name": name}
         indexed = spec["completionMode"].text("Indexed" if JOBSET + "job-index" in labels else "") == "Indexed"
-        for index in range(count):
+        taken = {pod.labels.get(_INDEX) for pod in present if _active(pod) or pod.state is State.SUCCEEDED}
+        for index in islice((index for index in count_from() if str(index) not in taken), count):
             yield _pod(job, f"{name}-{index}", template, labels | ({_INDEX: str(index)} if indexed else {}))
 
-    def _stateful_set(self, owner: Field, count: int) -> Iterator[Made]:
-        spec = owner["spec"]
+    def _stateful_set(self, owner: Field, present: Sequence[Pod]) -> Iterator[Made]:
+        spec, taken = owner["spec"], {pod.name for pod in present if _active(pod)}
         template, first = self._template(spec["template"]), spec["ordinals"]["start"].integer(0)
-        for index in range(first, first + count):
-            name = f"{_name(owner.value)}-{index}"
+        for index in range(first, first + pod_count(owner)):
+            if (name := f"{_name(owner.value)}-{index}") in taken:
+                continue
             labels = {"statefulset.kubernetes.io/pod-name": name, "apps.kubernetes.io/pod-index": str(index)}
             pod = _pod(owner.value, name, template, labels)
             volumes = [volume.value for volume in template["spec"]["volumes"].items()]

@@ -93,6 +93,7 @@ class _Loader:
         self._namespace = namespace
         self._generated: Counter[bytes] = Counter()
         self._undated: list[Ref] = []
+        self._made = 0  # pods
 
     def load(self, documents: Sequence[Document]) -> None:
         written = self._written(documents)
@@ -115,8 +116,7 @@ class _Loader:
         for ref, obj in written.items():
             if ref.kind == "Pod":
                 self._add_made(expander.ephemeral_claims(obj.value, obj), expander)
-        for owner in self._without_pods(written):
-            self._add_made(expander.expand(owner), expander)
+        self._expand(written, expander)
         self._stand_in_for_owners(ref for ref in written if ref.kind == "Pod")
         for name in {ref.namespace for ref in self._records} - {""}:
             ref, labels = Ref("Namespace", "", name), {"kubernetes.io/metadata.name": name}
@@ -192,8 +192,8 @@ class _Loader:
             if Ref(body["kind"], meta["namespace"], meta["name"]) not in self._records:
                 self._decode(body, origin)
 
-    def _without_pods(self, written: dict[Ref, Field]) -> list[Field]:
-        """The workloads that nothing has been created for yet."""
+    def _expand(self, written: dict[Ref, Field], expander: expansion.Expander) -> None:
+        """First the workloads that nothing has been created for yet, then what the others lack."""
         owners = {
             ref: obj
             for ref, obj in written.items()
@@ -201,15 +201,44 @@ class _Loader:
             and LEADERWORKERSET + "name" not in obj["metadata"]["labels"].mapping()
         }
         served = {ref for record in self._records.values() for ref in _owners_of(record)} if owners else set()
-        chosen, total = [], 0
-        for ref, obj in owners.items():
-            if ref not in served:
-                chosen.append(obj)
-                if (total := total + expansion.pod_count(obj)) > expansion.MOST_PODS:
-                    raise obj["spec"].mistake(f"the workloads come to more than {expansion.MOST_PODS:,} pods")
-            elif not obj["metadata"]["resourceVersion"].given:
-                self._inventory.warnings.append(f"{ref} already has pods, so no more are made for it")
-        return chosen
+        fresh = [obj for ref, obj in owners.items() if ref not in served]
+        for obj in fresh:
+            self._count(obj, expansion.pod_count(obj))
+        for obj in fresh:
+            self._add_made(expander.expand(obj), expander)
+        # What has a controller of its own is left to that, or both would make the same pods.
+        started = [ref for ref, obj in owners.items() if ref in served and not _is_controlled(obj)]
+        for ref, present in self._pods_of(started).items():
+            self._top_up(ref, owners[ref], present, expander)
+
+    def _count(self, owner: Field, pods: int) -> None:
+        self._made += pods
+        if self._made > expansion.MOST_PODS:
+            raise owner["spec"].mistake(f"the workloads come to more than {expansion.MOST_PODS:,} pods")
+
+    def _pods_of(self, owners: list[Ref]) -> dict[Ref, list[Pod]]:
+        found: dict[Ref, list[Pod]] = {ref: [] for ref in owners}
+        for pod in self._records.values() if owners else ():
+            if isinstance(pod, Pod):
+                near = set(_owners_of(pod))
+                far = {ref for each in near if each in self._records for ref in _owners_of(self._records[each])}
+                for ref in filter(found.__contains__, near | far):
+                    found[ref].append(pod)
+        return found
+
+    def _top_up(self, ref: Ref, owner: Field, present: list[Pod], expander: expansion.Expander) -> None:
+        lacking, warnings = expansion.pod_count(owner, present), self._inventory.warnings
+        if not lacking or ref.kind in expansion.NOT_TOPPED_UP:
+            if lacking or not owner["metadata"]["resourceVersion"].given:
+                warnings.append(f"{ref} already has pods, so no more are made for it")
+            return
+        self._count(owner, lacking)
+        uid = next((pod.owner.uid for pod in present if pod.owner and pod.owner.kind == ref.kind), None)
+        record = self._records.get(ref)
+        if uid and isinstance(record, Job | Controller) and record.uid == expansion.made_up_uid(*ref):
+            self._records[ref], owner.value["metadata"]["uid"] = replace(record, uid=uid), uid
+        warnings.append(f"{ref} keeps its pods as they are, and gets {lacking} more")
+        self._add_made(expander.expand(owner, present), expander)
 
     def _stand_in_for_owners(self, written: Iterable[Ref]) -> None:
         """A pod waits until its Job or StatefulSet is seen, and the output of `kubectl get pods` has neither."""
@@ -232,6 +261,10 @@ class _Loader:
         for ref in self._undated:
             if isinstance(record := self._records[ref], Pod | Group):
                 self._records[ref] = replace(record, created=self._inventory.now)
+
+
+def _is_controlled(obj: Field) -> bool:
+    return any(owner["controller"].value is True for owner in obj["metadata"]["ownerReferences"].items())
 
 
 def _owners_of(record: Object) -> Iterator[Ref]:

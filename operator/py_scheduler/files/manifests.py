@@ -12,9 +12,6 @@ from py_scheduler.model import keys, quantity, upstream
 
 Object = dict[str, Any]
 
-# A replica key of ours that is missing means 0, while upstream those are two different replicas.
-NO_REPLICA_KEY = "no_key"
-
 _LABEL_VALUE = re.compile(r"[A-Za-z0-9](?:[-\w.]{0,61}[A-Za-z0-9])?", re.ASCII)
 _LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 
@@ -55,7 +52,7 @@ class Converter:
             # Upstream's key is one opaque part, and a dot would split it into levels.
             replica = reference["podGroupReplicaKey"].text("").replace(".", "_")
             if replica or template in self._have_replica_zero:
-                membership[keys.REPLICA_KEY] = replica or NO_REPLICA_KEY
+                membership[keys.REPLICA_KEY] = replica or keys.NO_REPLICA_KEY
         for key, value in membership.items():
             _mark(pod, "labels" if _LABEL_VALUE.fullmatch(value) else "annotations", key, value)
         spec.value.pop("schedulingGroup", None)

@@ -163,7 +163,7 @@ def _scores(scheduler: Scheduler, plan: Bind, pod: Pod) -> list[NodeScore]:
 
 
 def _round(points: float) -> float:
-    return round(float(points), 4)
+    return round(float(points), 4) or 0.0  # never -0
 
 
 def _diagnose(found: Explanation, scheduler: Scheduler, wait: Wait, now: float) -> None:

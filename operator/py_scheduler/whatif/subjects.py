@@ -80,7 +80,10 @@ def slips(world: World, subject: Subject) -> Iterator[str]:
     if count := sum(pod.deleted is not None for pod in unbound):
         yield f"{some(count)} been deleted, and will not be placed."
     if not subject.pods:
-        yield "It has no pods. Check that they were created, and that they name it."
+        if subject.ref.kind in ("Job", jobsets.KIND):
+            yield "It has no pods. Check that it isn't suspended or finished, and read its events."
+        else:
+            yield "It has no pods. Check that they were created, and that they name it."
     yield from _misspellings(world, subject, unbound)
 
 

@@ -179,6 +179,14 @@ def test_an_empty_file_among_others_gives_a_warning(tmp_path):
     assert f"no objects in {empty}" in run("simulate", "-f", empty, given=[nodes(1)]).stderr
 
 
+@pytest.mark.parametrize(("reserved", "other"), [("n0", "n1"), ("n1", "n0")])
+def test_the_operators_reservations_are_kept(reserved, other):
+    gang = leaf(2, cpu=2).named("job")
+    gang[0]["status"] = {"reservation": {"nodes": [reserved]}}
+    running = [pod("a", on="n0", cpu=3), pod("b", on="n1", cpu=3)]
+    assert simulate(nodes(2), running, gang, pod("small", created=1))["placements"] == {"default/small": other}
+
+
 def test_pods_listed_without_their_job_are_placed():
     assert simulate(nodes(1), pod("train-x", owner=("Job", "train")))["placements"] == {"default/train-x": "n0"}
 

@@ -7,16 +7,12 @@ import msgspec
 import numpy as np
 
 from py_scheduler.engine.decisions import Bind, Evict, Reason, Wait
-from py_scheduler.engine.displacement import displace
-from py_scheduler.engine.holds import Hold
 from py_scheduler.engine.offline import carry_out, decisions
 from py_scheduler.engine.plugin import Filter, Refusal
-from py_scheduler.engine.problem import Budget, Problem
-from py_scheduler.engine.reservation import Finishers, ends
+from py_scheduler.engine.problem import Problem
 from py_scheduler.engine.roots import Roots
 from py_scheduler.engine.rules import Rules
 from py_scheduler.engine.scheduler import Scheduler
-from py_scheduler.engine.search import DEFAULT_STEPS
 from py_scheduler.engine.shortfall import Shortfall, shortfall
 from py_scheduler.engine.view import Nodes
 from py_scheduler.model import quantity
@@ -24,6 +20,7 @@ from py_scheduler.model.pods import Pod, State
 from py_scheduler.model.selectors import Record
 from py_scheduler.whatif import subjects, trees
 from py_scheduler.whatif.remedies import Remedies, wanted_goal
+from py_scheduler.whatif.reservations import restore_reservations
 
 BEST_NODES = 3
 
@@ -104,7 +101,7 @@ def explain(scheduler: Scheduler, text: str, namespace: str, now: float) -> Expl
         if tree and (group := trees.view(tree, places).find(subject.ref.name)) and group.message:
             found.state, found.message = "Waiting", group.message
         return found
-    _restore_reservations(scheduler, now)
+    restore_reservations(scheduler, now)
     for decision, moment in decisions(scheduler, now):
         if isinstance(decision, Wait) and any(pod.uid in open_uids for pod in decision.pods):
             found.root, found.queue = str(decision.root), places.get(decision.root)
@@ -125,25 +122,6 @@ def explain(scheduler: Scheduler, text: str, namespace: str, now: float) -> Expl
             found.state = "Fits"
             break
     return found
-
-
-def _restore_reservations(scheduler: Scheduler, now: float) -> None:
-    """The operator keeps its reservations in memory, and shows only their nodes, in the status of their groups."""
-    world = scheduler.world
-    for group in trees.groups(world):
-        if not (written := group.status.reservation) or not (root := Roots(world).at(group.ref)) or root.blocked:
-            continue
-        goal, nodes = root.goal(), Nodes(world.cluster)
-        scope = nodes.where(nodes.layout.column(dict.fromkeys(written.nodes, 1)) > 0)
-        if not (goal.missing and goal.reachable and scope):
-            continue
-        rules = scheduler.rules[root.pods[0].scheduler]
-        if found := displace(goal, rules, scope, Finishers(root, world, now), Budget(DEFAULT_STEPS)):
-            blockers = [placement.pod for unit in found.units for placement in unit.placements]
-            hold = Hold(order=root.order, placements=found.placements, since=now, reservation=True)
-            hold.blockers = {pod.uid for pod in blockers}
-            hold.needed_at = max(filter(None, map(ends, blockers)), default=hold.needed_at)
-            scheduler.holds.put(hold)
 
 
 def _scores(scheduler: Scheduler, plan: Bind, pod: Pod) -> list[NodeScore]:

@@ -15,6 +15,7 @@ from py_scheduler.model.meta import Ref
 from py_scheduler.model.pods import Pod, State
 from py_scheduler.model.settings import Settings
 from py_scheduler.plugins.registry import build_rules
+from py_scheduler.whatif.reservations import restore_reservations
 
 
 @dataclass
@@ -51,6 +52,7 @@ def simulate(scheduler: Scheduler, now: float, progress: Callable[[int, int], No
     world, outcome = scheduler.world, Outcome()
     total = len(world.pending)
     decided: set[Ref] = set()
+    restore_reservations(scheduler, now)
     for decision in run_to_rest(scheduler, now):
         if isinstance(decision, Bind):
             for pod, node, _ in decision.placements:

@@ -1,0 +1,30 @@
+"""Gives an offline scheduler the reservations of the running operator."""
+
+from py_scheduler.engine.displacement import displace
+from py_scheduler.engine.holds import Hold
+from py_scheduler.engine.problem import Budget
+from py_scheduler.engine.reservation import Finishers, ends
+from py_scheduler.engine.roots import Roots
+from py_scheduler.engine.scheduler import Scheduler
+from py_scheduler.engine.search import DEFAULT_STEPS
+from py_scheduler.engine.view import Nodes
+from py_scheduler.whatif import trees
+
+
+def restore_reservations(scheduler: Scheduler, now: float) -> None:
+    """The operator keeps its reservations in memory, and shows only their nodes, in the status of their groups."""
+    world = scheduler.world
+    for group in trees.groups(world):
+        if not (written := group.status.reservation) or not (root := Roots(world).at(group.ref)) or root.blocked:
+            continue
+        goal, nodes = root.goal(), Nodes(world.cluster)
+        scope = nodes.where(nodes.layout.column(dict.fromkeys(written.nodes, 1)) > 0)
+        if not (goal.missing and goal.reachable and scope):
+            continue
+        rules = scheduler.rules[root.pods[0].scheduler]
+        if found := displace(goal, rules, scope, Finishers(root, world, now), Budget(DEFAULT_STEPS)):
+            blockers = [placement.pod for unit in found.units for placement in unit.placements]
+            hold = Hold(order=root.order, placements=found.placements, since=now, reservation=True)
+            hold.blockers = {pod.uid for pod in blockers}
+            hold.needed_at = max(filter(None, map(ends, blockers)), default=hold.needed_at)
+            scheduler.holds.put(hold)

@@ -5,7 +5,7 @@ import pytest
 from py_scheduler.engine.decisions import Bind
 from py_scheduler.model import keys
 from py_scheduler.model.plans import PlanMark
-from tests.support.scenario import Scenario, leaf, node, nodes, pod, record, schedule
+from tests.support.scenario import Scenario, leaf, node, nodes, pod, record, schedule, timestamp
 
 IGNORE = {"action": "Ignore", "onPodConditions": [{"type": "DisruptionTarget", "status": "True"}]}
 FATAL = {"action": "FailJob", "onExitCodes": {"operator": "NotIn", "values": [0]}}
@@ -92,3 +92,16 @@ def test_nor_is_one_that_a_later_plan_completed():
     pods = [marked("job-2"), marked("lost", time=5), {}]
     gang = leaf(need=3, pods=pods, owner=("StatefulSet", "train"))
     assert schedule(nodes(1, cpu=2), gang, owner("StatefulSet")).run(600).evicted == []
+
+
+@pytest.mark.parametrize(
+    ("scheduled", "since", "evicted"), [("False", 1, ["job-0", "job-1"]), ("False", 30, []), ("True", 0, [])]
+)
+def test_nor_is_one_whose_status_shows_that_it_was_whole_after_the_plan(scheduled, since, evicted):
+    group, *pods = half_bound("StatefulSet").named("job")
+    conditions = [
+        {"type": "PodGroupInitiallyScheduled", "status": "True"},
+        {"type": "Scheduled", "status": scheduled, "lastTransitionTime": timestamp(since)},
+    ]
+    result = schedule(nodes(1, cpu=2), group | {"status": {"conditions": conditions}}, pods, owner("StatefulSet"))
+    assert result.run(600).evicted == evicted

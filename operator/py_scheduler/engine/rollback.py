@@ -1,13 +1,16 @@
 """Undoes a plan that stays short, but only where that loses nothing.
 
 A plan is short if its group is not satisfied and one of its pods names, as the next of the plan, a pod that is still
-unbound. Only the latest plans count: if a later one was whole, the group has run, and is never evicted for a loss.
+unbound. Only the latest plans count: if a later one was whole, the group has run, and is never evicted for a loss. The
+pods of that later plan may be the ones that were lost, so the group's status is asked too.
 """
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator
+from datetime import datetime
 from typing import NamedTuple
 
+from py_scheduler.engine.status import SCHEDULED
 from py_scheduler.engine.tree import Branch
 from py_scheduler.engine.world import World
 from py_scheduler.model.jobs import Job
@@ -15,6 +18,9 @@ from py_scheduler.model.meta import Owner, Ref
 from py_scheduler.model.owners import Controller
 from py_scheduler.model.plans import PlanMark, plan_mark
 from py_scheduler.model.pods import Pod, State
+
+# The loss that led to a plan may reach the status only after the plan was made.
+STATUS_DELAY_SECONDS = 2.0
 
 
 class Short(NamedTuple):
@@ -49,7 +55,21 @@ def _short(branch: Branch, world: World) -> Short | None:
             break
         pods += [pod for pod, _ in marked]
         since = time
-    return Short(since, sorted(pods, key=lambda pod: pod.name), _obstacle(pods, branch, world)) if pods else None
+    if not pods:
+        return None
+    whole = _whole_after(since, branch)
+    obstacle = f"{branch.group.ref.name} may have had its minimum since" if whole else _obstacle(pods, branch, world)
+    return Short(since, sorted(pods, key=lambda pod: pod.name), obstacle)
+
+
+def _whole_after(time: float, branch: Branch) -> bool:
+    """Whether the group has been satisfied, and its status doesn't show that this ended by that time."""
+    conditions = {condition.type: condition for condition in branch.group.status.conditions}
+    once, present = conditions.get(f"{branch.group.ref.kind}InitiallyScheduled"), conditions.get(SCHEDULED)
+    if once is None or once.status != "True" or present is None or not present.last_transition_time:
+        return False
+    changed = datetime.fromisoformat(present.last_transition_time).timestamp()
+    return present.status == "True" or changed > time + STATUS_DELAY_SECONDS
 
 
 def _obstacle(pods: list[Pod], branch: Branch, world: World) -> str | None:

@@ -62,6 +62,27 @@ def test_one_refused_dry_run_binds_none_shows_the_message_and_blocks_nobody(clus
     assert {(mark["id"], mark["size"]) for mark in marks} == {(marks[0]["id"], 3)}
 
 
+def test_nobody_is_evicted_for_a_pod_that_may_not_be_bound_or_that_is_gone(cluster, operator, proxy):
+    urgent = {"apiVersion": "scheduling.k8s.io/v1", "kind": "PriorityClass", "metadata": {"name": "urgent"}, "value": 9}
+    cluster.create(urgent)
+    cluster.add_nodes(1, cpu=1)
+    cluster.create(pod("low", nodeName="node-0"))
+    cluster.create(pod("denied", priorityClassName="urgent"))
+    allow = forbid_binds(cluster, "denied")
+    running = operator(through=proxy)
+    cluster.wait_until(lambda: "not this one" in cluster.why("denied"))
+    cluster.delete("Pod", "denied")
+    allow()
+
+    proxy.inject(Fault.ERROR, lambda request: "/pods/low/" in request.path, times=math.inf)
+    cluster.create(pod("withdrawn", priorityClassName="urgent"))
+    cluster.wait_until(lambda: proxy.faults[Fault.ERROR])
+    cluster.delete("Pod", "withdrawn")
+    running.wait_for("eviction called off", root=f"pod/{cluster.namespace}/withdrawn")
+    assert "deletionTimestamp" not in cluster.get("Pod", "low")["metadata"]
+    cluster.delete("PriorityClass", "urgent")
+
+
 def test_a_server_that_refuses_dry_runs_as_such_still_gets_its_gangs(cluster, operator, proxy):
     cluster.add_nodes(1)
     proxy.inject(Fault.NO_DRY_RUN, lambda request: "dryRun" in request.query, times=math.inf)

@@ -66,7 +66,6 @@ class Server:
                     self.settle()
                 for victim in decision.victims:
                     self.scenario.world.delete("Pod", self.pods.pop(victim.name).uid)
-                return
 
     def members(self, name):
         own = [p for p in self.pods.values() if p.labels.get(keys.POD_GROUP) == name and p.state is State.BOUND]

@@ -8,7 +8,7 @@ from py_scheduler.engine.decisions import Bind, Evict
 from py_scheduler.model import keys
 from py_scheduler.model.pods import MIRROR, State
 from py_scheduler.model.settings import GangSettings, Profile, Settings
-from tests.support.scenario import Scenario, affinity, composite, leaf, node, nodes, pod, schedule
+from tests.support.scenario import Scenario, affinity, composite, leaf, node, nodes, pod, schedule, timestamp
 
 HIGH = {"priority": 10}
 FOREIGN = {"schedulerName": "default-scheduler"}
@@ -198,6 +198,52 @@ def test_a_victim_that_the_server_protects_is_passed_over():
     assert evictions(result.decide()) == []
     assert "denied by policy" in result.reasons["urgent"]
     assert (result.run().evicted, result.pod("n0-0").state) == (["n1-0"], State.BOUND)
+
+
+def test_a_restart_leaves_the_next_run_of_an_evicted_unit_alone():
+    mark = {"type": "DisruptionTarget", "status": "True", "reason": "PreemptionByScheduler"}
+    mark |= {"message": "py-scheduler: preempted for pod/default/gone, which", "lastTransitionTime": timestamp(10)}
+    stuck = {"status": {"conditions": [mark]}, "deleted": 40}
+    recreated, bound_since = {"created": 11}, {"status": {"startTime": timestamp(12)}}
+    gang = leaf(need=2, whole=True, on="n0", pods=[stuck, recreated, bound_since])
+    assert schedule(nodes(1), gang, pod("unrelated", on="n0", created=20, **stuck)).evicted == []
+    half_marked = leaf(need=2, whole=True, on="n0", pods=[{"status": {"conditions": [mark]}}, {"created": 5}])
+    assert sorted(schedule(nodes(1), half_marked).evicted) == ["job-0", "job-1"]
+
+
+@pytest.mark.parametrize(
+    "job",
+    [
+        leaf(pods=2, topology=keys.RACK, **HIGH),
+        composite(topology=keys.RACK, a=leaf(need=1, **HIGH), b=leaf(need=1, **HIGH)),
+    ],
+)
+def test_the_roots_of_a_basic_group_preempt_in_one_domain(job):
+    cluster = [nodes(2, "a", cpu=1, rack="a"), nodes(2, "b", cpu=1, rack="b")]
+    victims = [running(on, priority=priority) for priority, on in enumerate(["a0", "b0", "a1", "b1"])]
+    assert evictions(Scenario().put(cluster, victims, job).decide()) == [["a0-0"], ["a1-0"]]
+
+
+def test_a_root_whose_binds_keep_failing_evicts_ever_more_rarely():
+    result = Scenario().put(nodes(1, cpu=1), running("n0"), pod("urgent", **HIGH))
+    rounds = 0
+    for _ in range(300):
+        for decision in result.decide(1):
+            if isinstance(decision, Evict):
+                rounds += 1
+                result.delete("Pod", "n0-0")
+            elif isinstance(decision, Bind):
+                uid = result.pod("urgent").uid
+                result.scheduler.settle(decision, [uid], {uid: "no volume"}, result.now)
+                result.put(running("n0"))
+    assert rounds == 5
+
+
+def test_a_preemptor_wakes_when_the_group_that_shielded_its_victim_is_deleted():
+    shielded = leaf(need=2, whole=True, pods=[{"on": "n0"}, {"on": "n1", **HIGH}])
+    result = schedule(nodes(2, cpu=1), shielded, pod("urgent", **HIGH))
+    assert result.evicted == []
+    assert result.delete("PodGroup", "job").run().evicted == ["job-0"]
 
 
 def random_full_cluster(rng):

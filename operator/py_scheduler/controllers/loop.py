@@ -41,7 +41,7 @@ class Loop:
         self.writer = Writer(busy=self.binding)
         self.groups = GroupReports(api, scheduler, self.writer)
         self._pods = PodReports(api, scheduler, self.writer)
-        self._evictor = Evictor(api)
+        self._evictor = Evictor(api, self.binder, scheduler.wants)
         self._volumes = VolumeBinder(api, scheduler)
         self._scheduler = scheduler
         self._feed = feed
@@ -147,7 +147,10 @@ class Loop:
         try:
             await self._evictor.carry_out(eviction, deleted)
         except Refused as refusal:
-            log.warning("cannot evict", root=str(eviction.root), message=str(refusal))
+            if self._scheduler.wants(eviction):
+                log.warning("cannot evict", root=str(eviction.root), message=str(refusal))
+            elif eviction.victims:
+                log.info("eviction called off", root=str(eviction.root))
             spared = {pod.uid for pod in eviction.victims} - {pod.uid for pod in deleted}
             self._scheduler.spare(eviction, spared, refusal.uids, str(refusal), time.time())
         self._pods.evicted(eviction, deleted)

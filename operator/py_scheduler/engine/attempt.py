@@ -105,7 +105,14 @@ class Attempt:
         return outcome
 
     def _goal(self) -> Goal:
-        return self._root.goal(self._trouble.refused_pods if self._backing_off else ())
+        """The roots of a basic group share its domain, which their nominations fix as their binds do."""
+        root = self._root
+        goal = root.goal(self._trouble.refused_pods if self._backing_off else ())
+        if root.branch and self._binding_holds:
+            for branch, level in zip((*root.branch.ancestors, root.branch), goal.walk(), strict=False):
+                if level.topology and level.pinned is None and not branch.group.gang:
+                    level.pinned = self._context.holds.domain(self._binding_holds, branch.group.ref, level.topology)
+        return goal
 
     def _obstacle(self, goal: Goal) -> Verdict | None:
         """What stands in the way, however much room there is."""

@@ -58,6 +58,17 @@ class Holds:
     def nomination(self, uid: str) -> str | None:
         return self._nominations.get(uid)
 
+    def domain(self, holds: list[Hold], group: Ref, key: str) -> str | None:
+        """Where the nominations among `holds` put a group's pods. To go elsewhere would waste their evictions."""
+        forest, nodes = self._world.forest, self._world.cluster.nodes
+        for hold in holds:
+            if not hold.reservation:
+                pod, node, _ = hold.placements[0]
+                leaf = forest.leaf_of.get(pod.uid)
+                if leaf and node in nodes and any(above.ref == group for above in forest.lineage(leaf)):
+                    return nodes[node].labels.get(key)
+        return None
+
     def put(self, hold: Hold) -> None:
         self.drop(hold.order.ref)
         self.by_root[hold.order.ref] = hold
@@ -65,10 +76,11 @@ class Holds:
             self._nominations |= {placement.pod.uid: placement.node for placement in hold.placements}
 
     def drop(self, ref: Ref) -> None:
+        """Call it outside any trial."""
         if (hold := self.by_root.pop(ref, None)) is not None:
             for placement in hold.placements:
                 self._nominations.pop(placement.pod.uid, None)
-            self._release()
+            self._release(hold)
 
     def follow_other_schedulers(self) -> None:
         names = self._world.forest.scheduler_names
@@ -76,7 +88,7 @@ class Holds:
         for uid, hold in list(self._foreign.items()):
             if uid not in nominated or nominated[uid].nominated != hold.placements[0].node:
                 del self._foreign[uid]
-                self._release()
+                self._release(hold)
         for uid, pod in nominated.items():
             if uid not in self._foreign and pod.nominated:
                 order = Order(-pod.priority, True, pod.created, pod.ref)
@@ -89,8 +101,7 @@ class Holds:
         order, cluster = root.order, self._world.cluster
         binding = [hold for hold in (*self.by_root.values(), *self._foreign.values()) if hold.binds(root, order, now)]
         for hold in self._in_cluster.difference(binding):
-            for placement in hold.placements:
-                cluster.remove(_stand_in(placement))
+            self._withdraw(hold)
         for hold in binding:
             if hold not in self._in_cluster:
                 for placement in hold.placements:
@@ -98,8 +109,15 @@ class Holds:
         self._in_cluster = set(binding)
         return binding
 
-    def _release(self) -> None:
-        """A hold has ended. Its stand-ins leave the cluster at the next `arrange`."""
+    def _withdraw(self, hold: Hold) -> None:
+        self._in_cluster.remove(hold)
+        for placement in hold.placements:
+            self._world.cluster.remove(_stand_in(placement))
+
+    def _release(self, hold: Hold) -> None:
+        """A hold has ended."""
+        if hold in self._in_cluster:
+            self._withdraw(hold)
         self._world.news.changes |= Change.POD_LEFT
 
 

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator
+from datetime import datetime
 
 from py_scheduler.engine.cluster import Placement
 from py_scheduler.engine.decisions import Cause, Evict
@@ -20,7 +21,7 @@ from py_scheduler.model.pods import Pod, State
 from py_scheduler.model.settings import GangSettings
 
 SIGNATURE = "py-scheduler: "
-# Another scheduler ignores our nominations and may refill the room, so such rounds grow further apart.
+# Rounds that may be in vain grow further apart: another scheduler may refill the room, or the binds may fail again.
 FIRST_PAUSE, LONGEST_PAUSE = 30.0, 1800.0
 UNCONFIRMED_SECONDS = 0.5
 
@@ -50,7 +51,9 @@ class Preemption:
         victims = Victims(root, self._world, self._budgets, now, foreign=self._foreign, spared=trouble.unevictable)
         if found := displace(goal, rules, nodes, victims, budget):
             return found, "", None
-        trouble.unevictable.clear()
+        if trouble.unevictable:  # there is no other choice, and nothing tells us when the server relents
+            trouble.unevictable.clear()
+            return self.plan(root, goal, rules, trouble, budget, now)
         if victims.passed_over:
             return None, "", now + UNCONFIRMED_SECONDS
         wider = Victims(root, self._world, self._budgets, now, foreign=True)
@@ -71,7 +74,7 @@ class Preemption:
         )
         self._budgets.spend(victims, now)
         trouble.eviction_refused = ""
-        if any(pod.scheduler not in self._world.forest.scheduler_names for pod in victims):
+        if any(trouble.failures or pod.scheduler not in self._world.forest.scheduler_names for pod in victims):
             _pause(trouble, FIRST_PAUSE, now)
         message = f"{SIGNATURE}preempted for {root.ref}, which has priority {root.priority}"
         return Evict(root.ref, found.placements, victims, Cause.PREEMPTION, message)
@@ -102,6 +105,7 @@ class Preemption:
     def _unfinished(self, marked: list[Pod], roots: Roots) -> Iterator[Evict]:
         """A lone victim that was marked and never deleted is left to a new plan. A unit, or a rollback, is finished."""
         begun: dict[tuple[Ref, str], tuple[str, dict[str, Pod]]] = {}
+        seen: set[tuple[Ref, str | None]] = set()
         for pod in marked:
             leaf = leaf_branch(pod, self._world, roots)
             if leaf is None or pod.disruption is None:
@@ -109,10 +113,11 @@ class Preemption:
             whole = unit_branch(leaf)
             if pod.disruption.reason == Cause.ROLLBACK:
                 pods = [pod] if pod.state is State.BOUND else []
+            elif whole is None or (key := (whole.group.ref, pod.disruption.last_transition_time)) in seen:
+                continue
             else:
-                # Members that were created since are the unit's next run.
-                newest = max(other.created for other in marked)
-                pods = [member for member in whole.bound() if member.created <= newest] if whole else []
+                seen.add(key)
+                pods = [member for member in whole.bound() if _ran_with(member, pod)]
             entry = begun.setdefault(((whole or leaf).group.ref, pod.disruption.reason), (pod.disruption.message, {}))
             entry[1].update((victim.uid, victim) for victim in pods)
         for (ref, cause), (message, victims) in begun.items():
@@ -127,6 +132,16 @@ def _leaving(pod: Pod) -> bool:
 def _marked(pod: Pod) -> bool:
     mark = pod.disruption
     return mark is not None and mark.reason in tuple(Cause) and mark.message.startswith(SIGNATURE)
+
+
+def _ran_with(member: Pod, marked: Pod) -> bool:
+    """Whether a member was running when another was marked. Those that came since are the unit's next run."""
+    if _marked(member):
+        return True
+    moment = marked.disruption and marked.disruption.last_transition_time
+    if not moment:
+        return member.created <= marked.created
+    return (member.started or member.created) < datetime.fromisoformat(moment).timestamp()
 
 
 def _pause(trouble: Trouble, first: float, now: float) -> None:

@@ -86,12 +86,18 @@ class Scheduler:
         self._advice[root] = advice
         self._release(root)
 
+    def wants(self, eviction: Evict) -> bool:
+        """False once the root has been bound elsewhere, or has no use for the room any more."""
+        hold = self.holds.by_root.get(eviction.root)
+        return not eviction.nominations or (hold is not None and hold.placements is eviction.nominations)
+
     def spare(self, eviction: Evict, spared: Collection[str], culprits: Collection[str], why: str, now: float) -> None:
         """Reports a refused eviction: the UIDs of the victims that stay, and of those that the server protects."""
         for uid in spared:
             self.world.unassume(uid)
-        trouble = self._troubles.setdefault(eviction.root, Trouble())
-        self._context.preemption.refused(eviction.root, culprits, why, trouble, now)
+        if self.wants(eviction):
+            trouble = self._troubles.setdefault(eviction.root, Trouble())
+            self._context.preemption.refused(eviction.root, culprits, why, trouble, now)
         self.world.news.stir(eviction.root)
 
     def pending_pods(self) -> dict[str, int]:
@@ -134,6 +140,8 @@ class Scheduler:
             else:
                 self.queue.discard(ref)
                 self._forget(ref)
+        for pod in filter(None, map(self.world.pending.get, news.pods)):
+            self._parked_as.pop(roots.of(pod), None)  # so that a new pod is told why it waits
         for pod in news.gone:
             self._troubles.pop(pod.ref, None)
         changes, self.world.news.changes = news.changes | self.world.news.changes, Change.NONE
@@ -197,6 +205,7 @@ class Scheduler:
     def _commit(self, decision: Decision) -> Decision:
         if isinstance(decision, Bind):
             self.verdicts.pop(decision.root, None)
+            self._parked_as.pop(decision.root, None)
             for placement in decision.placements:
                 self.world.assume_bound(placement.pod.uid, placement.node)
         elif isinstance(decision, Evict):

@@ -208,6 +208,8 @@ class World:
             self.news.groups |= {ref, *self.forest.children.get(ref, ())}
             if before and before.parent:
                 self.news.groups.add(before.parent)
+            if before and after is None:  # its pods may now be evicted one by one
+                self.news.changes |= Change.POD_LEFT
         elif ref.kind not in _UNREAD_BY_FILTERS:
             self.news.changes |= Change.OBJECT
         if _as_looked_up(old) != _as_looked_up(new):

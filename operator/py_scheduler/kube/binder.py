@@ -53,7 +53,7 @@ class Binder:
         """Fills in `outcome`. The surplus is prepared only after the minimums are bound, so it can't hold them up."""
         refused = outcome.refused
         if len(placements := plan.placements) > 1:
-            await self._all(self._dry_run, placements, refused)
+            refused.update(await self.rehearse(placements))
         if plan.stages and not refused:
             refused.update(await prepare(replace(plan, surplus=[]) if plan.surplus else plan))
         for stage in plan.stages:
@@ -62,6 +62,12 @@ class Binder:
             outcome.committed = False
             refused.update(await prepare(replace(plan, stages=[])))
             await self._commit(plan.surplus, {}, outcome)
+
+    async def rehearse(self, placements: Sequence[Placement]) -> dict[str, str]:
+        """Sends only dry runs. Returns the server's words, by the UID of each pod that it refused."""
+        refused: dict[str, str] = {}
+        await self._all(self._dry_run, placements, refused)
+        return refused
 
     async def _commit(self, stage: Sequence[Placement], marks: Mapping[str, PlanMark], outcome: Outcome) -> None:
         if not outcome.refused:

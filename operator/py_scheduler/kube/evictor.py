@@ -1,7 +1,7 @@
-"""Carries out an eviction: nominate, mark every victim, and only then delete.
+"""Carries out an eviction: rehearse, nominate, mark every victim, and only then delete.
 
 The marks come first so that a successor can finish a unit which we began. A victim is deleted by UID, with its own
-grace period.
+grace period. Until the deletes begin, an eviction that is no longer wanted is called off.
 """
 
 import asyncio
@@ -11,6 +11,7 @@ from functools import partial
 
 from py_scheduler.engine.decisions import Evict
 from py_scheduler.kube.api import Api, ApiError, Json, Unreachable
+from py_scheduler.kube.binder import Binder
 from py_scheduler.kube.pacing import pause
 from py_scheduler.kube.resources import PODS
 from py_scheduler.kube.times import timestamp
@@ -20,32 +21,50 @@ IN_FLIGHT = 16
 
 
 class Refused(Exception):
-    """The server won't let an eviction go on."""
+    """The server won't let an eviction go on, or there is no point in it any more."""
 
     def __init__(self, message: str, uids: Sequence[str] = ()) -> None:
         super().__init__(message)
-        self.uids = uids  # of the pods that it refused to touch
+        self.uids = uids  # of the victims that the next plan should avoid
 
 
 class Evictor:
-    def __init__(self, api: Api) -> None:
+    def __init__(self, api: Api, binder: Binder, wanted: Callable[[Evict], bool]) -> None:
         self._api = api
+        self._binder = binder
+        self._wanted = wanted
         self._slots = asyncio.Semaphore(IN_FLIGHT)
 
     async def carry_out(self, eviction: Evict, deleted: list[Pod]) -> None:
         """Adds each victim that is now going to `deleted`. Raises Refused."""
         nodes = {placement.pod.uid: placement.node for placement in eviction.nominations}
-        if not all(await self._each(partial(self._nominate, nodes), [p.pod for p in eviction.nominations])):
+        if eviction.victims and (refused := await self._binder.rehearse(eviction.nominations)):
+            uid, why = next(iter(refused.items()))
+            there = [pod.uid for pod in eviction.victims if pod.node == nodes[uid]]
+            raise Refused(f"a bind to {nodes[uid]} would fail: {why}", there)
+
+        async def prepare(request: Callable[[Pod], Awaitable[None]], pods: Sequence[Pod]) -> list[bool]:
+            async def if_wanted(pod: Pod) -> None:
+                self._check(eviction)
+                await request(pod)
+
+            return await self._each(if_wanted, pods)
+
+        if not all(await prepare(partial(self._nominate, nodes), [p.pod for p in eviction.nominations])):
             raise Refused("a pod that the room was for is gone")
-        if len(eviction.victims) > 1:
-            await self._each(partial(self._delete, dry_run=True), eviction.victims)
-        await self._each(partial(self._mark, eviction), eviction.victims)
+        await prepare(partial(self._delete, dry_run=True), eviction.victims)
+        await prepare(partial(self._mark, eviction), eviction.victims)
+        self._check(eviction)
 
         async def delete(pod: Pod) -> None:
             await self._delete(pod)
             deleted.append(pod)
 
         await self._each(delete, eviction.victims)
+
+    def _check(self, eviction: Evict) -> None:
+        if not self._wanted(eviction):
+            raise Refused("the room is no longer needed")
 
     async def _each(self, request: Callable[[Pod], Awaitable[None]], pods: Sequence[Pod]) -> list[bool]:
         """Whether each pod still existed. Every request runs to its end before a refusal is raised."""

@@ -10,8 +10,8 @@ import random
 from dataclasses import replace
 from statistics import mean
 
-from py_scheduler.engine.cluster import Placement
-from py_scheduler.engine.view import Nodes
+from py_scheduler.engine.nodes.cluster import Placement
+from py_scheduler.engine.nodes.view import Nodes
 from py_scheduler.model.settings import DEFAULT_SCORES, FitArgs, Profile, Settings
 from tests.support.scenario import GPU, Scenario, node, pod, record
 

@@ -10,7 +10,7 @@ import msgspec
 import numpy as np
 
 from py_scheduler.config.loader import load
-from py_scheduler.engine.view import Nodes
+from py_scheduler.engine.nodes.view import Nodes
 from py_scheduler.engine.world import World
 from py_scheduler.kube.api import Resource
 from py_scheduler.model.kinds import KINDS

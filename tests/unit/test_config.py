@@ -82,7 +82,7 @@ profiles:
           workload_balancer_third_party_types: "apps.kruise.io/v1alpha1/clonesets, a.io/v1/things,"
 """
 PLUGINS = """
-from py_scheduler.engine.plugin import Filter, Score
+from py_scheduler.engine.nodes.plugin import Filter, Score
 
 class Cool(Filter, Score):
     def __init__(self, limit, unit="C"): ...

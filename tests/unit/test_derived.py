@@ -7,7 +7,7 @@ import pytest
 from py_scheduler.engine.decisions import Reason
 from py_scheduler.engine.derived.offline import derive_offline
 from py_scheduler.engine.derived.review import MOST_UNNAMED, Review, review
-from py_scheduler.engine.membership import membership
+from py_scheduler.engine.groups.membership import membership
 from py_scheduler.model import jobsets, keys, leaderworkersets
 from py_scheduler.model.groups import COMPOSITE, LEAF, Group
 from py_scheduler.model.pods import JOBSET, State

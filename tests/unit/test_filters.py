@@ -2,7 +2,7 @@ from collections import Counter
 
 import pytest
 
-from py_scheduler.engine.view import Nodes
+from py_scheduler.engine.nodes.view import Nodes
 from py_scheduler.model.keys import HOSTNAME, ZONE
 from tests.support.scenario import Scenario, affinity, leaf, node, nodes, pod, record, schedule
 

@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 from msgspec.structs import replace
 
-from py_scheduler.engine.arrays import PLENTY
-from py_scheduler.engine.plugin import Cure
-from py_scheduler.engine.view import Nodes
+from py_scheduler.engine.nodes.arrays import PLENTY
+from py_scheduler.engine.nodes.plugin import Cure
+from py_scheduler.engine.nodes.view import Nodes
 from py_scheduler.model.keys import HOSTNAME, RACK, ZONE
 from py_scheduler.plugins.inter_pod_affinity import InterPodAffinity
 from py_scheduler.plugins.pod_topology_spread import PodTopologySpread

@@ -78,6 +78,12 @@ def test_behind_a_service_it_lapses_backs_off_and_comes_again():
     assert reserved(result.run(200)) == {"job": ["n0"]}
 
 
+def test_roots_do_not_take_turns_at_holding_a_node_behind_a_service():
+    result = schedule(nodes(1, cpu=2), running("n0", **SERVICE), [pod(f"big-{index}", cpu=2) for index in range(3)])
+    held = [bool(reserved(result.run(60))) for _ in range(600)]
+    assert 0 < sum(held) < len(held) / 5
+
+
 def test_a_reservation_moves_off_a_cordoned_node_and_ends_with_its_root():
     result = Scenario().put(nodes(2, cpu=2), running("n0"), running("n1"), leaf(need=1, cpu=2)).run(200)
     assert reserved(result.put(node("n0", cpu=2, unschedulable=True)).run()) == {"job": ["n1"]}

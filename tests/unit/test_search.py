@@ -8,8 +8,8 @@ import pytest
 
 from benchmarks import exact, planted
 from py_scheduler.engine.decisions import Bind, Reason
-from py_scheduler.engine.plugin import Filter, Refusal
-from py_scheduler.engine.problem import Budget
+from py_scheduler.engine.nodes.plugin import Filter, Refusal
+from py_scheduler.engine.search.problem import Budget
 from py_scheduler.model.keys import HOSTNAME, RACK, ZONE
 from py_scheduler.model.settings import Profile, Settings
 from tests.support.scenario import Scenario, affinity, composite, leaf, node, nodes, schedule

@@ -4,9 +4,9 @@ from itertools import permutations, product
 
 import pytest
 
-from py_scheduler.engine.cluster import Placement
 from py_scheduler.engine.decisions import Reason
-from py_scheduler.engine.view import Nodes
+from py_scheduler.engine.nodes.cluster import Placement
+from py_scheduler.engine.nodes.view import Nodes
 from py_scheduler.model.keys import HOSTNAME, ZONE
 from py_scheduler.model.meta import Ref
 from py_scheduler.model.storage import CLAIM

@@ -2,8 +2,8 @@
 
 import pytest
 
-from py_scheduler.engine import tree
 from py_scheduler.engine.decisions import Wait
+from py_scheduler.engine.groups import tree
 from tests.support.scenario import composite, leaf, nodes, pod, schedule
 
 

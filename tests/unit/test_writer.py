@@ -84,11 +84,11 @@ async def test_a_write_waits_for_the_one_in_flight_and_is_never_followed_by_an_o
     assert server == ["old", "new"]
 
 
-@pytest.mark.parametrize(("busy", "rate"), [(False, 200), (True, 10)])
+@pytest.mark.parametrize(("busy", "rate"), [(False, 400), (True, 10)])
 @on_virtual_time
 async def test_it_yields_to_binds_but_neither_kind_of_write_starves(busy, rate):
     writer, server = Writer(busy=lambda: busy), Server()
-    for index in range(3000):
+    for index in range(5000):
         writer.submit(("event", index), server.write("event"), expendable=True)
         writer.submit(("status", index), server.write("status"))
     async with running(writer.run()):

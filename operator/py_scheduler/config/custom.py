@@ -6,7 +6,7 @@ from importlib.metadata import entry_points
 from typing import Any
 
 from py_scheduler.config import catalog
-from py_scheduler.engine.plugin import Filter, Score
+from py_scheduler.engine.nodes.plugin import Filter, Score
 from py_scheduler.files.fields import Field, suggestion
 
 ENTRY_POINT_GROUP = "py_scheduler.plugins"

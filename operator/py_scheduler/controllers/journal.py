@@ -6,8 +6,8 @@ from collections import Counter
 import structlog
 
 from py_scheduler.controllers.metrics import RESULTS, Metrics
-from py_scheduler.engine.cluster import Placement
 from py_scheduler.engine.decisions import Bind, Cause, Evict, Reason, Wait
+from py_scheduler.engine.nodes.cluster import Placement
 from py_scheduler.kube.binder import Outcome
 from py_scheduler.model.pods import Pod
 

@@ -58,6 +58,7 @@ class Leader:
     async def run(self, stop: asyncio.Event, reclaim_signals: Callable[[], None]) -> None:
         """Returns after `stop` is set and the binds in flight are done. If it is cancelled, everything ends at once."""
         tasks: list[asyncio.Task[Any]] = []
+        gc.set_threshold(20_000, 20, 100)  # records hold no cycles, so frequent collections would find nothing
 
         def start(*jobs: Coroutine[Any, Any, Any]) -> None:
             tasks.extend(map(asyncio.create_task, jobs))
@@ -90,7 +91,6 @@ class Leader:
     def _announce(self) -> None:
         # What was listed lives long, and the collector would otherwise walk all of it again and again.
         gc.freeze()
-        gc.set_threshold(20_000, 20, 100)
         world = self._scheduler.world
         names = ",".join(sorted(self._scheduler.rules))
         log.info("ready", names=names, nodes=len(world.cluster.nodes), pods=len(world.pods), pending=len(world.pending))

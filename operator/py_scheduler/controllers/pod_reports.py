@@ -2,8 +2,8 @@
 
 from functools import partial
 
-from py_scheduler.engine.cluster import Placement
 from py_scheduler.engine.decisions import Cause, Evict, Reason, Verdict, gist
+from py_scheduler.engine.nodes.cluster import Placement
 from py_scheduler.engine.scheduler import Scheduler
 from py_scheduler.kube.api import Api, Json
 from py_scheduler.kube.events import Recorder, Subject, cut

@@ -7,8 +7,8 @@ The PersistentVolume controller and the provisioner do the rest. Each write hold
 import asyncio
 from collections.abc import Mapping
 
-from py_scheduler.engine.cluster import Cluster, Placement
 from py_scheduler.engine.decisions import Bind
+from py_scheduler.engine.nodes.cluster import Cluster, Placement
 from py_scheduler.engine.scheduler import Scheduler
 from py_scheduler.kube.api import Api, ApiError, Json, Resource, Unreachable
 from py_scheduler.model import storage

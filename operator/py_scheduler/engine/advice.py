@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 
 from py_scheduler.engine.decisions import Question
-from py_scheduler.engine.plugin import Cure
-from py_scheduler.engine.rules import Rules
-from py_scheduler.engine.view import Nodes
+from py_scheduler.engine.nodes.plugin import Cure
+from py_scheduler.engine.nodes.rules import Rules
+from py_scheduler.engine.nodes.view import Nodes
 from py_scheduler.model.meta import Ref
 from py_scheduler.model.pods import Pod
 from py_scheduler.model.selectors import Record

@@ -7,22 +7,22 @@ from dataclasses import dataclass, replace
 from py_scheduler.engine import verdicts
 from py_scheduler.engine.advice import questions
 from py_scheduler.engine.decisions import Bind, Cause, Consult, Evict, Reason, Verdict
-from py_scheduler.engine.goal import Goal
-from py_scheduler.engine.holds import Holds
-from py_scheduler.engine.planner import Planner
-from py_scheduler.engine.plugin import Change
-from py_scheduler.engine.preemption import SIGNATURE, Preemption
-from py_scheduler.engine.problem import Budget, Problem
+from py_scheduler.engine.nodes.plugin import Change
+from py_scheduler.engine.nodes.rules import Rules
+from py_scheduler.engine.nodes.view import Nodes
 from py_scheduler.engine.queue import Lot, Queue
-from py_scheduler.engine.replay import current, replay
-from py_scheduler.engine.reservation import Reservation
 from py_scheduler.engine.rollback import short_plan
+from py_scheduler.engine.room.holds import Holds
+from py_scheduler.engine.room.preemption import SIGNATURE, Preemption
+from py_scheduler.engine.room.reservation import Reservation
 from py_scheduler.engine.roots import Root
-from py_scheduler.engine.rules import Rules
-from py_scheduler.engine.search import DEFAULT_STEPS, MOST_STEPS
-from py_scheduler.engine.shortfall import wakes
+from py_scheduler.engine.search.goal import Goal
+from py_scheduler.engine.search.planner import Planner
+from py_scheduler.engine.search.problem import Budget, Problem
+from py_scheduler.engine.search.replay import current, replay
+from py_scheduler.engine.search.shortfall import wakes
+from py_scheduler.engine.search.solver import DEFAULT_STEPS, MOST_STEPS
 from py_scheduler.engine.troubles import Trouble
-from py_scheduler.engine.view import Nodes
 from py_scheduler.engine.world import World
 from py_scheduler.model.settings import Settings
 from py_scheduler.model.text import counted
@@ -192,9 +192,9 @@ class Attempt:
             context.world.news.stir(loser)
         problem = Problem(goal, self._rules, self._nodes)
         verdict = verdicts.does_not_fit(problem, gave_up=self._gave_up)
-        hold, due = context.holds.by_root.get(root.ref), context.reservation.due(root, trouble)
+        hold = context.holds.by_root.get(root.ref)
         note += verdicts.about_holds(hold, self._binding_holds, lapsed=now < trouble.reserve_after)
-        moments = (retry or math.inf, hold.lapses if hold else due if due > now else math.inf)
+        moments = (retry or math.inf, hold.lapses if hold else context.reservation.next_chance(root, trouble, now))
         return Lot(key, replace(verdict, message=verdict.message + note), wakes(problem), min(moments))
 
     def _roll_back(self, lot: Lot) -> Evict | Lot:

@@ -4,8 +4,8 @@ import re
 from dataclasses import dataclass, field
 from enum import StrEnum
 
-from py_scheduler.engine.cluster import Placement
-from py_scheduler.engine.shortfall import Shortfall
+from py_scheduler.engine.nodes.cluster import Placement
+from py_scheduler.engine.search.shortfall import Shortfall
 from py_scheduler.model.meta import Ref
 from py_scheduler.model.pods import Pod
 

@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from py_scheduler.engine.decisions import Verdict
-from py_scheduler.engine.plugin import Change
+from py_scheduler.engine.nodes.plugin import Change
 from py_scheduler.model.meta import Ref
 
 # After waking many lots, further changes are gathered for a while, so that new roots get their turn.

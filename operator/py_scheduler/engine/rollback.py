@@ -10,8 +10,8 @@ from collections.abc import Iterator
 from datetime import datetime
 from typing import NamedTuple
 
+from py_scheduler.engine.groups.tree import Branch
 from py_scheduler.engine.status import SCHEDULED
-from py_scheduler.engine.tree import Branch
 from py_scheduler.engine.world import World
 from py_scheduler.model.jobs import Job
 from py_scheduler.model.meta import Owner, Ref

@@ -4,9 +4,9 @@ from collections.abc import Collection
 from dataclasses import dataclass
 
 from py_scheduler.engine.decisions import Reason, Verdict
-from py_scheduler.engine.goal import Goal
+from py_scheduler.engine.groups.tree import Branch, Tree
 from py_scheduler.engine.queue import Order
-from py_scheduler.engine.tree import Branch, Tree
+from py_scheduler.engine.search.goal import Goal
 from py_scheduler.engine.world import World
 from py_scheduler.model.meta import Ref
 from py_scheduler.model.pods import Pod

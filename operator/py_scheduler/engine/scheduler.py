@@ -7,13 +7,13 @@ from datetime import UTC, datetime
 from py_scheduler.engine.advice import Advice
 from py_scheduler.engine.attempt import NO_TROUBLE, Attempt, Context
 from py_scheduler.engine.decisions import Bind, Cause, Consult, Decision, Evict, Reason, Verdict, Wait, gist
-from py_scheduler.engine.holds import Holds
-from py_scheduler.engine.plugin import Change, PluginError
-from py_scheduler.engine.preemption import Preemption
+from py_scheduler.engine.nodes.plugin import Change, PluginError
+from py_scheduler.engine.nodes.rules import Rules
 from py_scheduler.engine.queue import Lot, Queue
-from py_scheduler.engine.reservation import Reservation
+from py_scheduler.engine.room.holds import Holds
+from py_scheduler.engine.room.preemption import Preemption
+from py_scheduler.engine.room.reservation import Reservation
 from py_scheduler.engine.roots import Root, Roots
-from py_scheduler.engine.rules import Rules
 from py_scheduler.engine.status import statuses
 from py_scheduler.engine.troubles import Trouble
 from py_scheduler.engine.world import News, World

@@ -3,9 +3,9 @@
 from collections.abc import Callable, Iterator
 
 from py_scheduler.engine.decisions import Reason, Verdict
+from py_scheduler.engine.groups.tree import Branch, Tree
 from py_scheduler.engine.roots import tree_verdict
-from py_scheduler.engine.shortfall import absent
-from py_scheduler.engine.tree import Branch, Tree
+from py_scheduler.engine.search.shortfall import absent
 from py_scheduler.model.groups import Group, GroupStatus, ReservationStatus
 from py_scheduler.model.meta import Condition, Ref
 from py_scheduler.model.text import counted

@@ -5,10 +5,10 @@ from dataclasses import replace
 from itertools import islice
 
 from py_scheduler.engine.decisions import Reason, Verdict
-from py_scheduler.engine.goal import Goal
-from py_scheduler.engine.holds import Hold
-from py_scheduler.engine.problem import Problem
-from py_scheduler.engine.shortfall import SHOWN_CHILDREN, Shortfall, absent, shortfall
+from py_scheduler.engine.room.holds import Hold
+from py_scheduler.engine.search.goal import Goal
+from py_scheduler.engine.search.problem import Problem
+from py_scheduler.engine.search.shortfall import SHOWN_CHILDREN, Shortfall, absent, shortfall
 
 NAMED_NODES = 8
 

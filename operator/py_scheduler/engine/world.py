@@ -9,9 +9,9 @@ from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
-from py_scheduler.engine.cluster import Cluster, Placement
-from py_scheduler.engine.forest import Forest
-from py_scheduler.engine.plugin import Change
+from py_scheduler.engine.groups.forest import Forest
+from py_scheduler.engine.nodes.cluster import Cluster, Placement
+from py_scheduler.engine.nodes.plugin import Change
 from py_scheduler.model.groups import Group
 from py_scheduler.model.jobs import Job
 from py_scheduler.model.meta import Object, Ref

@@ -16,8 +16,8 @@ from functools import partial
 
 import msgspec
 
-from py_scheduler.engine.cluster import Placement
 from py_scheduler.engine.decisions import Bind
+from py_scheduler.engine.nodes.cluster import Placement
 from py_scheduler.kube.api import Api, ApiError, Unreachable
 from py_scheduler.kube.pacing import ATTEMPTS, Pace, pause, retrying
 from py_scheduler.kube.resources import PODS

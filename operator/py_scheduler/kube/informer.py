@@ -74,17 +74,28 @@ def _selectors(fields: str, labels: str) -> dict[str, str | int]:
 
 
 async def _pages(api: Api, path: str, selectors: dict[str, str | int], metadata_only: bool) -> AsyncIterator[_Page]:
-    params = {**selectors, "limit": PAGE_SIZE}
+    """The server works on the next page while the caller reads this one."""
     accept = _METADATA.format("List") if metadata_only else JSON
-    while True:
-        try:
-            page = _page(await api.send("GET", path, params=params, accept=accept, timeout=LIST_SECONDS))
-        except msgspec.DecodeError as error:
-            raise Unreachable(f"the answer to a list of {path} is not a list: {error}") from error
-        yield page
-        if not page.metadata.more:
-            return
-        params["continue"] = page.metadata.more
+
+    def ask(**more: str) -> asyncio.Task[bytes]:
+        params = {**selectors, "limit": PAGE_SIZE, **more}
+        return asyncio.create_task(api.send("GET", path, params=params, accept=accept, timeout=LIST_SECONDS))
+
+    asked = ask()
+    try:
+        while True:
+            try:
+                page = _page(await asked)
+            except msgspec.DecodeError as error:
+                raise Unreachable(f"the answer to a list of {path} is not a list: {error}") from error
+            if page.metadata.more:
+                asked = ask(**{"continue": page.metadata.more})
+                await asyncio.sleep(0.001)  # lets the request go out
+            yield page
+            if not page.metadata.more:
+                return
+    finally:
+        asked.cancel()
 
 
 async def list_raw(

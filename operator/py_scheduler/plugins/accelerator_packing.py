@@ -12,11 +12,11 @@ from collections import Counter
 
 import numpy as np
 
-from py_scheduler.engine.arrays import Floats
-from py_scheduler.engine.cluster import Cluster, Placement
-from py_scheduler.engine.layout import Layout
-from py_scheduler.engine.plugin import MAX_SCORE, Score, ShapePlugin
-from py_scheduler.engine.view import Nodes
+from py_scheduler.engine.nodes.arrays import Floats
+from py_scheduler.engine.nodes.cluster import Cluster, Placement
+from py_scheduler.engine.nodes.layout import Layout
+from py_scheduler.engine.nodes.plugin import MAX_SCORE, Score, ShapePlugin
+from py_scheduler.engine.nodes.view import Nodes
 from py_scheduler.model.accelerators import accelerators
 from py_scheduler.model.pods import Pod
 

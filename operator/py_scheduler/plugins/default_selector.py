@@ -1,7 +1,7 @@
 """The pods that a pod is spread from when it has no constraints: those of its Services and of its controller."""
 
-from py_scheduler.engine.census import BySelector
-from py_scheduler.engine.cluster import Cluster, Placement
+from py_scheduler.engine.nodes.census import BySelector
+from py_scheduler.engine.nodes.cluster import Cluster, Placement
 from py_scheduler.model.context import Service
 from py_scheduler.model.meta import Ref
 from py_scheduler.model.owners import Controller

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from py_scheduler.engine.arrays import Ints
-from py_scheduler.engine.plugin import Score, ShapePlugin
-from py_scheduler.engine.view import Nodes
+from py_scheduler.engine.nodes.arrays import Ints
+from py_scheduler.engine.nodes.plugin import Score, ShapePlugin
+from py_scheduler.engine.nodes.view import Nodes
 from py_scheduler.model.pods import Pod
 
 

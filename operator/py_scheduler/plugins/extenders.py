@@ -4,10 +4,10 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterator, Sequence
 
 from py_scheduler.engine.advice import Advice, advice_ref, interested
-from py_scheduler.engine.arrays import Ints, Mask
-from py_scheduler.engine.cluster import Cluster
-from py_scheduler.engine.plugin import Change, Filter, PluginError, Refusal, Score
-from py_scheduler.engine.view import Nodes
+from py_scheduler.engine.nodes.arrays import Ints, Mask
+from py_scheduler.engine.nodes.cluster import Cluster
+from py_scheduler.engine.nodes.plugin import Change, Filter, PluginError, Refusal, Score
+from py_scheduler.engine.nodes.view import Nodes
 from py_scheduler.model.pods import Pod
 from py_scheduler.model.settings import Extender
 from py_scheduler.model.shapes import Shape

@@ -5,10 +5,10 @@ from contextlib import contextmanager
 
 import numpy as np
 
-from py_scheduler.engine.arrays import Floats, Ints, Mask
-from py_scheduler.engine.cluster import Cluster
-from py_scheduler.engine.plugin import MAX_SCORE, Filter, Plugin, PluginError, Refusal, Score
-from py_scheduler.engine.view import Nodes
+from py_scheduler.engine.nodes.arrays import Floats, Ints, Mask
+from py_scheduler.engine.nodes.cluster import Cluster
+from py_scheduler.engine.nodes.plugin import MAX_SCORE, Filter, Plugin, PluginError, Refusal, Score
+from py_scheduler.engine.nodes.view import Nodes
 from py_scheduler.model.pods import Pod
 from py_scheduler.model.shapes import Shape
 

@@ -4,9 +4,9 @@ from functools import partial
 
 import numpy as np
 
-from py_scheduler.engine.arrays import Ints
-from py_scheduler.engine.plugin import MAX_SCORE, Score, ShapePlugin
-from py_scheduler.engine.view import Nodes
+from py_scheduler.engine.nodes.arrays import Ints
+from py_scheduler.engine.nodes.plugin import MAX_SCORE, Score, ShapePlugin
+from py_scheduler.engine.nodes.view import Nodes
 from py_scheduler.model.pods import Pod
 
 MEBIBYTE = 2**20

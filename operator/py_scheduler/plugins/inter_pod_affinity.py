@@ -10,11 +10,11 @@ from enum import Enum, auto
 
 import numpy as np
 
-from py_scheduler.engine.arrays import Floats, Ints, Mask
-from py_scheduler.engine.census import BySelector, Census, Query, matches
-from py_scheduler.engine.cluster import Cluster, Placement, Tally
-from py_scheduler.engine.plugin import MAX_SCORE, Change, Cure, Filter, Refusal, Score
-from py_scheduler.engine.view import Nodes
+from py_scheduler.engine.nodes.arrays import Floats, Ints, Mask
+from py_scheduler.engine.nodes.census import BySelector, Census, Query, matches
+from py_scheduler.engine.nodes.cluster import Cluster, Placement, Tally
+from py_scheduler.engine.nodes.plugin import MAX_SCORE, Change, Cure, Filter, Refusal, Score
+from py_scheduler.engine.nodes.view import Nodes
 from py_scheduler.model.pods import Pod
 from py_scheduler.model.terms import Term
 

@@ -4,10 +4,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from py_scheduler.engine.arrays import Ints, Mask
-from py_scheduler.engine.layout import Layout
-from py_scheduler.engine.plugin import Change, Filter, Refusal, Score, ShapePlugin, normalized
-from py_scheduler.engine.view import Nodes
+from py_scheduler.engine.nodes.arrays import Ints, Mask
+from py_scheduler.engine.nodes.layout import Layout
+from py_scheduler.engine.nodes.plugin import Change, Filter, Refusal, Score, ShapePlugin, normalized
+from py_scheduler.engine.nodes.view import Nodes
 from py_scheduler.model import selectors
 from py_scheduler.model.pods import Pod
 from py_scheduler.model.shapes import Shape

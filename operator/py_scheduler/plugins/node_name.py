@@ -2,10 +2,10 @@
 
 from collections.abc import Hashable, Iterator
 
-from py_scheduler.engine.arrays import Ints
-from py_scheduler.engine.cluster import Cluster
-from py_scheduler.engine.plugin import Change, Filter, Refusal
-from py_scheduler.engine.view import Nodes
+from py_scheduler.engine.nodes.arrays import Ints
+from py_scheduler.engine.nodes.cluster import Cluster
+from py_scheduler.engine.nodes.plugin import Change, Filter, Refusal
+from py_scheduler.engine.nodes.view import Nodes
 from py_scheduler.model.pods import Pod
 
 

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from py_scheduler.engine.arrays import Floats
-from py_scheduler.engine.plugin import MAX_SCORE, Score, ShapePlugin
-from py_scheduler.engine.view import Nodes
+from py_scheduler.engine.nodes.arrays import Floats
+from py_scheduler.engine.nodes.plugin import MAX_SCORE, Score, ShapePlugin
+from py_scheduler.engine.nodes.view import Nodes
 from py_scheduler.model.pods import Pod
 from py_scheduler.model.shapes import Shape
 from py_scheduler.plugins.node_resources_fit import ALWAYS_SCORED, capacity_of

@@ -5,9 +5,9 @@ from itertools import pairwise
 
 import numpy as np
 
-from py_scheduler.engine.arrays import Floats, Ints
-from py_scheduler.engine.plugin import MAX_SCORE, Change, Cure, Filter, Refusal, Score, ShapePlugin
-from py_scheduler.engine.view import Nodes
+from py_scheduler.engine.nodes.arrays import Floats, Ints
+from py_scheduler.engine.nodes.plugin import MAX_SCORE, Change, Cure, Filter, Refusal, Score, ShapePlugin
+from py_scheduler.engine.nodes.view import Nodes
 from py_scheduler.model.pods import Pod
 from py_scheduler.model.requests import ignored
 from py_scheduler.model.settings import FitArgs

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from py_scheduler.engine.plugin import Change, Filter, Refusal, ShapePlugin
-from py_scheduler.engine.view import Nodes
+from py_scheduler.engine.nodes.plugin import Change, Filter, Refusal, ShapePlugin
+from py_scheduler.engine.nodes.view import Nodes
 from py_scheduler.model.nodes import Taint
 from py_scheduler.model.pods import Pod
 from py_scheduler.model.shapes import Shape

@@ -8,10 +8,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from py_scheduler.engine.arrays import PLENTY, Ints
-from py_scheduler.engine.cluster import Cluster, Placement, Tally
-from py_scheduler.engine.plugin import Change, Cure, Filter, Refusal
-from py_scheduler.engine.view import Nodes
+from py_scheduler.engine.nodes.arrays import PLENTY, Ints
+from py_scheduler.engine.nodes.cluster import Cluster, Placement, Tally
+from py_scheduler.engine.nodes.plugin import Change, Cure, Filter, Refusal
+from py_scheduler.engine.nodes.view import Nodes
 from py_scheduler.model import storage
 from py_scheduler.model.meta import Ref
 from py_scheduler.model.pods import Pod

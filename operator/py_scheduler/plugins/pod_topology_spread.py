@@ -10,12 +10,12 @@ from collections.abc import Hashable, Iterator, Sequence
 
 import numpy as np
 
-from py_scheduler.engine.arrays import Floats, Ints, Mask
-from py_scheduler.engine.census import Census, Query, matches
-from py_scheduler.engine.cluster import Cluster
-from py_scheduler.engine.layout import Layout
-from py_scheduler.engine.plugin import MAX_SCORE, Change, Cure, Filter, Refusal, Score
-from py_scheduler.engine.view import Nodes
+from py_scheduler.engine.nodes.arrays import Floats, Ints, Mask
+from py_scheduler.engine.nodes.census import Census, Query, matches
+from py_scheduler.engine.nodes.cluster import Cluster
+from py_scheduler.engine.nodes.layout import Layout
+from py_scheduler.engine.nodes.plugin import MAX_SCORE, Change, Cure, Filter, Refusal, Score
+from py_scheduler.engine.nodes.view import Nodes
 from py_scheduler.model import keys
 from py_scheduler.model.pods import Pod
 from py_scheduler.model.settings import DefaultSpread

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 
-from py_scheduler.engine.arrays import Ints, Mask
-from py_scheduler.engine.cluster import Cluster
-from py_scheduler.engine.plugin import Change, Refusal
-from py_scheduler.engine.rationing import Rationing
-from py_scheduler.engine.view import Nodes
+from py_scheduler.engine.nodes.arrays import Ints, Mask
+from py_scheduler.engine.nodes.cluster import Cluster
+from py_scheduler.engine.nodes.plugin import Change, Refusal
+from py_scheduler.engine.nodes.view import Nodes
+from py_scheduler.engine.search.rationing import Rationing
 from py_scheduler.model.pods import Pod
 from py_scheduler.model.storage import Claim
 from py_scheduler.plugins.storage import rivalry

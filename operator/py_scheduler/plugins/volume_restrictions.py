@@ -4,10 +4,10 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from py_scheduler.engine.arrays import Ints
-from py_scheduler.engine.cluster import Cluster, Placement, Tally
-from py_scheduler.engine.plugin import Change, Cure, Filter, Refusal
-from py_scheduler.engine.view import Nodes
+from py_scheduler.engine.nodes.arrays import Ints
+from py_scheduler.engine.nodes.cluster import Cluster, Placement, Tally
+from py_scheduler.engine.nodes.plugin import Change, Cure, Filter, Refusal
+from py_scheduler.engine.nodes.view import Nodes
 from py_scheduler.model.meta import Ref
 from py_scheduler.model.pods import Pod
 from py_scheduler.model.storage import Claim

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from py_scheduler.engine.arrays import Ints
-from py_scheduler.engine.plugin import Change, Filter, Refusal
-from py_scheduler.engine.view import Nodes
+from py_scheduler.engine.nodes.arrays import Ints
+from py_scheduler.engine.nodes.plugin import Change, Filter, Refusal
+from py_scheduler.engine.nodes.view import Nodes
 from py_scheduler.model.pods import Pod
 from py_scheduler.model.storage import Claim
 from py_scheduler.plugins.storage.claims import UnusableClaim, VolumePlugin, claim_refs, volume_of, waits_for_consumer

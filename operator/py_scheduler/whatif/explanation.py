@@ -7,14 +7,14 @@ import msgspec
 import numpy as np
 
 from py_scheduler.engine.decisions import Bind, Evict, Reason, Wait
+from py_scheduler.engine.nodes.plugin import Filter, Refusal
+from py_scheduler.engine.nodes.rules import Rules
+from py_scheduler.engine.nodes.view import Nodes
 from py_scheduler.engine.offline import carry_out, decisions
-from py_scheduler.engine.plugin import Filter, Refusal
-from py_scheduler.engine.problem import Problem
 from py_scheduler.engine.roots import Roots
-from py_scheduler.engine.rules import Rules
 from py_scheduler.engine.scheduler import Scheduler
-from py_scheduler.engine.shortfall import Shortfall, shortfall
-from py_scheduler.engine.view import Nodes
+from py_scheduler.engine.search.problem import Problem
+from py_scheduler.engine.search.shortfall import Shortfall, shortfall
 from py_scheduler.model import quantity
 from py_scheduler.model.pods import Pod, State
 from py_scheduler.model.selectors import Record

@@ -10,17 +10,17 @@ from functools import cache, partial
 import numpy as np
 from msgspec.structs import replace
 
-from py_scheduler.engine.displacement import displace
-from py_scheduler.engine.goal import Goal
-from py_scheduler.engine.occupancy import permanent
-from py_scheduler.engine.plugin import Cure
-from py_scheduler.engine.problem import Budget, Problem
-from py_scheduler.engine.reservation import Finishers
+from py_scheduler.engine.nodes.plugin import Cure
+from py_scheduler.engine.nodes.rules import Rules
+from py_scheduler.engine.nodes.view import Nodes
+from py_scheduler.engine.room.displacement import displace
+from py_scheduler.engine.room.occupancy import permanent
+from py_scheduler.engine.room.reservation import Finishers
 from py_scheduler.engine.roots import Root
-from py_scheduler.engine.rules import Rules
-from py_scheduler.engine.search import DEFAULT_STEPS, NoFit, solve
-from py_scheduler.engine.shortfall import Shortfall
-from py_scheduler.engine.view import Nodes
+from py_scheduler.engine.search.goal import Goal
+from py_scheduler.engine.search.problem import Budget, Problem
+from py_scheduler.engine.search.shortfall import Shortfall
+from py_scheduler.engine.search.solver import DEFAULT_STEPS, NoFit, solve
 from py_scheduler.engine.world import World
 from py_scheduler.model import keys, quantity
 from py_scheduler.model.meta import Ref

@@ -1,13 +1,13 @@
 """Gives an offline scheduler the reservations of the running operator."""
 
-from py_scheduler.engine.displacement import displace
-from py_scheduler.engine.holds import Hold
-from py_scheduler.engine.problem import Budget
-from py_scheduler.engine.reservation import Finishers, ends
+from py_scheduler.engine.nodes.view import Nodes
+from py_scheduler.engine.room.displacement import displace
+from py_scheduler.engine.room.holds import Hold
+from py_scheduler.engine.room.reservation import Finishers, ends
 from py_scheduler.engine.roots import Roots
 from py_scheduler.engine.scheduler import Scheduler
-from py_scheduler.engine.search import DEFAULT_STEPS
-from py_scheduler.engine.view import Nodes
+from py_scheduler.engine.search.problem import Budget
+from py_scheduler.engine.search.solver import DEFAULT_STEPS
 from py_scheduler.whatif import trees
 
 

@@ -3,9 +3,9 @@
 from functools import cache
 
 from py_scheduler.engine.decisions import Reason, Verdict
+from py_scheduler.engine.groups.tree import Branch, Tree
 from py_scheduler.engine.roots import Roots
 from py_scheduler.engine.status import SCHEDULED, statuses
-from py_scheduler.engine.tree import Branch, Tree
 from py_scheduler.engine.verdicts import lacks_members
 from py_scheduler.engine.world import World
 from py_scheduler.model.groups import MOST_LEVELS, Group, GroupStatus

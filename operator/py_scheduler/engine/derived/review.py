@@ -6,7 +6,7 @@ from itertools import islice
 
 from py_scheduler.engine.derived.wanted import Blueprint, Note, Source, Wanted
 from py_scheduler.engine.derived.workloads import unnamed
-from py_scheduler.engine.forest import Forest
+from py_scheduler.engine.groups.forest import Forest
 from py_scheduler.model.groups import Group
 from py_scheduler.model.meta import Ref
 

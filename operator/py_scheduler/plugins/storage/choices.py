@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from py_scheduler.engine.arrays import Ints, Mask
-from py_scheduler.engine.cluster import Cluster, Placement
+from py_scheduler.engine.nodes.arrays import Ints, Mask
+from py_scheduler.engine.nodes.cluster import Cluster, Placement
 from py_scheduler.model import storage
 from py_scheduler.model.meta import Ref
 from py_scheduler.model.storage import Claim, PersistentVolume, volume_ref

@@ -3,8 +3,8 @@
 from collections import Counter
 from collections.abc import Hashable
 
-from py_scheduler.engine.cluster import Cluster, Placement
-from py_scheduler.engine.plugin import Plugin
+from py_scheduler.engine.nodes.cluster import Cluster, Placement
+from py_scheduler.engine.nodes.plugin import Plugin
 from py_scheduler.model.meta import Ref
 from py_scheduler.model.pods import Pod
 from py_scheduler.model.shapes import Shape

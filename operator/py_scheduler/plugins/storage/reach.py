@@ -4,8 +4,8 @@ from collections import defaultdict
 
 import numpy as np
 
-from py_scheduler.engine.arrays import Ints, Mask
-from py_scheduler.engine.layout import Layout
+from py_scheduler.engine.nodes.arrays import Ints, Mask
+from py_scheduler.engine.nodes.layout import Layout
 from py_scheduler.model.selectors import NodeSelector, NodeSelectorTerm, Selector
 
 # Up to this many candidates, checking each node beats a pass over all.

@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from py_scheduler.engine.arrays import Ints, Mask
-from py_scheduler.engine.cluster import Cluster
-from py_scheduler.engine.view import Nodes
+from py_scheduler.engine.nodes.arrays import Ints, Mask
+from py_scheduler.engine.nodes.cluster import Cluster
+from py_scheduler.engine.nodes.view import Nodes
 from py_scheduler.model.meta import Ref
 from py_scheduler.model.pods import Pod
 from py_scheduler.model.storage import Claim

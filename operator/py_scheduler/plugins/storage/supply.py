@@ -5,9 +5,9 @@ from collections.abc import Collection, Sequence
 
 import numpy as np
 
-from py_scheduler.engine.arrays import Ints, Mask
-from py_scheduler.engine.cluster import Cluster
-from py_scheduler.engine.layout import Layout
+from py_scheduler.engine.nodes.arrays import Ints, Mask
+from py_scheduler.engine.nodes.cluster import Cluster
+from py_scheduler.engine.nodes.layout import Layout
 from py_scheduler.model import storage
 from py_scheduler.model.meta import Ref
 from py_scheduler.model.selectors import NodeSelector

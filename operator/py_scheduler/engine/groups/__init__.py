@@ -1,0 +1,1 @@
+"""Which pods are in which groups, and the trees that those form."""

@@ -1,0 +1,144 @@
+"""Which pods are in which leaves, and which groups under which parents. Any of them may arrive in any order."""
+
+from collections.abc import Iterator
+
+from py_scheduler.engine.derived.ledger import Ledger
+from py_scheduler.engine.derived.wanted import Blueprint, being_created
+from py_scheduler.engine.groups.members import Members
+from py_scheduler.engine.groups.membership import Unresolved, resolve
+from py_scheduler.engine.nodes.store import Store
+from py_scheduler.model.groups import Group
+from py_scheduler.model.meta import Object, Ref
+from py_scheduler.model.pods import Pod, State
+
+_ENDED = (State.TERMINATING, State.SUCCEEDED, State.FAILED)
+
+
+class Forest:
+    def __init__(self, objects: Store, scheduler_names: frozenset[str]) -> None:
+        self._objects = objects
+        self.scheduler_names = scheduler_names
+        self.members: dict[Ref, Members] = {}  # also of leaves that don't exist
+        self.children: dict[Ref, set[Ref]] = {}  # also of composites that don't exist
+        self.leaf_of: dict[str, Ref] = {}  # by the pod's UID
+        self.unresolved: dict[str, Unresolved] = {}
+        self.ledger = Ledger()
+        self._looked_up: dict[str, tuple[Ref, ...]] = {}
+        self._lookers: dict[Ref, set[str]] = {}
+
+    def group(self, ref: Ref) -> Group | None:
+        return self._objects.get(ref, Group)
+
+    def join(self, pod: Pod) -> Ref | None:
+        """Files a pod under its leaf, if it has one."""
+        looked_up: list[Ref] = []
+
+        def lookup(ref: Ref) -> Object | None:
+            looked_up.append(ref)
+            return self._objects.find(ref)
+
+        found = resolve(pod, lookup, self.scheduler_names)
+        if looked_up:
+            self._looked_up[pod.uid] = tuple(dict.fromkeys(looked_up))
+            for ref in looked_up:
+                self._lookers.setdefault(ref, set()).add(pod.uid)
+        if isinstance(found, Unresolved):
+            self.unresolved[pod.uid] = found
+            return None
+        if isinstance(found, Blueprint):
+            found = self._ask(pod, found)
+        if found is not None:
+            self.leaf_of[pod.uid] = found
+            if found not in self.members:
+                self.members[found] = Members()
+            self.members[found].add(pod)
+        return found
+
+    def leave(self, pod: Pod) -> Ref | None:
+        for ref in self._looked_up.pop(pod.uid, ()):
+            self._lookers[ref].remove(pod.uid)
+            if not self._lookers[ref]:
+                del self._lookers[ref]
+        self.unresolved.pop(pod.uid, None)
+        leaf = self.leaf_of.pop(pod.uid, None)
+        if leaf is not None:
+            self.members[leaf].remove(pod)
+            self._prune(leaf)
+        return leaf
+
+    def vacate(self, leaf: Ref) -> None:
+        """Call it once a pod has left the leaf for good, or is no longer bound in it."""
+        members = self.members.get(leaf)
+        if not members:
+            self.ledger.withdraw(leaf)
+        if not (members and members.bound) and (group := self.group(leaf)) and group.derived:
+            self.ledger.changed.add(group.derived.root)
+
+    def lookers(self, ref: Ref) -> list[str]:
+        """The UIDs of the pods whose membership depends on an object."""
+        return sorted(self._lookers.get(ref, ()))
+
+    def a_looker(self, ref: Ref) -> str | None:
+        return next(iter(self._lookers.get(ref, ())), None)
+
+    def regroup(self, old: Group | None, new: Group | None) -> None:
+        """Call it after the store has changed."""
+        self.ledger.regroup(old, new)
+        if old is not None:
+            if old.parent is not None:
+                self.children[old.parent].remove(old.ref)
+                if not self.children[old.parent]:
+                    del self.children[old.parent]
+            if old.ref in self.members and (new is None or new.uid != old.uid):
+                self.members[old.ref].runs = None
+                self._prune(old.ref)
+        if new is not None:
+            if new.parent is not None:
+                self.children.setdefault(new.parent, set()).add(new.ref)
+            if new.leaf and new.ref not in self.members:
+                self.members[new.ref] = Members()
+
+    def lineage(self, ref: Ref) -> Iterator[Group]:
+        """The group and its ancestors, as far as they exist, and each only once."""
+        seen = set()
+        group = self.group(ref)
+        while group is not None and group.ref not in seen:
+            yield group
+            seen.add(group.ref)
+            group = self.group(group.parent) if group.parent else None
+
+    def top(self, ref: Ref) -> Ref:
+        """Names the tree that a group is in: its highest group, or the first by name on a cycle."""
+        groups = list(self.lineage(ref))
+        refs = [group.ref for group in groups]
+        if not groups:
+            return ref
+        return min(refs[refs.index(groups[-1].parent) :]) if groups[-1].parent in refs else refs[-1]
+
+    def root(self, leaf: Ref) -> Ref | None:
+        """What queues for the leaf's pods: the highest gang above them, or None if each pod queues alone.
+
+        In a tree that is broken, the top stands for all. The pods of a derived leaf wait alone until it is created.
+        """
+        groups = list(self.lineage(leaf))
+        if not groups and leaf in self.ledger.blueprints:
+            return None
+        if not groups or groups[-1].parent is not None:
+            return self.top(leaf)
+        return next((group.ref for group in reversed(groups) if group.gang), None)
+
+    def _ask(self, pod: Pod, blueprint: Blueprint) -> Ref:
+        """Only our own pods make us create groups, and one that has ended doesn't overrule those that live."""
+        leaf = blueprint.leaf.ref
+        if pod.scheduler in self.scheduler_names:
+            members = self.members.get(leaf)
+            overruled = pod.state in _ENDED and members is not None and (members.pending or members.bound)
+            if not overruled or leaf not in self.ledger.blueprints:
+                self.ledger.ask(blueprint)
+            if pod.state is State.PENDING and self.group(leaf) is None:
+                self.unresolved[pod.uid] = Unresolved(being_created(blueprint.leaf.source))
+        return leaf
+
+    def _prune(self, leaf: Ref) -> None:
+        if not self.members[leaf] and self.group(leaf) is None:
+            del self.members[leaf]

@@ -1,0 +1,261 @@
+"""One tree of groups as it stands now: whether it is valid, what is satisfied, and what a plan for it must achieve."""
+
+import re
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import chain
+
+from py_scheduler.engine.derived.wanted import being_created
+from py_scheduler.engine.groups.forest import Forest
+from py_scheduler.engine.groups.members import Members
+from py_scheduler.engine.nodes.cluster import Cluster
+from py_scheduler.engine.search.goal import Goal
+from py_scheduler.model.context import PriorityClass
+from py_scheduler.model.groups import MOST_LEVELS, Group
+from py_scheduler.model.jobs import Job
+from py_scheduler.model.meta import Ref
+from py_scheduler.model.pods import Pod
+
+MOST_PODS = 100_000
+MOST_GROUPS = 20_000
+MOST_CHILDREN = 10_000
+
+_NO_MEMBERS = Members()
+_NUMBER = re.compile(r"\d+")
+
+
+@dataclass(eq=False)
+class Branch:
+    group: Group
+    members: Members
+    parent: "Branch | None"
+    level: int
+    children: list["Branch"] = field(default_factory=list)
+    credit: int = 0  # the successes that count toward a leaf's minimum
+
+    def walk(self) -> Iterator["Branch"]:
+        stack = [self]
+        while stack:
+            branch = stack.pop()
+            yield branch
+            stack += reversed(branch.children)
+
+    @property
+    def ancestors(self) -> list["Branch"]:
+        """From the top down."""
+        return [*self.parent.ancestors, self.parent] if self.parent else []
+
+    @cached_property
+    def counted(self) -> int:
+        if self.group.leaf:
+            return len(self.members.bound) + self.credit
+        return sum(child.satisfied for child in self.children) if self.level < MOST_LEVELS else 0
+
+    @property
+    def satisfied(self) -> bool:
+        return self.counted >= self.group.minimum
+
+    @cached_property
+    def nodes(self) -> Collection[str]:
+        """Where the live members of the whole subtree are."""
+        if self.group.leaf:
+            return self.members.nodes.keys()
+        return {node for branch in self.walk() for node in branch.members.nodes}
+
+    def pending(self) -> Iterator[Pod]:
+        return (pod for branch in self.walk() for pod in branch.members.pending.values())
+
+    def bound(self) -> Iterator[Pod]:
+        return (pod for branch in self.walk() for pod in branch.members.bound.values())
+
+
+class Tree:
+    """Good until one of its groups or members changes."""
+
+    def __init__(self, top: Group, forest: Forest, cluster: Cluster) -> None:
+        self._forest = forest
+        self._cluster = cluster
+        self.top = Branch(top, forest.members.get(top.ref, _NO_MEMBERS), None, 1)
+        self.branches = {top.ref: self.top}
+        self._grow()
+        self._leaves = [branch for branch in self.branches.values() if branch.group.leaf]
+        self._credit_successes()
+
+    @cached_property
+    def invalid(self) -> str | None:
+        return next(self._faults(), None)
+
+    @cached_property
+    def missing(self) -> str | None:
+        """An object that the tree waits for."""
+        group = self.top.group
+        if group.derived and (stale := self._stale()):
+            return stale
+        if group.parent is not None and group.parent not in self.branches:
+            return f"CompositePodGroup {group.parent.name}, the parent of {group.ref.name}, doesn't exist."
+        for branch in self._root_levels():
+            name = branch.group.priority_class
+            if name and self.priority_class(branch.group) is None:
+                return f"PriorityClass {name}, which {branch.group.ref.name} names, doesn't exist."
+        return None
+
+    def priority_class(self, group: Group) -> PriorityClass | None:
+        return self._cluster.objects.get(Ref("PriorityClass", "", group.priority_class or ""), PriorityClass)
+
+    def domains(self, branch: Branch) -> list[str]:
+        """The values of the group's required label on the nodes of its live members."""
+        return self.values(branch, branch.group.topology) if branch.group.topology else []
+
+    def values(self, branch: Branch, key: str) -> list[str]:
+        nodes = self._cluster.nodes
+        return sorted({nodes[n].labels[key] for n in branch.nodes if n in nodes and key in nodes[n].labels})
+
+    def goal(self, root: Branch, only: Pod | None, without: Collection[str]) -> Goal:
+        """The goal of a gang, or of one pod of a basic leaf, inside the domains of the basic groups above it."""
+        goal = self._own(root)
+        if only is None:
+            self._fill(goal, root, without)
+        else:
+            goal.ref, goal.pods = only.ref, [only]
+        return goal.under([self._own(ancestor) for ancestor in root.ancestors])
+
+    def _stale(self) -> str | None:
+        """Nothing is bound under groups that are not yet what their source asks for."""
+        for leaf in self._leaves:
+            blueprint = self._forest.ledger.blueprints.get(leaf.group.ref)
+            if blueprint is None:
+                continue
+            source, most = blueprint.leaf.source, blueprint.leaf.most
+            for want in blueprint.leaf.lineage:
+                branch = self.branches.get(want.ref)
+                if not branch or want.resizes(branch.group) or want.outdates(branch.group, running=bool(branch.nodes)):
+                    return being_created(source)
+            if most is not None and leaf.members.pending and len(leaf.members.pending) + len(leaf.members.bound) > most:
+                return f"{source} has more pods than the {most} that it runs at once; waiting for the two to agree."
+        return None
+
+    def _own(self, branch: Branch) -> Goal:
+        group = branch.group
+        return Goal(
+            ref=group.ref,
+            leaf=group.leaf,
+            topology=group.topology,
+            pinned=next(iter(self.domains(branch)), None),
+            preferred=group.preferred_topology,
+            near=set(branch.nodes) if group.gang or group.preferred_topology else set(),
+        )
+
+    def _fill(self, goal: Goal, branch: Branch, without: Collection[str]) -> None:
+        goal.need = branch.group.minimum
+        if goal.leaf:
+            goal.have, goal.gated = branch.counted, branch.members.gated
+            goal.pods = sorted((pod for pod in branch.members.pending.values() if pod.uid not in without), key=_turn)
+        for child in branch.children:
+            goal.children.append(self._own(child))
+            self._fill(goal.children[-1], child, without)
+
+    def _grow(self) -> None:
+        forest = self._forest
+        stack = [self.top]
+        while stack and len(self.branches) <= MOST_GROUPS:
+            parent = stack.pop()
+            groups = [group for ref in forest.children.get(parent.group.ref, ()) if (group := forest.group(ref))]
+            for group in sorted(groups, key=lambda group: (group.created, _natural(group.ref.name), group.ref)):
+                if group.ref not in self.branches:
+                    branch = Branch(group, forest.members.get(group.ref, _NO_MEMBERS), parent, parent.level + 1)
+                    self.branches[group.ref] = branch
+                    parent.children.append(branch)
+                    stack.append(branch)
+
+    def _credit_successes(self) -> None:
+        """Successes count unless a pod of a run that hasn't begun is waiting: that one faces the whole barrier."""
+        leaves = self._leaves
+        running = any(leaf.members.bound for leaf in leaves)
+        for leaf in leaves:
+            if leaf.members.runs is None:
+                leaf.members.resume(leaf.group.status, tree_is_running=running)
+        if not running and not any(leaf.members.active for leaf in leaves):
+            for leaf in leaves:
+                leaf.members.end_bare_run()
+        credited = [leaf for leaf in leaves if leaf.members.succeeded and leaf.members.runs]
+        if credited:
+            waiting = {(pod.run, leaf.members.runs) for leaf in leaves for pod in leaf.members.pending.values()}
+            fresh = {run for run, begun in waiting if run not in (begun or ())}
+            for leaf in credited:
+                leaf.credit = leaf.members.succeeded if fresh <= (leaf.members.runs or set()) else 0
+        for leaf in leaves:
+            if leaf.group.derived:
+                leaf.credit = max(leaf.credit, self._settled_by_job(leaf.members))
+
+    def _settled_by_job(self, members: Members) -> int:
+        """A Job remembers successes that we never saw, and indexes that it gave up. Neither gets a pod again."""
+        pod = next(chain(members.pending.values(), members.bound.values()), None)
+        if pod is None or pod.owner is None:
+            return 0
+        job = self._cluster.objects.get(Ref("Job", pod.namespace, pod.owner.name), Job)
+        if job is None or job.uid != pod.owner.uid or not job.settled:
+            return 0
+        return job.settled if all(other.owner == pod.owner for other in members.pending.values()) else 0
+
+    def _root_levels(self) -> Iterator[Branch]:
+        """The groups with no gang above them."""
+        stack = [self.top]
+        while stack:
+            branch = stack.pop()
+            yield branch
+            if not branch.group.gang:
+                stack += branch.children
+
+    def _faults(self) -> Iterator[str]:
+        top = self.top.group
+        if top.parent in self.branches:
+            yield f"{top.ref.name} is its own ancestor, through parentCompositePodGroupName {top.parent.name}."
+        if len(self.branches) > MOST_GROUPS:
+            yield f"The tree of {top.ref.name} has more than {MOST_GROUPS} groups."
+        if sum(len(leaf.members.pending) + len(leaf.members.bound) for leaf in self._leaves) > MOST_PODS:
+            yield f"The tree of {top.ref.name} has more than {MOST_PODS} pods."
+        for branch in self.branches.values():
+            name = branch.group.ref.name
+            if branch.level > MOST_LEVELS:
+                yield f"{name} is at level {branch.level}; a tree has at most {MOST_LEVELS} levels."
+            if len(branch.children) > MOST_CHILDREN:
+                yield f"{name} has more than {MOST_CHILDREN} children."
+            if branch.group.problem:
+                yield f"{name} can't be read: {branch.group.problem}."
+        for branch in self.branches.values():
+            yield from self._member_faults(branch)
+        for branch in self._root_levels():
+            yield from self._priority_faults(branch)
+
+    def _member_faults(self, branch: Branch) -> Iterator[str]:
+        name = branch.group.ref.name
+        for scheduler, _ in sorted(branch.members.unbound):
+            if scheduler not in self._forest.scheduler_names:
+                ours = min(self._forest.scheduler_names)
+                yield f"{name} has an unbound pod with schedulerName {scheduler}; recreate it with {ours}."
+        if len(domains := self.domains(branch)) > 1:
+            yield f"{name} requires one {branch.group.topology}, but its pods run in {domains[0]} and {domains[1]}."
+
+    def _priority_faults(self, root: Branch) -> Iterator[str]:
+        named = self.priority_class(root.group)
+        for wanted in (root.group.priority, named.value if named else None):
+            if wanted is None:
+                continue
+            for branch in root.walk():
+                for _, priority in sorted(branch.members.unbound):
+                    if priority != wanted:
+                        yield (
+                            f"{root.group.ref.name} has priority {wanted}, but an unbound pod of "
+                            f"{branch.group.ref.name} has priority {priority}; give them the same priorityClassName."
+                        )
+
+
+def _natural(name: str) -> str:
+    """Sorts worker-2 before worker-10."""
+    return _NUMBER.sub(lambda number: number[0].zfill(12), name)
+
+
+def _turn(pod: Pod) -> tuple[bool, int, float, str, str]:
+    rank = pod.rank
+    return rank is None, rank or 0, pod.created, _natural(pod.name), pod.name

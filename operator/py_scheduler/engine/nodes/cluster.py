@@ -1,0 +1,186 @@
+"""Which pod is on which node, and all that is kept current from that.
+
+Every pod is charged to its node, whoever placed it, and even before the Node object has been seen. Plans change the
+cluster in place, through `place` and `lift`, and an undo log takes those changes back.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import NamedTuple, Protocol, TypeVar, cast
+
+import msgspec
+import numpy as np
+
+from py_scheduler.engine.nodes.arrays import Ints
+from py_scheduler.engine.nodes.layout import Layout
+from py_scheduler.engine.nodes.store import Store
+from py_scheduler.model.nodes import Node
+from py_scheduler.model.pods import Pod
+from py_scheduler.model.quantity import LARGEST
+
+
+class Placement(NamedTuple):
+    pod: Pod
+    node: str
+    # Room that is kept for a pod which is not there yet. It keeps others away, but no rule may count on it.
+    held: bool = False
+
+
+class Index(Protocol):
+    """Something that is derived from the placements, built on first use and then kept current."""
+
+    def __init__(self, cluster: "Cluster") -> None: ...
+
+    def update(self, placement: Placement, change: int) -> None:
+        """The placement was added (+1) or removed (-1)."""
+
+
+IndexT = TypeVar("IndexT", bound=Index)
+
+
+class Tally:
+    """An exact count for each node: sparse by name, and as an array once someone asks for one."""
+
+    __slots__ = ("_column", "_layout", "by_node")
+
+    def __init__(self) -> None:
+        self.by_node: dict[str, int] = {}
+        self._layout: Layout | None = None
+        self._column: Ints = _NO_COLUMN
+
+    def __bool__(self) -> bool:
+        return bool(self.by_node)
+
+    def add(self, node: str, change: int) -> None:
+        value = self.by_node.get(node, 0) + change
+        if value:
+            self.by_node[node] = value
+        else:
+            self.by_node.pop(node, None)
+        if self._layout is not None and (position := self._layout.position.get(node)) is not None:
+            self._column[position] = value if value < LARGEST else LARGEST
+
+    def column(self, layout: Layout) -> Ints:
+        """The live array: it changes with the tally."""
+        if layout is not self._layout:
+            self._layout = layout
+            self._column = layout.column({node: min(value, LARGEST) for node, value in self.by_node.items()})
+        return self._column
+
+
+_NO_COLUMN = np.zeros(0, np.int64)
+
+
+class Cluster:
+    def __init__(self) -> None:
+        self.nodes: dict[str, Node] = {}
+        self.objects = Store()
+        self.placements: dict[str, Placement] = {}  # by the pod's UID
+        self.image_revision = 0
+        self._on_node: dict[str, dict[str, Placement]] = {}
+        self._used: defaultdict[str, Tally] = defaultdict(Tally)
+        # What scores charge beyond the requests, for containers that leave theirs out.
+        self._assumed_use: defaultdict[str, Tally] = defaultdict(Tally)
+        self._layout: Layout | None = None
+        self._indexes: dict[type[Index], Index] = {}
+        self._log: list[tuple[Placement, int]] = []
+
+    @property
+    def layout(self) -> Layout:
+        if self._layout is None:
+            self._layout = Layout(self.nodes.values())
+        return self._layout
+
+    def put_node(self, node: Node) -> bool:
+        """Returns whether the change can bear on a filter."""
+        old = self.nodes.get(node.name)
+        self.nodes[node.name] = node
+        if old is not None and msgspec.structs.replace(old, images=node.images) == node:
+            self.image_revision += old.images != node.images
+            return False
+        self._layout = None
+        return True
+
+    def remove_node(self, name: str) -> None:
+        del self.nodes[name]
+        self._layout = None
+
+    def add(self, placement: Placement) -> None:
+        """A lasting change, which the undo log doesn't see."""
+        self.placements[placement.pod.uid] = placement
+        self._on_node.setdefault(placement.node, {})[placement.pod.uid] = placement
+        self._charge(placement, 1)
+
+    def remove(self, uid: str) -> Placement:
+        """A lasting change, which the undo log doesn't see."""
+        placement = self.placements.pop(uid)
+        neighbours = self._on_node[placement.node]
+        del neighbours[uid]
+        if not neighbours:
+            del self._on_node[placement.node]
+        self._charge(placement, -1)
+        return placement
+
+    def refresh(self, pod: Pod) -> None:
+        """Takes a newer record of a placed pod, whose shape, labels and state must be the same."""
+        placement = self.placements[pod.uid]._replace(pod=pod)
+        self.placements[pod.uid] = self._on_node[placement.node][pod.uid] = placement
+
+    def place(self, pod: Pod, node: str) -> None:
+        placement = Placement(pod, node)
+        self.add(placement)
+        self._log.append((placement, 1))
+
+    def lift(self, uid: str) -> None:
+        self._log.append((self.remove(uid), -1))
+
+    def checkpoint(self) -> int:
+        return len(self._log)
+
+    def rollback(self, checkpoint: int) -> None:
+        while len(self._log) > checkpoint:
+            placement, change = self._log.pop()
+            if change > 0:
+                self.remove(placement.pod.uid)
+            else:
+                self.add(placement)
+
+    @contextmanager
+    def trial(self) -> Iterator[None]:
+        """Undoes every `place` and `lift` within."""
+        checkpoint = self.checkpoint()
+        try:
+            yield
+        finally:
+            self.rollback(checkpoint)
+
+    def on_node(self, name: str) -> Mapping[str, Placement]:
+        return self._on_node.get(name, {})
+
+    def used(self, resource: str) -> Ints:
+        return self._used[resource].column(self.layout)
+
+    def used_for_scoring(self, resource: str) -> Ints:
+        extra = self._assumed_use.get(resource)
+        return self.used(resource) + extra.column(self.layout) if extra else self.used(resource)
+
+    def index(self, kind: type[IndexT]) -> IndexT:
+        index = self._indexes.get(kind)
+        if index is None:
+            index = kind(self)
+            for placement in self.placements.values():
+                index.update(placement, 1)
+            self._indexes[kind] = index
+        return cast(IndexT, index)
+
+    def _charge(self, placement: Placement, change: int) -> None:
+        shape, node = placement.pod.shape, placement.node
+        for resource, amount in shape.requests.items():
+            self._used[resource].add(node, change * amount)
+        if shape.scoring_requests != shape.requests:
+            for resource, amount in shape.scoring_requests.items():
+                if extra := amount - shape.requests.get(resource, 0):
+                    self._assumed_use[resource].add(node, change * extra)
+        for index in self._indexes.values():
+            index.update(placement, change)

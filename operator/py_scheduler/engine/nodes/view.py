@@ -1,0 +1,83 @@
+"""Some or all of the nodes, as a plugin sees them."""
+
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from py_scheduler.engine.nodes.arrays import Floats, Ints, Mask
+from py_scheduler.engine.nodes.cluster import Cluster
+from py_scheduler.model.nodes import Node
+
+ArrayT = TypeVar("ArrayT", bound=NDArray[Any])
+
+
+class Nodes:
+    """Every array that a method returns has one entry for each node in view, in order of name."""
+
+    __slots__ = ("_positions", "cluster", "layout")
+
+    def __init__(self, cluster: Cluster, positions: Ints | None = None) -> None:
+        self.cluster = cluster
+        self.layout = cluster.layout
+        self._positions = positions
+
+    def __len__(self) -> int:
+        return len(self.layout.nodes if self._positions is None else self._positions)
+
+    def allocatable(self, resource: str) -> Ints:
+        """In millicores for CPU, else in whole units."""
+        return self.pick(self.layout.allocatable(resource))
+
+    def used(self, resource: str) -> Ints:
+        """What the pods on each node request."""
+        return self.pick(self.cluster.used(resource))
+
+    def free(self, resource: str) -> Ints:
+        """Negative on a node that is overfull."""
+        return self.allocatable(resource) - self.used(resource)
+
+    def has_label(self, key: str, *values: str) -> Mask:
+        """Whether the label is there, with one of the values if any are given."""
+        domains = self.layout.domains(key)
+        wanted = [value is not None and (not values or value in values) for value in domains.values]
+        return np.array(wanted)[self.pick(domains.ids)]
+
+    def each(self, key: Hashable, measure: Callable[[Node], float]) -> Floats:
+        """A number from each Node object. It is cached under `key`, which must cover all else that `measure` reads."""
+        layout = self.layout
+        return self.pick(layout.memo(("each", key), lambda: np.array([measure(n) for n in layout.nodes], np.float64)))
+
+    def everywhere(self) -> Mask:
+        return np.ones(len(self), np.bool_)
+
+    @property
+    def names(self) -> Sequence[str]:
+        names = self.layout.names
+        return names if self._positions is None else [names[position] for position in self._positions.tolist()]
+
+    def name(self, index: int) -> str:
+        return self.layout.names[index if self._positions is None else self._positions[index]]
+
+    @property
+    def positions(self) -> Ints:
+        """Where each node stands among all nodes."""
+        return np.arange(len(self)) if self._positions is None else self._positions
+
+    def pick(self, column: ArrayT) -> ArrayT:
+        """The entries in view, of an array over all nodes."""
+        return column if self._positions is None else column[self._positions]  # type: ignore[return-value]
+
+    def where(self, mask: Mask) -> "Nodes":
+        chosen = mask.nonzero()[0]
+        if len(chosen) == len(mask):
+            return self
+        return self._at(chosen if self._positions is None else self._positions[chosen])
+
+    def only(self, name: str) -> "Nodes":
+        """A view of one node of the cluster."""
+        return self._at(np.array([self.layout.position[name]]))
+
+    def _at(self, positions: Ints) -> "Nodes":
+        return Nodes(self.cluster, positions)

@@ -1,0 +1,1 @@
+"""Making room for a root: by preemption, or by reservation."""

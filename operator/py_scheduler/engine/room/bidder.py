@@ -1,0 +1,132 @@
+"""A greedy pass that makes room as it goes, wherever that costs least."""
+
+import heapq
+from collections import defaultdict
+from collections.abc import Iterator
+from itertools import islice
+
+import numpy as np
+
+from py_scheduler.engine.nodes.view import Nodes
+from py_scheduler.engine.room.offers import Auction, Market, Offer
+from py_scheduler.engine.room.units import Cost, cost
+from py_scheduler.engine.search.bounds import Survey
+from py_scheduler.engine.search.goal import Goal
+from py_scheduler.engine.search.greedy import Greedy
+from py_scheduler.engine.search.problem import Budget, Peers
+from py_scheduler.engine.search.solver import DEFAULT_STEPS
+from py_scheduler.model.pods import Pod
+
+# Domains are ranked by an estimate. For the outermost required level of a small goal, the best are priced in full.
+PRICED_DOMAINS = 3
+PRICED_PODS = 64
+TRIED_DOMAINS = 12
+
+
+class Bidder(Greedy):
+    """Takes free room where there is some, and otherwise the cheapest offer. Cost outranks preferred topology."""
+
+    def __init__(self, market: Market) -> None:
+        # A pod is placed once more for each domain that is priced.
+        super().__init__(market.prospect, Budget(DEFAULT_STEPS + 20 * PRICED_DOMAINS * PRICED_PODS))
+        self._market = market
+        self._auctions: dict[tuple[Peers, Nodes], Auction] = {}
+        self._estimates: dict[tuple[Peers, str], Offer | None] = {}
+        self._wanted = _pods_needed(market.prospect.goal)
+        self._priced = self._wanted > PRICED_PODS
+
+    def domains(self, goal: Goal, scope: Nodes) -> Iterator[Nodes]:
+        scope = self.problem.allowed(goal, scope)
+        if goal.topology is None or goal.pinned is not None:
+            yield scope
+            return
+        ranked = islice(self._ranked(goal, scope, goal.topology), TRIED_DOMAINS)
+        if not self._priced:
+            self._priced = True
+            yield from sorted(islice(ranked, PRICED_DOMAINS), key=lambda domain: self._price(goal, domain))
+        yield from ranked
+
+    def choose(self, pod: Pod, scope: Nodes) -> str | None:
+        if node := self.problem.rules.best(pod, scope):
+            return node
+        peers = self.problem.peers_of[pod.uid]
+        wanted = max(1, min(len(peers.pods), self._wanted - len(self.placed)))
+        if (peers, scope) not in self._auctions:
+            self._auctions[peers, scope] = Auction(self._market, peers, scope, wanted)
+        won = self._auctions[peers, scope].best(wanted)
+        if won is None:
+            return None
+        node, offer = won
+        for unit in offer.units:
+            self._market.ledger.lift(unit)
+        for stirred in sorted({node, *(placement.node for unit in offer.units for placement in unit.placements)}):
+            for auction in self._auctions.values():
+                auction.reconsider(stirred)
+        return node
+
+    def _beside(self, pod: Pod, scope: Nodes, neighbour: str) -> str | None:
+        return neighbour if self.problem.rules.feasible(pod, scope.only(neighbour))[0] else None
+
+    def _price(self, goal: Goal, domain: Nodes) -> tuple[bool, Cost]:
+        count, lifted = len(self.placed), len(self._market.ledger.units)
+        with self.problem.cluster.trial():
+            fits = self.fill_leaf(goal, domain) if goal.leaf else self.fill_composite(goal, domain)
+            price = cost(self._market.ledger.units[lifted:])
+        del self.placed[count:]
+        self._auctions.clear()
+        return not fits, price
+
+    def _ranked(self, goal: Goal, scope: Nodes, key: str) -> Iterator[Nodes]:
+        """The domains that the sums allow, by what room for the goal's commonest pod seems to cost in each.
+
+        A domain's nodes are appraised only once a cost that it can't beat has come up.
+        """
+        survey = Survey(self.problem, self._market.vacated(scope))
+        ids = survey.ids((key,))
+        possible = survey.copies(goal, (key,))[ids] >= 1
+        members = self.problem.members(goal)
+        peers = max(members, key=lambda peers: len(members[peers]))
+        wanted = min(len(members[peers]), _pods_needed(goal))
+        room = survey.room(peers) * possible
+        free = np.minimum(self.problem.room(peers, scope), room) * self.problem.rules.feasible(peers.pod, scope)
+        missing = (wanted - survey.total(free, (key,))).tolist()
+        places = dict(zip(scope.names, zip(ids.tolist(), (room - free).tolist(), strict=True), strict=True))
+        floors: defaultdict[int, list[tuple[Cost, int, str]]] = defaultdict(list)
+        for floor, name in self._market.floors(peers, scope.where(room > free), wanted):
+            domain, gain = places[name]
+            floors[domain].append((floor, gain, name))
+        heap = [(_sum_of_cheapest(floors[d], missing[d]), True, d) for d in np.unique(ids[possible]).tolist()]
+        heapq.heapify(heap)
+        while heap:
+            _, unappraised, domain = heapq.heappop(heap)
+            if unappraised and missing[domain] > 0:
+                offers = ((self._estimate(peers, name, wanted), gain, name) for _, gain, name in floors[domain])
+                bids = sorted((offer.cost, gain, name) for offer, gain, name in offers if offer)
+                heapq.heappush(heap, (_sum_of_cheapest(bids, missing[domain]), False, domain))
+            else:
+                yield scope.where(ids == domain)
+
+    def _estimate(self, peers: Peers, node: str, wanted: int) -> Offer | None:
+        if (peers, node) not in self._estimates:
+            self._estimates[peers, node] = self._market.by_resources(peers, node, wanted)
+        return self._estimates[peers, node]
+
+
+def _sum_of_cheapest(bids: list[tuple[Cost, int, str]], missing: float) -> tuple[bool, Cost]:
+    """Whether the bids, which are in order of cost, fall short; and what enough of them cost together."""
+    total = Cost()
+    for each, places, _ in bids:
+        if missing <= 0:
+            break
+        total = Cost(
+            total.over_budget + each.over_budget,
+            max(total.level, each.level),
+            total.broken_gangs + each.broken_gangs,
+            total.pods + each.pods * min(places, missing),
+        )
+        missing -= places
+    return missing > 0, total
+
+
+def _pods_needed(goal: Goal) -> int:
+    return goal.missing if goal.leaf else sum(sorted(map(_pods_needed, goal.open_children))[: goal.missing])

@@ -1,0 +1,108 @@
+"""Places a goal where the pods in its way cost least, and then spares each of them that need not go.
+
+Preemption and reservation both rest on this. They differ in which pods may go, and in what that costs.
+"""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import NamedTuple
+
+import numpy as np
+
+from py_scheduler.engine.nodes.census import matches
+from py_scheduler.engine.nodes.cluster import Cluster, Placement
+from py_scheduler.engine.nodes.rules import Rules
+from py_scheduler.engine.nodes.view import Nodes
+from py_scheduler.engine.room.bidder import Bidder
+from py_scheduler.engine.room.occupancy import Prospect, Vacated
+from py_scheduler.engine.room.offers import Market
+from py_scheduler.engine.room.sparing import Sparing
+from py_scheduler.engine.room.units import Candidates, Ledger, Unit, cost, lift
+from py_scheduler.engine.search.bounds import Survey
+from py_scheduler.engine.search.goal import Goal
+from py_scheduler.engine.search.problem import Budget, OutOfSteps, Problem
+from py_scheduler.engine.search.solver import NoFit, solve
+from py_scheduler.model.terms import PodMatch
+
+SEARCHED_TIERS = 2
+LIFTS_PER_STEP = 3
+
+
+class Displacement(NamedTuple):
+    placements: list[Placement]
+    units: list[Unit]
+
+
+def displace(goal: Goal, rules: Rules, nodes: Nodes, candidates: Candidates, budget: Budget) -> Displacement | None:
+    """The cluster is left as it was."""
+    if not candidates.tiers:
+        return None
+    prospect = Prospect(goal, rules, nodes)
+    if Survey(prospect, Vacated.of(nodes, candidates.tiers[-1][1])).rules_out(goal):
+        return None
+    for found in _attempts(prospect, candidates, budget):
+        with nodes.cluster.trial():
+            units = Sparing(found.placements, rules, nodes).needed(found.units)
+        if units is not None:
+            return Displacement(found.placements, units)
+    return None
+
+
+def _attempts(prospect: Prospect, candidates: Candidates, budget: Budget) -> Iterator[Displacement]:
+    """First pod by pod at the lowest cost. That can miss a placement, so then a full search with everyone gone."""
+    goal, cluster = prospect.goal, prospect.cluster
+    found = None
+    market = Market(prospect, candidates, Ledger(cluster))
+    bidder = Bidder(market)
+    with cluster.trial(), suppress(OutOfSteps):
+        if bidder.satisfy(goal, prospect.scope):
+            found = Displacement(bidder.placed, list(market.ledger.units))
+    _charge(budget, market.appraisals + bidder.budget.spent)
+    if found:
+        yield found
+    everyone = list(dict.fromkeys(filter(None, map(candidates.unit, _reachable(prospect, market)))))
+    for units in _ever_dearer(
+        everyone, [term.pods for peers in prospect.peers for term in peers.pod.shape.affinity], cluster
+    ):
+        _charge(budget, sum(len(unit.placements) for unit in units) // LIFTS_PER_STEP)
+        with cluster.trial():
+            lift(units, cluster)
+            solved = solve(Problem(goal, prospect.rules, prospect.scope), budget)
+        if not isinstance(solved, NoFit):
+            yield Displacement(solved, units)
+
+
+def _charge(budget: Budget, steps: int) -> None:
+    """Work that is never refused, but that the root rests for afterwards."""
+    budget.spend_again(object(), steps)
+
+
+def _reachable(prospect: Prospect, market: Market) -> list[Placement]:
+    """The pods that could be in the way: those on nodes that could serve, or all if a rule looks beyond its node."""
+    cluster, vacated = prospect.cluster, market.vacated(prospect.scope)
+    useful = np.zeros(len(vacated), np.bool_)
+    for peers in prospect.peers:
+        fits = prospect.room(peers, vacated) > 0
+        shape = peers.pod.shape
+        if shape.spread or shape.anti_affinity or (fits & ~prospect.rules.feasible(peers.pod, vacated)).any():
+            return sorted(cluster.placements.values(), key=_by_name)
+        useful |= fits
+    return sorted((p for name in vacated.where(useful).names for p in cluster.on_node(name).values()), key=_by_name)
+
+
+def _by_name(placement: Placement) -> tuple[str, str]:
+    return placement.pod.namespace, placement.pod.name
+
+
+def _ever_dearer(units: list[Unit], wanted: list[PodMatch], cluster: Cluster) -> Iterator[list[Unit]]:
+    """Growing sets of units, the last of which is all of them. Until then, pods that the goal wants near it stay."""
+    unwanted = [u for u in units if not any(matches(match, p.pod, cluster) for match in wanted for p in u.placements)]
+    harmless = [unit for unit in unwanted if not cost([unit]).over_budget]
+    levels = sorted({unit.level for unit in harmless if unit.size})
+    for level in sorted({*levels[:: max(1, len(levels) // SEARCHED_TIERS)][:SEARCHED_TIERS], *levels[-1:]}):
+        if len(some := [unit for unit in harmless if unit.level <= level]) < len(units):
+            yield some
+    if len(harmless) < len(unwanted) < len(units):
+        yield unwanted
+    if units:
+        yield units

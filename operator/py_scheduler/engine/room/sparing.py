@@ -1,0 +1,81 @@
+"""Finds which of the pods that were cleared out of a placement's way really have to go."""
+
+from collections import Counter, defaultdict
+
+from py_scheduler.engine.nodes.cluster import Placement
+from py_scheduler.engine.nodes.plugin import Cure
+from py_scheduler.engine.nodes.rules import Rules
+from py_scheduler.engine.nodes.view import Nodes
+from py_scheduler.engine.room.units import Unit, dearest_first, lift
+from py_scheduler.engine.search.replay import replay
+from py_scheduler.model.pods import Pod
+
+
+class Sparing:
+    """Puts units back, the dearest first, for as long as the placements still pass. Use it within a trial."""
+
+    def __init__(self, placements: list[Placement], rules: Rules, nodes: Nodes) -> None:
+        self._placements = placements
+        self._rules = rules
+        self._nodes = nodes
+        self._on_node: defaultdict[str, list[Pod]] = defaultdict(list)
+        self._wanted: defaultdict[str, Counter[str]] = defaultdict(Counter)
+        for pod, node, _ in placements:
+            self._on_node[node].append(pod)
+            self._wanted[node].update({name: n for name, n in pod.shape.requests.items() if rules.checks(name)})
+
+    def needed(self, units: list[Unit]) -> list[Unit] | None:
+        """None if the placements don't pass even without the units, because they counted on one of them."""
+        lift(units, self._nodes.cluster)
+        if not self._passes():
+            return None
+        # Putting a pod back can even out a spread, so that a unit which was needed no longer is.
+        while True:
+            needed = self._spare(dearest_first(units))
+            if len(needed) == len(units):
+                return needed
+            units = needed
+
+    def _spare(self, units: list[Unit]) -> list[Unit]:
+        """Most units matter only on their own nodes. If that proves wrong, each half is examined by itself."""
+        cluster = self._nodes.cluster
+        checkpoint = cluster.checkpoint()
+        needed = [unit for unit in units if not self._restore(unit)]
+        if len(needed) == len(units) or self._passes():
+            return needed
+        cluster.rollback(checkpoint)
+        half = len(units) // 2
+        return self._spare(units[:half]) + self._spare(units[half:]) if half else units
+
+    def _restore(self, unit: Unit) -> bool:
+        if any(map(self._crowds, unit.placements)):
+            return False
+        cluster = self._nodes.cluster
+        checkpoint = cluster.checkpoint()
+        for pod, node, _ in unit.placements:
+            cluster.place(pod, node)
+        if all(map(self._passes_on, {placement.node for placement in unit.placements} & self._on_node.keys())):
+            return True
+        cluster.rollback(checkpoint)
+        return False
+
+    def _crowds(self, placement: Placement) -> bool:
+        """Whether a pod's requests alone leave too little, which is the usual case and quick to see."""
+        if placement.node not in self._wanted:
+            return False
+        there, requests = self._nodes.only(placement.node), placement.pod.shape.requests
+        wanted = self._wanted[placement.node]
+        return any(there.free(name).item() < wanted[name] + requests[name] for name in wanted if name in requests)
+
+    def _passes_on(self, node: str) -> bool:
+        there = self._nodes.only(node)
+        with self._nodes.cluster.trial():
+            for pod in self._on_node[node]:
+                if not self._rules.feasible(pod, there, Cure.PLACEMENT)[0]:
+                    return False
+                self._nodes.cluster.place(pod, node)
+        return True
+
+    def _passes(self) -> bool:
+        with self._nodes.cluster.trial():
+            return replay(self._placements, self._rules, self._nodes)

@@ -1,0 +1,121 @@
+"""Pods that leave together, and what it costs to make them leave."""
+
+import math
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, Protocol
+
+from py_scheduler.engine.nodes.cluster import Cluster, Placement
+from py_scheduler.engine.room.occupancy import Stratum
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Allowance:
+    """How many pods a disruption budget, or a gang, can lose without harm."""
+
+    left: int
+    budget: bool
+
+
+@dataclass(eq=False, slots=True)
+class Unit:
+    placements: list[Placement]
+    level: float  # the priority, or the time until it ends
+    size: int  # the pods that would be lost; none if they are leaving anyway
+    charges: Sequence[tuple[Allowance, int]] = ()
+
+
+class Cost(NamedTuple):
+    """Lower is better, from left to right."""
+
+    over_budget: int = 0
+    level: float = -math.inf
+    broken_gangs: int = 0
+    pods: float = 0
+
+
+class Candidates(Protocol):
+    @property
+    def tiers(self) -> Sequence[tuple[float, Sequence[Stratum]]]:
+        """Rising levels, each with all the strata whose pods may have that level or less."""
+
+    def unit(self, placement: Placement) -> Unit | None:
+        """The same object for every pod of a unit, or None for a pod that must stay."""
+
+
+class Ledger:
+    """The units that are lifted. It follows the cluster's undo log."""
+
+    def __init__(self, cluster: Cluster) -> None:
+        self._cluster = cluster
+        self._units: list[Unit] = []
+        self._used: Counter[Allowance] = Counter()
+
+    @property
+    def units(self) -> list[Unit]:
+        while self._units and self._units[-1].placements[0].pod.uid in self._cluster.placements:
+            for allowance, count in self._units.pop().charges:
+                self._used[allowance] -= count
+        return self._units
+
+    def lift(self, unit: Unit) -> None:
+        self.units.append(unit)
+        for allowance, count in unit.charges:
+            self._used[allowance] += count
+        lift([unit], self._cluster)
+
+    def cost(self, units: Iterable[Unit]) -> Cost:
+        """Of lifting these as well."""
+        return cost(units, self._used if self.units else None)
+
+    def dearest_first(self, units: Iterable[Unit]) -> list[Unit]:
+        return dearest_first(units, self._used if self.units else None)
+
+
+def lift(units: Iterable[Unit], cluster: Cluster) -> None:
+    for unit in units:
+        for placement in unit.placements:
+            cluster.lift(placement.pod.uid)
+
+
+def cost(units: Iterable[Unit], before: Counter[Allowance] | None = None) -> Cost:
+    used: dict[Allowance, int] = {}
+    over = broken = pods = 0
+    level = -math.inf
+    for unit in units:
+        level, pods = max(level, unit.level), pods + unit.size
+        if unit.charges:
+            harm = _charge(unit, used, before)
+            over, broken = over + harm[0], broken + (harm[1] > 0)
+    return Cost(over, level, broken, pods)
+
+
+def dearest_first(units: Iterable[Unit], before: Counter[Allowance] | None = None) -> list[Unit]:
+    """The order in which to spare them. Among equals the earlier in `units` comes first.
+
+    Allowances are spent on the cheapest units, and those that are left without count as harmful.
+    """
+    used: dict[Allowance, int] = {}
+    dearness = {}
+    by_worth = sorted(units, key=lambda unit: (-unit.level, -unit.size))
+    for unit in reversed(by_worth):
+        over, _, short = _charge(unit, used, before) if unit.charges else (0, 0, 0)
+        dearness[unit] = (over > 0, unit.level, short > 0, unit.size)
+    return sorted(dearness, key=dearness.__getitem__)[::-1]
+
+
+def _charge(unit: Unit, used: dict[Allowance, int], before: Counter[Allowance] | None) -> tuple[int, int, int]:
+    """The pods beyond a budget, the gangs that this unit breaks, and those that weren't broken `before` and now are."""
+    over = broken = short = 0
+    for allowance, count in unit.charges:
+        start = before.get(allowance, 0) if before else 0
+        spent = used.get(allowance, start)
+        used[allowance] = spent + count
+        if spent + count > allowance.left:
+            if allowance.budget:
+                over += min(count, spent + count - allowance.left)
+            else:
+                broken += spent <= allowance.left
+                short += start <= allowance.left
+    return over, broken, short

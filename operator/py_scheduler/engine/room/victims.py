@@ -1,0 +1,157 @@
+"""Whom a root may evict.
+
+- The unit of eviction is the highest ancestor with `disruptionMode: all`, or else the pod.
+- Every pod of a unit has a strictly lower priority, and is ours unless `preemptForeignPods` is set.
+- A DaemonSet's pod and a static pod are never evicted, nor the root's own members, nor a pod that we are binding.
+- A pod that is terminating costs nothing, until it is overdue. Then it is taken to stay.
+"""
+
+import math
+from collections import Counter
+from collections.abc import Collection, Iterable, Sequence
+
+from py_scheduler.engine.groups.tree import Branch
+from py_scheduler.engine.nodes.census import BySelector
+from py_scheduler.engine.nodes.cluster import Placement
+from py_scheduler.engine.room.occupancy import Strata, Stratum, permanent
+from py_scheduler.engine.room.units import Allowance, Unit
+from py_scheduler.engine.roots import Root, Roots
+from py_scheduler.engine.world import World
+from py_scheduler.model.context import DisruptionBudget
+from py_scheduler.model.meta import Ref
+from py_scheduler.model.pods import Pod, State
+
+# How long after its grace period a terminating pod is still expected to go.
+OVERDUE_SECONDS = 30.0
+# How long a budget's status may take to show an eviction.
+STATUS_LAG_SECONDS = 30.0
+
+
+class Budgets:
+    """The disruption budgets, less our own recent evictions."""
+
+    def __init__(self, world: World) -> None:
+        self._objects = world.cluster.objects
+        self._revision = -1
+        self._by_namespace: dict[str, BySelector[DisruptionBudget]] = {}
+        self._ceilings: dict[Ref, tuple[int, float]] = {}  # what was left after our last eviction, and until when
+
+    def covering(self, pod: Pod) -> list[DisruptionBudget]:
+        if self._revision != self._objects.revision["PodDisruptionBudget"]:
+            self._revision = self._objects.revision["PodDisruptionBudget"]
+            self._by_namespace = {}
+            for budget in self._objects.all("PodDisruptionBudget", DisruptionBudget):
+                self._by_namespace.setdefault(budget.ref.namespace, BySelector()).add(budget.selector, budget)
+        budgets = self._by_namespace.get(pod.namespace)
+        if budgets is None:
+            return []
+        near = budgets.candidates(pod.labels)
+        return [budget for budget in near if budget.selector.matches(pod.labels) and pod.name not in budget.disrupted]
+
+    def left(self, budget: DisruptionBudget, now: float) -> int:
+        ceiling, until = self._ceilings.get(budget.ref, (0, -math.inf))
+        return max(0, min(budget.allowed, ceiling) if now < until else budget.allowed)
+
+    def spend(self, victims: Iterable[Pod], now: float) -> None:
+        self._ceilings = {ref: entry for ref, entry in self._ceilings.items() if now < entry[1]}
+        for budget, count in Counter(budget for pod in victims for budget in self.covering(pod)).items():
+            self._ceilings[budget.ref] = (self.left(budget, now) - count, now + STATUS_LAG_SECONDS)
+
+
+def overdue(pod: Pod, now: float) -> bool:
+    return pod.deleted is not None and now >= pod.deleted + OVERDUE_SECONDS
+
+
+def unit_branch(leaf: Branch) -> Branch | None:
+    return next((branch for branch in (*leaf.ancestors, leaf) if branch.group.disrupt_all), None)
+
+
+def leaf_branch(pod: Pod, world: World, roots: Roots) -> Branch | None:
+    leaf = world.forest.leaf_of.get(pod.uid)
+    tree = roots.tree(leaf) if leaf else None
+    return tree.branches.get(leaf) if tree and leaf else None
+
+
+class Victims:
+    def __init__(
+        self, root: Root, world: World, budgets: Budgets, now: float, *, foreign: bool, spared: Collection[str] = ()
+    ) -> None:
+        self._world = world
+        self._roots = Roots(world)
+        self._budgets = budgets
+        self._now = now
+        self._foreign = foreign
+        self._priority = root.priority
+        self._spared = {*spared, *(pod.uid for pod in (root.branch.bound() if root.branch else ()))}
+        self._units: dict[str | Branch, Unit | None] = {}
+        self._leaves: dict[Ref, tuple[Branch, Branch | None] | None] = {}
+        self._allowances: dict[Ref, Allowance] = {}
+        self.passed_over = False  # a pod was spared only because its bind has not been confirmed yet
+        self.tiers = self._tiers(world.cluster.index(Strata).present)
+
+    def unit(self, placement: Placement) -> Unit | None:
+        uid = placement.pod.uid
+        if uid not in self._units:
+            if placement.held or not placement.pod.uses_node:
+                return None
+            self._units[uid] = self._unit(placement)
+        return self._units[uid]
+
+    def _tiers(self, present: list[Stratum]) -> Sequence[tuple[float, Sequence[Stratum]]]:
+        lower = [stratum for stratum in present if stratum.priority < self._priority and self._may(stratum.scheduler)]
+        if not lower:
+            return []
+        leaving = [stratum for stratum in present if stratum.terminating]
+        running = [stratum for stratum in lower if not stratum.terminating]
+        levels = [*([-math.inf] if leaving else []), *sorted({stratum.priority for stratum in running})]
+        return [(level, leaving + [stratum for stratum in running if stratum.priority <= level]) for level in levels]
+
+    def _may(self, scheduler: str) -> bool:
+        return self._foreign or scheduler in self._world.forest.scheduler_names
+
+    def _unit(self, placement: Placement) -> Unit | None:
+        pod = placement.pod
+        if pod.state is State.TERMINATING:
+            return None if overdue(pod, self._now) or permanent(pod) else Unit([placement], -math.inf, 0)
+        leaf, whole = self._branches(pod) or (None, None)
+        if whole is None:
+            gang = self._gang_allowance(leaf) if leaf else None
+            return self._priced([placement], [(gang, 1)] if gang else [])
+        if whole not in self._units:
+            pods = sorted(whole.bound(), key=lambda member: member.name)
+            broken = [(Allowance(0, budget=False), 1)] if whole.group.gang and whole.satisfied else []
+            self._units[whole] = self._priced([Placement(member, member.node or "") for member in pods], broken)
+        return self._units[whole]
+
+    def _priced(self, placements: list[Placement], charges: list[tuple[Allowance, int]]) -> Unit | None:
+        level = -math.inf
+        for pod, _, _ in placements:
+            if pod.priority >= self._priority or not self._may(pod.scheduler) or permanent(pod):
+                return None
+            if pod.uid in self._spared:
+                return None
+            if self._world.being_bound(pod.uid):
+                self.passed_over = True
+                return None
+            level = max(level, pod.priority)
+            for budget in self._budgets.covering(pod):
+                if budget.ref not in self._allowances:
+                    self._allowances[budget.ref] = Allowance(self._budgets.left(budget, self._now), budget=True)
+                charges.append((self._allowances[budget.ref], 1))
+        return Unit(placements, level, len(placements), charges)
+
+    def _branches(self, pod: Pod) -> tuple[Branch, Branch | None] | None:
+        """The pod's leaf, and the ancestor that it must go with."""
+        ref = self._world.forest.leaf_of.get(pod.uid)
+        if ref is not None and ref not in self._leaves:
+            leaf = leaf_branch(pod, self._world, self._roots)
+            self._leaves[ref] = (leaf, unit_branch(leaf)) if leaf else None
+        return self._leaves[ref] if ref else None
+
+    def _gang_allowance(self, leaf: Branch) -> Allowance | None:
+        ref = leaf.group.ref
+        if ref not in self._allowances:
+            if not leaf.satisfied or not any(branch.group.gang for branch in (*leaf.ancestors, leaf)):
+                return None
+            self._allowances[ref] = Allowance(leaf.counted - leaf.group.minimum, budget=False)
+        return self._allowances[ref]

@@ -1,0 +1,233 @@
+"""Fits items into bins by local search: pods into nodes, or groups into domains.
+
+Every item gets a bin, largest first and by best fit, even if that overfills it. Then each overfull bin is paired with
+others, and up to two items cross in each direction wherever that lowers the weighted excess. Where nothing does, the
+bin's weight rises until its excess is cheaper somewhere else. Many pairs are weighed at once.
+"""
+
+from dataclasses import dataclass
+from itertools import combinations, product
+
+import numpy as np
+
+from py_scheduler.engine.nodes.arrays import Floats, Ints, Mask
+from py_scheduler.engine.search.problem import Budget
+from py_scheduler.engine.search.stock import ENTRIES_PER_STEP
+
+NOWHERE = -1
+PAIRS = 128
+WEIGHT_GROWTH = 2.0
+MOST_WEIGHT = 1e4
+FORBIDDEN = 1e12
+NEGLIGIBLE = 1e-6
+TROUBLE = 0.03  # what a bin in trouble counts for, beside its excess as a part of an average bin
+
+# Each bin of a pair offers a hand of its items. A trade is a column that says which of the two hands' items cross.
+HAND = 4
+_OFFERS = [offer for offer in product((0, 1), repeat=HAND) if sum(offer) <= 2]
+_TRADES = np.array([mine + theirs for mine in _OFFERS[1:] for theirs in _OFFERS], np.float32).T
+_SIDE = np.repeat([1, -1], HAND)
+_SHIFTS = (_TRADES * _SIDE[:, None]).astype(np.float32)
+_ONE, _OTHER = np.array(list(combinations(range(2 * HAND), 2))).T
+_BOTH = _SHIFTS[_ONE] * _SHIFTS[_OTHER]
+_CROSSING = [trade.nonzero()[0].tolist() for trade in _TRADES.T]
+
+
+@dataclass(frozen=True)
+class Repulsion:
+    """Sorts of items that may not share a domain."""
+
+    domain: Ints  # by bin; 0 is no domain
+    between: Floats  # by sort and sort, 1 or 0
+
+
+class Balance:
+    """`size` and `allowed` have a row for each sort of item, and each sort must be allowed some bin."""
+
+    def __init__(
+        self,
+        *,
+        sorts: Ints,
+        size: Floats,
+        allowed: Mask,
+        capacity: Floats,
+        repulsions: list[Repulsion],
+        random: np.random.Generator,
+        budget: Budget,
+    ) -> None:
+        budget.spend(4 + (2 * allowed.size + capacity.size) // ENTRIES_PER_STEP)
+        self._random, self._budget = random, budget
+        binding = _binding(size[sorts], capacity[allowed.any(axis=0)])
+        size, capacity = size[:, binding], capacity[:, binding]
+        self.at = np.full(len(sorts), NOWHERE)
+        # The last item is a blank, which fills up the hand of a bin that has few.
+        self._sort = np.append(sorts, len(size))
+        self._size = np.vstack([size, np.zeros(len(binding))])[self._sort].T.copy()
+        self._allowed = np.vstack([allowed, np.ones(len(capacity), np.bool_)])
+        self._choices = allowed.sum(axis=1)
+        self._first_choice = np.cumsum(self._choices) - self._choices
+        self._bins = allowed.nonzero()[1]
+        self._excess = -capacity.T.copy()
+        total = np.maximum(capacity.sum(axis=0), 1)
+        self._scale = len(capacity) / total * np.clip(self._size.sum(axis=1) / total, 0.01, 1)
+        self._weight = np.ones(self._excess.shape, np.float32)
+        self._rules = [_Clashes(repulsion) for repulsion in repulsions]
+
+    def fill(self, start: Ints, *, tightly: bool) -> None:
+        """Items stay in their bin in `start` if it is still allowed."""
+        sorts = self._sort[:-1]
+        stays = (start != NOWHERE) & self._allowed[sorts, start]
+        kept, new = stays.nonzero()[0], (~stays).nonzero()[0]
+        self._put(kept, start[kept])
+        bulk = self._scale @ self._size[:, new] / np.sqrt(self._choices[sorts[new]])
+        for item in new[np.argsort(-bulk, kind="stable")].tolist():
+            bins = self._allowed[sorts[item]].nonzero()[0]
+            self._budget.spend(1 + 2 * len(bins) * len(self._scale) // ENTRIES_PER_STEP)
+            before = self._excess.take(bins, axis=1)
+            after = before + self._size[:, item, None]
+            cost = self._scale @ (np.maximum(after, 0) - np.maximum(before, 0))
+            for rule in self._rules:
+                cost += rule.near[rule.domain[bins], sorts[item]] * rule.weight[rule.domain[bins]]
+            leftover = self._scale @ np.abs(after) * NEGLIGIBLE
+            self.at[item] = best = bins[(cost + leftover if tightly else cost - leftover).argmin()]
+            self._excess[:, best] += self._size[:, item]
+            for rule in self._rules:
+                rule.near[rule.domain[best]] += rule.between[sorts[item]]
+
+    def settle(self, patience: int) -> Ints:
+        """Ends after `patience` vain tries in a row. Leaves the best in `at`, and returns its bins in trouble."""
+        least, tries, best, at = np.inf, 0, self.at, self.at
+        while True:
+            troubled = self._troubled()
+            harm = TROUBLE * len(troubled) + self._scale @ np.maximum(self._excess, 0).sum(axis=1)
+            tries += 1
+            if harm < least - NEGLIGIBLE:
+                least, tries, best, at = harm, 0, troubled, self.at.copy()
+            if not len(troubled) or tries > patience:
+                self.at = at
+                return best
+            self._relieve(troubled)
+
+    def _troubled(self) -> Ints:
+        troubled = self._excess.max(axis=0, initial=0) > 0
+        for rule in self._rules:
+            troubled[self.at[rule.of(self._sort[:-1], self.at) > 0]] = True
+        return np.flatnonzero(troubled)
+
+    def _relieve(self, troubled: Ints) -> None:
+        here, there, items = self._pairs(troubled)
+        entries = len(here) * _TRADES.shape[1] * (len(self._scale) + len(self._rules) + 1)
+        self._budget.spend(5 + 2 * len(self._rules) + (entries + 15 * len(self.at)) // (2 * ENTRIES_PER_STEP))
+        change = self._changes(here, there, items)
+        trades = change.argmin(axis=1)
+        gains = change[np.arange(len(here)), trades]
+        busy: set[int] = set()
+        stuck = np.zeros(self._excess.shape[1], np.bool_)
+        stuck[here] = True
+        stuck[here[gains < -NEGLIGIBLE]] = False
+        moved: list[int] = []
+        to: list[int] = []
+        good = (gains < NEGLIGIBLE).nonzero()[0]
+        good = good[gains[good].argsort(kind="stable")]
+        for pair, a, b in zip(good.tolist(), here[good].tolist(), there[good].tolist(), strict=True):
+            if a not in busy and b not in busy:
+                busy.update((a, b))
+                for slot in _CROSSING[trades[pair]]:
+                    if items[pair, slot] < len(self.at):
+                        moved.append(items[pair, slot])
+                        to.append(b if slot < HAND else a)
+        self._weight[(self._excess > 0) & stuck] *= WEIGHT_GROWTH
+        for rule in self._rules:
+            rule.weight[rule.domain[self.at[(rule.of(self._sort[:-1], self.at) > 0) & stuck[self.at]]]] *= WEIGHT_GROWTH
+            np.minimum(rule.weight, MOST_WEIGHT, out=rule.weight)
+        if self._weight.max(initial=0) > MOST_WEIGHT:
+            np.sqrt(self._weight, out=self._weight)
+        if moved:
+            self._put(np.array(moved), np.array(to))
+
+    def _pairs(self, troubled: Ints) -> tuple[Ints, Ints, Ints]:
+        """Bins in trouble, each with a bin that one of its items may go to, and the hands of both."""
+        random, bins = self._random, self._excess.shape[1]
+        order = np.argsort(self.at + random.random(len(self.at)))
+        counts = np.bincount(self.at, minlength=bins)
+        starts = np.cumsum(counts) - counts
+        draws = random.random((3, PAIRS))
+        here = troubled[(draws[0] * len(troubled)).astype(np.int64)]
+        sorts = self._sort[order[starts[here] + (draws[1] * counts[here]).astype(np.int64)]]
+        there = self._bins[self._first_choice[sorts] + (draws[2] * self._choices[sorts]).astype(np.int64)]
+        here, there = np.divmod(np.unique((here * bins + there)[here != there]), bins)
+        both, slots = np.stack([here, there], axis=1)[:, :, None], np.arange(HAND)
+        items = np.where(slots < counts[both], order.take(starts[both] + slots, mode="clip"), len(self.at))
+        return here, there, items.reshape(len(here), 2 * HAND)
+
+    def _changes(self, here: Ints, there: Ints, items: Ints) -> Floats:
+        """By pair and trade, the change in weighted excess."""
+        sorts = self._sort[items]
+        source = np.where(_SIDE > 0, here[:, None], there[:, None])
+        target = np.where(_SIDE > 0, there[:, None], here[:, None])
+        each = ~self._allowed[sorts, target] * FORBIDDEN
+        change = each.astype(np.float32) @ _TRADES
+        for rule in self._rules:
+            change += rule.change(sorts, source, target)
+        still = np.ones(change.shape, np.bool_)
+        for size, excess, weight, scale in zip(self._size, self._excess, self._weight, self._scale, strict=True):
+            shift = (size[items] * scale).astype(np.float32) @ _SHIFTS
+            still &= np.abs(shift) < NEGLIGIBLE
+            for bins, sign in ((here, -1), (there, 1)):
+                before = (excess[bins, None] * scale).astype(np.float32)
+                after = before + shift if sign > 0 else before - shift
+                np.maximum(after, 0, out=after)
+                after -= np.maximum(before, 0)
+                after *= weight[bins, None]
+                change += after
+        # A trade of like for like that gains nothing would only crowd out those that lead somewhere.
+        change += still * np.float32(4 * NEGLIGIBLE)
+        change += (self._random.random(change.shape[1]) * NEGLIGIBLE / 2).astype(np.float32)
+        return change  # type: ignore[no-any-return]
+
+    def _put(self, items: Ints, bins: Ints) -> None:
+        placed = items[self.at[items] != NOWHERE]
+        for some, where, sign in ((placed, self.at[placed], -1), (items, bins, 1)):
+            np.add.at(self._excess.T, where, sign * self._size.T[some])
+            for rule in self._rules:
+                self._budget.spend(4 * len(some) * len(rule.between) // ENTRIES_PER_STEP)
+                np.add.at(rule.near, rule.domain[where], sign * rule.between[self._sort[some]])
+        self.at[items] = bins
+
+
+def _binding(size: Floats, capacity: Floats) -> list[int]:
+    """The measures that can run out before another does."""
+    kept = [measure for measure in range(size.shape[1]) if size[:, measure].sum() > capacity[:, measure].min()]
+    size, capacity = size[:, kept], capacity[:, kept]
+    # `ratio[m, o]` is the most of m that an item takes for each unit of o.
+    with np.errstate(divide="ignore", invalid="ignore"):
+        ratio = np.where(size[:, :, None] > 0, size[:, :, None] / size[:, None, :], 0).max(axis=0)
+        implied = (ratio * capacity[:, None, :] <= capacity[:, :, None]).all(axis=0)
+    left = list(range(len(kept)))
+    for measure in reversed(range(len(kept))):
+        if any(implied[measure, other] for other in left if other != measure):
+            left.remove(measure)
+    return [kept[measure] for measure in left]
+
+
+class _Clashes:
+    def __init__(self, repulsion: Repulsion) -> None:
+        self.domain = repulsion.domain
+        self.between = np.pad(repulsion.between, (0, 1))
+        self.near = np.zeros((self.domain.max() + 1, len(self.between)))  # the items that repel each sort, by domain
+        self.weight = np.append(0.0, np.full(self.domain.max(), 0.25))
+
+    def of(self, sorts: Ints, bins: Ints) -> Floats:
+        """The weighted clashes of items where they are."""
+        domain = self.domain[bins]
+        clashes: Floats = (self.near[domain, sorts] - self.between[sorts, sorts]) * self.weight[domain]
+        return clashes
+
+    def change(self, sorts: Ints, source: Ints, target: Ints) -> Floats:
+        """By pair and trade: what each item meets on its own, corrected for two that cross together."""
+        old, new = self.domain[source], self.domain[target]
+        each = (self.near[new, sorts] * self.weight[new] - self.of(sorts, source)) * (old != new)
+        weights = ((self.weight[old] + self.weight[new]) * (old != new))[:, :1]
+        both = self.between[sorts[:, _ONE], sorts[:, _OTHER]] * weights
+        change: Floats = each.astype(np.float32) @ _TRADES + both.astype(np.float32) @ _BOTH
+        return change

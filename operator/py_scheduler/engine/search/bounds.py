@@ -1,0 +1,227 @@
+"""Sums over domains. They can rule a domain out, and they say how tight it is; only a placement proves a fit."""
+
+from collections import Counter, defaultdict
+from collections.abc import Hashable
+from dataclasses import replace
+
+import numpy as np
+
+from py_scheduler.engine.nodes.arrays import Floats, Ints
+from py_scheduler.engine.nodes.view import Nodes
+from py_scheduler.engine.search.goal import Goal
+from py_scheduler.engine.search.problem import Budget, Peers, Problem, filter_steps
+from py_scheduler.model.pods import Pod
+
+# Sums are taken in floating point. This keeps a rounding error from ruling out an exact fit.
+ROUNDING = 1 + 1e-9
+
+
+class Survey:
+    """The room in one scope, as it is now. Make a new one after placing anything."""
+
+    def __init__(self, problem: Problem, scope: Nodes) -> None:
+        self._problem = problem
+        self.scope = scope
+        self._still = _Still(scope)
+        self._room: dict[Peers, Ints] = {}
+        self._ids: dict[tuple[str, ...], Ints] = {}
+        self._sizes: dict[tuple[str, ...], int] = {}
+        self._copies: dict[tuple[int, tuple[str, ...]], Floats] = {}
+
+    def ids(self, keys: tuple[str, ...]) -> Ints:
+        """Each node's domain under all the keys at once. With no keys, the whole scope is domain 1."""
+        if keys not in self._ids:
+            scope = self.scope
+            self._ids[keys] = scope.pick(scope.layout.joint(keys)) if keys else np.ones(len(scope), np.int64)
+        return self._ids[keys]
+
+    def room(self, peers: Peers) -> Ints:
+        if peers not in self._room:
+            self._room[peers] = self._problem.room(peers, self._still)
+        return self._room[peers]
+
+    def copies(self, goal: Goal, keys: tuple[str, ...]) -> Floats:
+        """By domain id, an upper bound on how many times the goal fits, were its own topology already met.
+
+        Below 1 the domain is ruled out. The fraction says how near it comes, or how much would be left.
+        """
+        memo = (self._problem.signature(goal), keys)
+        if memo not in self._copies:
+            copies = self._by_pods(goal, keys) if goal.leaf else self._by_children(goal, keys)
+            copies = np.minimum(copies, self._by_resources(goal, keys))
+            copies[0] = 0
+            self._copies[memo] = copies
+        return self._copies[memo]
+
+    def placeable(self, goal: Goal, keys: tuple[str, ...] = ()) -> Floats:
+        """As `copies`, with the goal kept within one domain of its own required topology."""
+        if goal.topology is None:
+            return self.copies(goal, keys)
+        finer = keys if goal.topology in keys else (*keys, goal.topology)
+        whole = np.floor(self.copies(goal, finer))
+        ids = self.ids(finer)
+        if goal.pinned is not None:
+            whole[ids[~self.scope.has_label(goal.topology, goal.pinned)]] = 0
+        outer = np.zeros(len(whole), np.int64)
+        outer[ids] = self.ids(keys)
+        return np.bincount(outer, weights=whole, minlength=self._size(keys)).astype(np.float64)
+
+    def rules_out(self, goal: Goal) -> bool:
+        return bool(self.placeable(goal)[1] < 1)
+
+    def plugins_rule_out(self, goal: Goal, budget: Budget) -> bool:
+        """A dearer test, which asks the filters how many of each set of peers fit together."""
+        problem = self._problem
+        if self._compete(goal, budget):
+            return True
+        if goal.leaf:
+            return sum(self._most(peers, pods, budget) for peers, pods in problem.members(goal).items()) < goal.missing
+        members = problem.members(goal)
+        if any(self._most(peers, members[peers], budget) < count for peers, count in problem.least(goal).items()):
+            return True
+        samples = {problem.signature(child): child for child in goal.open_children}
+        out = {signature for signature, child in samples.items() if self.plugins_rule_out(child, budget)}
+        return sum(problem.signature(child) not in out for child in goal.open_children) < goal.missing
+
+    def _compete(self, goal: Goal, budget: Budget) -> bool:
+        """Pods with a claim each are no peers, so the bounds for peers miss what they take from each other."""
+        problem = self._problem
+        members = problem.members(goal)
+        if len(members) < 2 or not any(peers.pod.shape.volumes for peers in members):
+            return False
+        budget.spend((4 + len(members) // 16) * filter_steps(self.scope))
+        keys = (goal.topology,) if goal.topology else ()
+        pods, fewest = [pod for some in members.values() for pod in some], _fewest_pods(goal)
+        possible = self.copies(goal, keys) >= 1
+        for plugin in problem.rationing(members):
+            if (most := plugin.most_of(pods, self.scope, self._joint_room(goal, members), self.ids(keys))) is not None:
+                possible[: len(most)] &= most >= fewest
+        if not possible.any():
+            return True
+        kin: defaultdict[Hashable, dict[Peers, list[Pod]]] = defaultdict(dict)
+        for peers, some in members.items():
+            kin[_apart_from_volumes(peers)][peers] = some
+        sets = [each for each in kin.values() if len(each) > 1 and not problem.opaque]
+        return len(pods) - sum(self._excess(goal, each, budget) for each in sets) < fewest
+
+    def _excess(self, goal: Goal, kin: dict[Peers, list[Pod]], budget: Budget) -> int:
+        """How many of these pods, which differ only in their volumes, the other filters leave no place for."""
+        problem, pod = self._problem, next(iter(kin)).pod
+        budget.spend(2 * filter_steps(self.scope) + len(problem.peers_of) // 50)
+        own = {each.uid for some in kin.values() for each in some}
+        others = [each for each in problem.goal.all_pods() if each.uid not in own]
+        bare = replace(pod.shape, volumes=())
+        filters = [plugin for plugin in problem.rules.applicable(pod.shape).dynamic if plugin.applies(bare)]
+        room = self._joint_room(goal, kin)
+        for plugin in filters:
+            room = plugin.room(pod, self.scope, room)
+        bounds = [int(room.sum()), *(plugin.most(pod, self.scope, room, others) for plugin in filters)]
+        return max(0, len(own) - min(bound for bound in bounds if bound is not None))
+
+    def _joint_room(self, goal: Goal, sets: dict[Peers, list[Pod]]) -> Ints:
+        """An upper bound on how many of all these pods each node takes."""
+        room: Ints = np.sum([np.minimum(self.room(peers), len(pods)) for peers, pods in sets.items()], axis=0)
+        for resource in next(iter(sets)).requests:
+            if least := min(peers.requests.get(resource, 0) for peers in sets):
+                room = np.minimum(room, np.maximum(self._still.free(resource), 0) // least)
+        if goal.topology and goal.pinned is not None:
+            room = room * self.scope.has_label(goal.topology, goal.pinned)
+        return room
+
+    def _most(self, peers: Peers, pods: list[Pod], budget: Budget) -> int:
+        problem = self._problem
+        if problem.plain(peers):
+            return len(pods)
+        budget.spend(filter_steps(self.scope) + problem.leans(peers) * len(problem.peers_of) // 50)
+        own = {pod.uid for pod in pods}
+        others = [pod for some in dict.fromkeys(problem.helpers(peers)) for pod in some.pods if pod.uid not in own]
+        filters = problem.rules.applicable(peers.pod.shape).dynamic
+        bounds = [plugin.most(peers.pod, self.scope, self.room(peers), others) for plugin in filters]
+        return min([len(pods), *(bound for bound in bounds if bound is not None)])
+
+    def _by_pods(self, goal: Goal, keys: tuple[str, ...]) -> Floats:
+        members = self._problem.members(goal)
+        return self._enough(
+            [(self.total(self.room(peers), keys), len(pods)) for peers, pods in members.items()], goal, keys
+        )
+
+    def _by_children(self, goal: Goal, keys: tuple[str, ...]) -> Floats:
+        signature = self._problem.signature
+        children = goal.open_children
+        counts = Counter(map(signature, children))
+        samples = {signature(child): child for child in children}
+        room = {s: np.floor(self.placeable(child, keys)) for s, child in samples.items()}
+        copies = self._enough([(room[s], count) for s, count in counts.items()], goal, keys)
+        for peers, count in self._problem.least(goal).items():
+            copies = np.minimum(copies, self.total(self.room(peers), keys) / count)
+        # Among leaves that differ only in size, each takes the place of any smaller one.
+        larger: defaultdict[Hashable, int] = defaultdict(lambda: goal.missing - len(children))
+        for s, child in sorted(samples.items(), key=lambda item: -item[1].missing):
+            if child.leaf and len(members := self._problem.members(child)) == 1:
+                sort = (*members, child.topology, child.pinned)
+                larger[sort] += counts[s]
+                if larger[sort] > 0:
+                    copies = np.minimum(copies, room[s] / larger[sort])
+        return copies
+
+    def _enough(self, parts: list[tuple[Floats, int]], goal: Goal, keys: tuple[str, ...]) -> Floats:
+        """From each sort of part, with its room in each domain and its number, to copies of the goal."""
+        missing = goal.missing
+        spare = sum(count for _, count in parts) - missing
+        once, any_number = np.zeros(self._size(keys)), np.zeros(self._size(keys))
+        copies = np.full(self._size(keys), np.inf)
+        for room, count in parts:
+            once += np.minimum(room, count)
+            any_number += room
+            if count > spare:
+                copies = np.minimum(copies, room / max(1, count - max(0, spare)))
+        copies = np.minimum(copies, any_number / missing)
+        return np.where(once < missing, once / missing, copies)
+
+    def _by_resources(self, goal: Goal, keys: tuple[str, ...]) -> Floats | float:
+        """Different pods compete for a resource. With one sort only, its room has said it all."""
+        members = self._problem.members(goal)
+        if goal.leaf and len(members) == 1:
+            return np.inf
+        demand = self._problem.demand(goal)
+        requests = np.array([[peers.requests.get(name, 0) for peers in members] for name in demand], np.float64)
+        takers = requests.reshape(len(demand), len(members)) @ np.array([*map(self.room, members)], np.float64)
+        copies: Floats | float = np.inf
+        for (resource, amount), wanted in zip(demand.items(), takers, strict=True):
+            usable = np.maximum(np.minimum(self._still.free(resource), wanted), 0)
+            copies = np.minimum(copies, self.total(usable, keys) * (ROUNDING / amount))
+        return copies
+
+    def total(self, values: Ints | Floats, keys: tuple[str, ...]) -> Floats:
+        return np.bincount(self.ids(keys), weights=values, minlength=2).astype(np.float64, copy=False)
+
+    def _size(self, keys: tuple[str, ...]) -> int:
+        if keys not in self._sizes:
+            self._sizes[keys] = int(self.ids(keys).max(initial=1)) + 1
+        return self._sizes[keys]
+
+
+def _apart_from_volumes(peers: Peers) -> Hashable:
+    shape = peers.pod.shape
+    nodes = (frozenset(shape.requests.items()), shape.node_selector, shape.node_affinity, shape.tolerations)
+    return peers.pod.namespace, peers.seen_by, nodes, shape.ports, shape.affinity, shape.anti_affinity, shape.spread
+
+
+def _fewest_pods(goal: Goal) -> int:
+    return goal.missing if goal.leaf else sum(sorted(map(_fewest_pods, goal.open_children))[: goal.missing])
+
+
+class _Still(Nodes):
+    """A view for as long as nothing is placed, which works out what is free only once."""
+
+    __slots__ = ("_free", "_source")
+
+    def __init__(self, nodes: Nodes) -> None:
+        super().__init__(nodes.cluster, None if len(nodes) == len(nodes.layout) else nodes.positions)
+        self._source = nodes
+        self._free: dict[str, Ints] = {}
+
+    def free(self, resource: str) -> Ints:
+        if resource not in self._free:
+            self._free[resource] = self._source.free(resource)
+        return self._free[resource]

@@ -1,0 +1,161 @@
+"""The first pass: the most constrained first, each pod on its best-scored node, and the next domain on failure."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from py_scheduler.engine.nodes.census import matches
+from py_scheduler.engine.nodes.cluster import Placement
+from py_scheduler.engine.nodes.view import Nodes
+from py_scheduler.engine.search import topology
+from py_scheduler.engine.search.goal import Goal
+from py_scheduler.engine.search.problem import Budget, Peers, Problem, filter_steps
+from py_scheduler.engine.search.ranks import clings, favoured
+from py_scheduler.model import keys
+from py_scheduler.model.pods import Pod
+
+# Filtering, scoring and placing one pod, as a multiple of the filtering.
+PLACING_STEPS = 4
+# Many peers among many nodes choose from the best-scored few, which are found afresh after so many pods.
+SHORTLIST = 256
+SHORTLIST_USES = 32
+
+
+class Greedy:
+    """What it places stays in the cluster, on the undo log, and in `placed`."""
+
+    def __init__(self, problem: Problem, budget: Budget) -> None:
+        self.problem = problem
+        self.budget = budget
+        self.placed: list[Placement] = []
+        self._shortlists: dict[Peers, tuple[Nodes, Nodes, int]] = {}
+
+    def satisfy(self, goal: Goal, scope: Nodes) -> bool:
+        """Places the goal's minimum, or nothing."""
+        cluster = self.problem.cluster
+        checkpoint, count = cluster.checkpoint(), len(self.placed)
+        for domain in self.domains(goal, scope):
+            if not goal.context:
+                self.budget.spend_again((goal.ref, "domain"), filter_steps(scope))
+            if self.fill_leaf(goal, domain) if goal.leaf else self.fill_composite(goal, domain):
+                return True
+            cluster.rollback(checkpoint)
+            del self.placed[count:]
+        return False
+
+    def domains(self, goal: Goal, scope: Nodes) -> Iterator[Nodes]:
+        preferred = goal.preferred or self._implied(goal, scope)
+        if not goal.context and (levels := bool(goal.topology) + 2 * len(preferred)):
+            sums = 3 + len(self.problem.members(goal)) + len(goal.children) // 4
+            self.budget.spend_again((goal.ref, "survey"), levels * sums * filter_steps(scope))
+        unasked = preferred and goal.leaf and not (goal.preferred or goal.topology) and clings(goal)
+        if unasked and (best := favoured(self.problem, goal, scope)):
+            yield from topology.candidates(self.problem, goal, best, preferred)
+        yield from topology.candidates(self.problem, goal, scope, preferred)
+
+    def choose(self, pod: Pod, scope: Nodes) -> str | None:
+        rules, peers = self.problem.rules, self.problem.peers_of[pod.uid]
+        wishes = pod.shape.spread or pod.shape.preferred_terms
+        if len(scope) < 4 * SHORTLIST or len(peers.pods) < 2 * SHORTLIST_USES or wishes:
+            return rules.best(pod, scope)
+        made_for, shortlist, uses = self._shortlists.get(peers, (None, scope, 0))
+        if made_for is not scope or not uses or (node := rules.best(pod, shortlist)) is None:
+            shortlist, uses = scope.where(rules.feasible(pod, scope)), SHORTLIST_USES
+            if len(shortlist) > SHORTLIST:
+                places = np.argsort(-rules.total(pod, shortlist), kind="stable").argsort()
+                shortlist = shortlist.where(places < SHORTLIST)
+            node = rules.best(pod, shortlist)
+        self._shortlists[peers] = scope, shortlist, uses - 1
+        return node
+
+    def fill_composite(self, goal: Goal, scope: Nodes) -> bool:
+        missing = goal.missing
+        children = self.ordered_children(goal)
+        failed: set[int] = set()
+        for tried, child in enumerate(children):
+            if not 0 < missing <= len(children) - tried:
+                break
+            signature = self.problem.signature(child)
+            if signature not in failed and self.satisfy(child, scope):
+                missing -= 1
+            else:
+                failed.add(signature)
+        return missing == 0
+
+    def fill_leaf(self, goal: Goal, scope: Nodes) -> bool:
+        return self.place_pods(goal, scope, goal.missing)[0] == goal.missing
+
+    def place_pods(self, goal: Goal, scope: Nodes, wanted: int) -> tuple[int, list[Pod]]:
+        """Places up to `wanted` of a leaf's pods. Returns how many, and the pods that found no node."""
+        problem = self.problem
+        pods = sorted(goal.pods[:wanted], key=lambda pod: self._urgency(problem.peers_of[pod.uid])) + goal.pods[wanted:]
+        close = clings(goal)
+        count = 0
+        while True:
+            stuck: set[Peers] = set()
+            left = []
+            before = count
+            for pod in pods:
+                if count == wanted:
+                    break
+                peers = problem.peers_of[pod.uid]
+                if peers not in stuck and self._place(pod, scope, self.placed[-1].node if close and count else None):
+                    count += 1
+                else:
+                    stuck.add(peers)
+                    left.append(pod)
+            if count in (wanted, before) or not any(map(problem.leans, stuck)):
+                return count, left
+            pods = left
+
+    def ordered_children(self, goal: Goal) -> list[Goal]:
+        """Those that were begun are chosen first, then the oldest. Of the chosen, the hardest is placed first."""
+        children = sorted(goal.open_children, key=lambda child: not child.near)
+        return sorted(children[: goal.missing], key=self._difficulty) + children[goal.missing :]
+
+    def _place(self, pod: Pod, scope: Nodes, neighbour: str | None) -> bool:
+        self.budget.spend_again(pod.uid, PLACING_STEPS * filter_steps(scope))
+        node = (neighbour and self._beside(pod, scope, neighbour)) or self.choose(pod, scope)
+        if node is None:
+            return False
+        self.problem.cluster.place(pod, node)
+        self.placed.append(Placement(pod, node))
+        return True
+
+    def _beside(self, pod: Pod, scope: Nodes, neighbour: str) -> str | None:
+        """The neighbour's node, or another in its rack."""
+        if self.problem.rules.feasible(pod, scope.only(neighbour))[0]:
+            return neighbour
+        racks = scope.layout.domains(keys.RACK).ids
+        rack = racks[scope.layout.position[neighbour]]
+        return self.choose(pod, scope.where(scope.pick(racks) == rack)) if rack else None
+
+    def _urgency(self, peers: Peers) -> tuple[bool, int]:
+        """Pods that need another pod beside them go after it."""
+        if len(self.problem.peers) == 1:
+            return False, 0
+        return bool(peers.pod.shape.affinity) and self.problem.leans(peers), self.problem.scarcity(peers)
+
+    def _difficulty(self, goal: Goal) -> tuple[bool, bool, bool, float]:
+        members = self.problem.members(goal)
+        load = sum(len(pods) / max(1, self.problem.scarcity(peers)) for peers, pods in members.items())
+        waits = any(self._urgency(peers)[0] for peers in members)
+        return waits, goal.pinned is None, not any(part.topology for part in goal.walk()), -load
+
+    def _implied(self, goal: Goal, scope: Nodes) -> tuple[str, ...]:
+        """A level that the goal didn't ask for but does well to keep within."""
+        members = self.problem.members(goal)
+        if goal.missing > 1:
+            # The first pod would otherwise pick a domain with no room for those that have to follow it.
+            for peers in members:
+                for term in peers.pod.shape.affinity:
+                    if any(matches(term.pods, other.pod, scope.cluster) for other in members):
+                        return (term.topology_key,)
+        if (
+            goal.leaf
+            and goal.topology != keys.RACK
+            and len(scope.layout.domains(keys.RACK).values) > 2
+            and clings(goal)
+        ):
+            return (keys.RACK, keys.ZONE)
+        return ()

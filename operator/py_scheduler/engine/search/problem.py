@@ -1,0 +1,244 @@
+"""A goal, prepared for search: which pods and groups are interchangeable, and what each group needs at least."""
+
+from collections import defaultdict
+from collections.abc import Hashable, Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+
+from py_scheduler.engine.nodes.arrays import PLENTY, Ints
+from py_scheduler.engine.nodes.census import BySelector, matches
+from py_scheduler.engine.nodes.cluster import Cluster
+from py_scheduler.engine.nodes.plugin import Cure
+from py_scheduler.engine.nodes.rules import Rules
+from py_scheduler.engine.nodes.view import Nodes
+from py_scheduler.engine.search.goal import Goal
+from py_scheduler.engine.search.rationing import Rationing
+from py_scheduler.model.pods import Pod
+from py_scheduler.model.terms import PodMatch
+
+
+class OutOfSteps(Exception):
+    pass
+
+
+class Budget:
+    """Bounds a search without a clock. One step is about the work of filtering a few nodes for one pod."""
+
+    def __init__(self, steps: int) -> None:
+        self.steps = steps
+        self.spent = 0
+        self._kept = 0
+        self._granted: set[Hashable] = set()
+
+    def spend(self, steps: int = 1) -> None:
+        self.spent += steps
+        if self.spent > self.steps - self._kept:
+            raise OutOfSteps
+
+    def spend_again(self, work: Hashable, steps: int) -> None:
+        """The first time for each piece of work is counted but never refused, so one pass always gets through."""
+        if work in self._granted:
+            self.spend(steps)
+        else:
+            self._granted.add(work)
+            self.steps += steps
+            self.spent += steps
+
+    def forfeit(self, steps: int, part: float) -> None:
+        """Gives up steps, but no more than this part of what is left."""
+        self.steps -= max(0, min(steps, int((self.steps - self.spent) * part)))
+
+    @contextmanager
+    def share(self, part: float) -> Iterator[None]:
+        """Ends the block, quietly, once it has spent this part of what is left."""
+        kept = self._kept
+        self._kept += int(max(0, self.steps - kept - self.spent) * (1 - part))
+        try:
+            with suppress(OutOfSteps):
+                yield
+        finally:
+            self._kept = kept
+
+
+def filter_steps(nodes: Nodes) -> int:
+    """What it costs to filter these nodes for one pod."""
+    return 1 + (len(nodes) + len(nodes.layout) // 4) // 2000
+
+
+@dataclass(eq=False, slots=True)
+class Peers:
+    """Pods that no plugin, and no rule of another pod in the problem, can tell apart. They may be in several leaves."""
+
+    number: int
+    key: Hashable
+    pod: Pod  # stands for them all
+    requests: Mapping[str, int]  # only the resources that the profile checks
+    seen_by: frozenset[PodMatch]  # the selectors, in required rules of the problem's pods, that match these
+    pods: list[Pod] = field(default_factory=list)
+
+
+class Problem:
+    """The goal must not change while its problem is in use."""
+
+    def __init__(self, goal: Goal, rules: Rules, scope: Nodes) -> None:
+        self.goal = goal
+        self.rules = rules
+        self.scope = scope
+        self.cluster = scope.cluster
+        self.peers_of: dict[str, Peers] = {}  # by the pod's UID
+        self.peers = self._sort_pods()
+        self._members: dict[Goal, dict[Peers, list[Pod]]] = {}
+        self._demand: dict[Goal, dict[str, int]] = {}
+        self._signature: dict[Goal, int] = {}
+        self._signatures: dict[Hashable, int] = {}
+        self._leans: dict[Peers, bool] = {}
+        self._least: dict[Goal, dict[Peers, int]] = {}
+        self._scarcity: dict[Peers, int] = {}
+
+    def members(self, goal: Goal) -> dict[Peers, list[Pod]]:
+        """The pending pods that could help to satisfy the goal."""
+        if goal not in self._members:
+            found: defaultdict[Peers, list[Pod]] = defaultdict(list)
+            for pod in goal.pods:
+                found[self.peers_of[pod.uid]].append(pod)
+            for child in goal.open_children:
+                for peers, pods in self.members(child).items():
+                    found[peers] += pods
+            self._members[goal] = dict(found)
+        return self._members[goal]
+
+    def demand(self, goal: Goal) -> dict[str, int]:
+        """For each resource, the least that any way of satisfying the goal takes."""
+        if goal not in self._demand:
+            parts = [self.peers_of[pod.uid].requests for pod in goal.pods]
+            parts += map(self.demand, goal.open_children)
+            resources = dict.fromkeys(resource for peers in self.members(goal) for resource in peers.requests)
+            missing = goal.missing
+            least = {name: sum(sorted(part.get(name, 0) for part in parts)[:missing]) for name in resources}
+            self._demand[goal] = {name: amount for name, amount in least.items() if amount}
+        return self._demand[goal]
+
+    def least(self, goal: Goal) -> dict[Peers, int]:
+        """How many of each set of peers any way of satisfying the goal takes."""
+        if goal not in self._least:
+            members = self.members(goal)
+            if goal.leaf:
+                spare = len(goal.pods) - goal.missing
+                counts = {peers: len(pods) - spare for peers, pods in members.items()}
+            else:
+                children = goal.open_children
+                spare = len(children) - goal.missing
+                parts: defaultdict[Peers, list[int]] = defaultdict(list)
+                for child in children:
+                    for peers, count in self.least(child).items():
+                        parts[peers].append(count)
+                counts = {peers: sum(sorted(each, reverse=True)[spare:]) for peers, each in parts.items()}
+            self._least[goal] = {peers: count for peers, count in counts.items() if count > 0}
+        return self._least[goal]
+
+    def signature(self, goal: Goal) -> int:
+        """Equal for goals that are interchangeable as far as required rules go."""
+        if goal not in self._signature:
+            if goal.leaf:
+                parts: Hashable = frozenset((peers.number, len(pods)) for peers, pods in self.members(goal).items())
+            else:
+                parts = tuple(sorted(map(self.signature, goal.open_children)))
+            key = (goal.missing, goal.topology, goal.pinned, parts)
+            self._signature[goal] = self._signatures.setdefault(key, len(self._signatures))
+        return self._signature[goal]
+
+    def likeness(self) -> Hashable:
+        """Equal for problems of which either both fit or neither does."""
+        return self.signature(self.goal), tuple(self._signatures), tuple(peers.key for peers in self.peers)
+
+    def leans(self, peers: Peers) -> bool:
+        """Whether placing some pod of this problem, even one of these, could lift a refusal of theirs."""
+        if peers not in self._leans:
+            self._leans[peers] = next(self.helpers(peers), None) is not None
+        return self._leans[peers]
+
+    def helpers(self, peers: Peers) -> Iterator[Peers]:
+        """Those whose placement could lift a refusal of these peers. One may come up more than once."""
+        pod, probe = peers.pod, Nodes(self.cluster, np.zeros(0, np.int64))
+        for plugin in self.rules.applicable(pod.shape).dynamic:
+            if any(refusal.cure & Cure.PLACEMENT for refusal in plugin.filter(pod, probe)):
+                yield from (other for other in self.peers if plugin.helped_by(pod, other.pod, self.cluster))
+        # The first pod of a set with affinity to itself meets no refusal yet, and may be all that another waits for.
+        if terms := pod.shape.affinity:
+            wanted = {term.pods for term in terms}
+            for other in self.peers:
+                if wanted <= other.seen_by and (other.pod.shape.affinity != terms or not wanted <= peers.seen_by):
+                    yield other
+
+    @cached_property
+    def opaque(self) -> bool:
+        """Whether a rule that is not in the pods' specs may make one pod depend on another."""
+        profile = self.rules.profile
+        own = (profile.custom[name][0] for name in profile.filters if name in profile.custom)
+        hard_default = any(spread.hard for spread in profile.default_spread or ())
+        return hard_default or not all(getattr(plugin, "static", False) for plugin in own)
+
+    def plain(self, peers: Peers) -> bool:
+        """Whether resources are all that these pods and the others of the problem have to do with each other."""
+        shape = peers.pod.shape
+        rules = shape.affinity or shape.anti_affinity or shape.ports or shape.volumes or shape.resource_claims
+        return not (self.opaque or rules or peers.seen_by or any(spread.hard for spread in shape.spread))
+
+    def rationing(self, sets: Iterable[Peers]) -> list[Rationing]:
+        filters = dict.fromkeys(each for peers in sets for each in self.rules.applicable(peers.pod.shape).dynamic)
+        return [plugin for plugin in filters if isinstance(plugin, Rationing)]
+
+    def room(self, peers: Peers, nodes: Nodes) -> Ints:
+        """An upper bound on how many of the peers each node can still take, whatever else is placed."""
+        pod = peers.pod
+        room = self.rules.feasible(pod, nodes, Cure.PLACEMENT if self.leans(peers) else Cure.NONE) * PLENTY
+        for plugin in self.rules.applicable(pod.shape).dynamic:
+            room = plugin.room(pod, nodes, room)
+        return room
+
+    def scarcity(self, peers: Peers) -> int:
+        """How many of the peers the whole scope had room for when first asked. Fewer means more constrained."""
+        if peers not in self._scarcity:
+            self._scarcity[peers] = int(self.room(peers, self.scope).sum()) if len(self.peers) > 1 else 0
+        return self._scarcity[peers]
+
+    def allowed(self, goal: Goal, scope: Nodes) -> Nodes:
+        """The nodes in scope that have the goal's required label, with the pinned value if there is one."""
+        if goal.topology is None:
+            return scope
+        domains = scope.layout.domains(goal.topology)
+        ids = scope.pick(domains.ids)
+        if goal.pinned is None:
+            return scope.where(ids > 0)
+        return scope.where(ids == (domains.values.index(goal.pinned) if goal.pinned in domains.values else -1))
+
+    @cached_property
+    def _selectors(self) -> BySelector[PodMatch]:
+        """The selectors by which these pods' required rules look at each other."""
+        selectors: BySelector[PodMatch] = BySelector()
+        for shape in dict.fromkeys(pod.shape for pod in self.goal.all_pods()):
+            terms = [term.pods for term in shape.affinity + shape.anti_affinity]
+            for match in terms + [spread.pods for spread in shape.spread if spread.hard]:
+                selectors.add(match.selector, match)
+        return selectors
+
+    def _sort_pods(self) -> list[Peers]:
+        by_key: dict[Hashable, Peers] = {}
+        for pod in self.goal.all_pods():
+            seen_by = _seen_by(self._selectors, pod, self.cluster)
+            key = (self.rules.identity(pod, self.cluster), seen_by)
+            if key not in by_key:
+                requests = {name: amount for name, amount in pod.shape.requests.items() if self.rules.checks(name)}
+                by_key[key] = Peers(len(by_key), key, pod, requests, seen_by)
+            by_key[key].pods.append(pod)
+            self.peers_of[pod.uid] = by_key[key]
+        return list(by_key.values())
+
+
+def _seen_by(selectors: BySelector[PodMatch], pod: Pod, cluster: Cluster) -> frozenset[PodMatch]:
+    if not selectors:
+        return frozenset()
+    return frozenset(match for match in selectors.candidates(pod.labels) if matches(match, pod, cluster))

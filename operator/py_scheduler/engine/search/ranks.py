@@ -1,0 +1,97 @@
+"""Rank order: collective traffic runs between neighbours in rank, so they should be neighbours in the cluster."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+import numpy as np
+
+from py_scheduler.engine.nodes.cluster import Placement
+from py_scheduler.engine.nodes.plugin import MAX_SCORE
+from py_scheduler.engine.nodes.view import Nodes
+from py_scheduler.engine.search.goal import Goal
+from py_scheduler.engine.search.problem import Problem
+from py_scheduler.model import keys
+from py_scheduler.model.accelerators import accelerators
+from py_scheduler.model.pods import LEADERWORKERSET, Pod
+
+
+def clings(leaf: Goal) -> bool:
+    """Whether a leaf's pods should sit as close as they can: they are ranked, and have no wishes of their own."""
+    if leaf.need + len(leaf.pods) <= 2:
+        return False
+    return all(
+        pod.rank is not None
+        and not (pod.shape.spread or pod.shape.preferred_terms or pod.shape.node_affinity.preferred)
+        and (leaf.preferred or not _is_replica(pod))
+        for pod in leaf.pods
+    )
+
+
+def favoured(problem: Problem, leaf: Goal, scope: Nodes) -> Nodes | None:
+    """The best nodes that have room for a leaf, by the scores that closeness must not overrule; None if that is all.
+
+    Those are the scores that somebody asked for, such as a PreferNoSchedule taint or an extender's, and then keeping
+    pods without accelerators off the nodes that have some.
+    """
+    pod, rules = leaf.pods[0], problem.rules
+    nodes = scope.where(rules.feasible(pod, scope))
+    if len(nodes) < 2:
+        return None
+    points = np.zeros(len(nodes))
+    for score in rules.applicable(pod.shape).scores:
+        if score.name == "AcceleratorPacking":
+            kinds = accelerators(nodes.layout.resources, rules.profile.accelerators)
+            if kinds and pod.shape.requests.keys().isdisjoint(kinds):
+                points += score.weight * MAX_SCORE * ~np.any([nodes.allocatable(kind) > 0 for kind in kinds], axis=0)
+        elif not score.plugin.generic(pod) and (opinion := score.plugin.score(pod, nodes)) is not None:
+            points += score.weight * opinion
+    if points.min() == points.max():
+        return None
+    order = np.argsort(-points, kind="stable")
+    room = np.minimum(problem.room(problem.peers_of[pod.uid], nodes), leaf.missing)
+    last = order[min(int(np.searchsorted(np.cumsum(room[order]), leaf.missing)), len(order) - 1)]
+    return nodes.where(points >= points[last]) if points[last] > points.min() else None
+
+
+def _is_replica(pod: Pod) -> bool:
+    """A StatefulSet without devices is likely a database or a quorum, which one node must not be able to take down."""
+    stateful = pod.owner is not None and pod.owner.kind == "StatefulSet" and LEADERWORKERSET + "name" not in pod.labels
+    return stateful and not any("/" in resource for resource in pod.shape.requests)
+
+
+def in_rank_order(problem: Problem, placements: list[Placement]) -> list[Placement]:
+    """The same slots, dealt out again among interchangeable pods of each leaf.
+
+    The pods at the front of the leaf get the slots, and they run through one domain and one node before the next.
+    """
+    slot_of = {placement.pod.uid: slot for slot, placement in enumerate(placements)}
+    dealt = list(placements)
+    for leaf, levels in _leaves(problem.goal, ()):
+        for pods in problem.members(leaf).values():
+            slots = sorted(slot_of[pod.uid] for pod in pods if pod.uid in slot_of)
+            if len(slots) > 1 and pods[0].rank is not None:
+                places = _places(problem, [placements[slot].node for slot in slots], (keys.ZONE, *levels, keys.RACK))
+                slots.sort(key=lambda slot: places[placements[slot].node])
+            for slot, pod in zip(slots, pods, strict=False):
+                dealt[slot] = Placement(pod, placements[slot].node)
+    return dealt
+
+
+def _leaves(goal: Goal, levels: tuple[str, ...]) -> Iterator[tuple[Goal, tuple[str, ...]]]:
+    """Each leaf with the preferred levels that bear on it."""
+    levels += goal.preferred[::-1]
+    if goal.leaf:
+        yield goal, levels
+    for child in goal.children:
+        yield from _leaves(child, levels)
+
+
+def _places(problem: Problem, nodes: list[str], levels: tuple[str, ...]) -> dict[str, list[int]]:
+    """A sort key for each node that keeps every domain together, in the order in which they were first used."""
+    first_use: defaultdict[tuple[str | None, ...], int] = defaultdict(lambda: len(first_use))
+    widest_first = sorted(levels, key=lambda key: len(problem.cluster.layout.domains(key).values))
+    places = {}
+    for name in nodes:
+        path = (*map(problem.cluster.nodes[name].labels.get, widest_first), name)
+        places[name] = [first_use[path[: depth + 1]] for depth in range(len(path))]
+    return places

@@ -1,0 +1,84 @@
+"""Checks a placement that was made earlier, or under other circumstances, against the cluster as it is now."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+from py_scheduler.engine.nodes.cluster import Cluster, Placement
+from py_scheduler.engine.nodes.plugin import Cure
+from py_scheduler.engine.nodes.rules import Rules
+from py_scheduler.engine.nodes.view import Nodes
+from py_scheduler.engine.search.goal import Goal
+
+
+def current(goal: Goal, placements: Sequence[Placement], cluster: Cluster) -> list[Placement] | None:
+    """The placements with today's records of their pods, if they still satisfy the goal within its domains."""
+    pending = {pod.uid: pod for pod in goal.all_pods()}
+    if not all(pod.uid in pending and node in cluster.nodes for pod, node, _ in placements):
+        return None
+    where = {pod.uid: node for pod, node, _ in placements}
+    if _nodes_if_met(goal, where, cluster) is None or not placements:
+        return None
+    return [Placement(pending[pod.uid], node) for pod, node, _ in placements]
+
+
+def _nodes_if_met(goal: Goal, where: dict[str, str], cluster: Cluster) -> list[str] | None:
+    """The nodes that a subtree's pods go to, or None unless they satisfy it, and every group below that gets any."""
+    nodes = [where[pod.uid] for pod in goal.pods if pod.uid in where]
+    count = goal.have + len(nodes)
+    for child in goal.children:
+        below = _nodes_if_met(child, where, cluster)
+        if below is None and any(pod.uid in where for pod in child.all_pods()):
+            return None
+        count += below is not None
+        nodes += below or ()
+    if goal.topology and nodes:
+        values = {cluster.nodes[node].labels.get(goal.topology) for node in nodes}
+        if None in values or len(values | ({goal.pinned} - {None})) > 1:
+            return None
+    return nodes if count >= goal.need else None
+
+
+def replay(placements: Sequence[Placement], rules: Rules, nodes: Nodes) -> bool:
+    """Places the pods, on the undo log, if each passes the filters in some order. Otherwise it changes nothing.
+
+    Pods that need each other pass if each does with the others in place.
+    """
+    cluster = nodes.cluster
+    checkpoint = cluster.checkpoint()
+    stuck = _place_in_turn(placements, rules, nodes)
+    if stuck is not None and _vouch_for_each_other(stuck, rules, nodes):
+        return True
+    cluster.rollback(checkpoint)
+    return False
+
+
+def _place_in_turn(placements: Sequence[Placement], rules: Rules, nodes: Nodes) -> list[Placement] | None:
+    """Returns those that wait for a further placement, or None as soon as one is refused for good."""
+    waiting = list(placements)
+    while True:
+        stuck = []
+        for placement in waiting:
+            pod, there = placement.pod, nodes.only(placement.node)
+            if rules.feasible(pod, there)[0]:
+                nodes.cluster.place(pod, placement.node)
+            elif rules.feasible(pod, there, Cure.PLACEMENT)[0]:
+                stuck.append(placement)
+            else:
+                return None
+        if len(stuck) in (0, len(waiting)):
+            return stuck
+        waiting = stuck
+
+
+def _vouch_for_each_other(stuck: list[Placement], rules: Rules, nodes: Nodes) -> bool:
+    cluster = nodes.cluster
+    by_shape: defaultdict[object, list[Placement]] = defaultdict(list)
+    for placement in stuck:
+        cluster.place(placement.pod, placement.node)
+        by_shape[placement.pod.shape].append(placement)
+    for alike in by_shape.values():
+        for placement in alike:
+            cluster.lift(placement.pod.uid)
+        if _place_in_turn(alike, rules, nodes) != []:
+            return False
+    return True

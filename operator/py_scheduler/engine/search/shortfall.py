@@ -1,0 +1,172 @@
+"""How far a goal that doesn't fit gets, level by level, and what refuses the next pod."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from py_scheduler.engine.nodes.arrays import PLENTY
+from py_scheduler.engine.nodes.plugin import Change, Cure
+from py_scheduler.engine.nodes.rules import Rules
+from py_scheduler.engine.nodes.view import Nodes
+from py_scheduler.engine.search.bounds import Survey
+from py_scheduler.engine.search.goal import Goal
+from py_scheduler.engine.search.greedy import Greedy
+from py_scheduler.engine.search.problem import Budget, Problem
+from py_scheduler.model.meta import Ref
+from py_scheduler.model.pods import Pod
+from py_scheduler.model.text import counted
+
+SHOWN_CHILDREN = 3
+
+
+@dataclass(frozen=True)
+class Refused:
+    """Why no node in a scope takes a pod. Each node is counted under the first filter that refuses it."""
+
+    pod: Pod
+    nodes: int
+    reasons: dict[str, int]
+
+    def __str__(self) -> str:
+        reasons = ", ".join(f"{count} {reason}" for reason, count in self.reasons.items())
+        return f": {reasons}." if reasons else "."
+
+
+@dataclass(frozen=True, kw_only=True)
+class Shortfall:
+    ref: Ref
+    leaf: bool
+    need: int
+    fits: int  # with those that already count
+    topology: str | None = None
+    domain: str | None = None  # the value of `topology` that comes nearest, or None if no node has the label
+    pinned: bool = False
+    refused: Refused | None = None
+    children: tuple["Shortfall", ...] = ()  # the first few that fall short
+    absent: str | None = None  # set if too few pods or groups exist
+
+    def sentences(self) -> Iterator[str]:
+        name, unit = self.ref.name, "pod" if self.leaf else "group"
+        alone = self.need == 1 and self.topology is None
+        if self.absent:
+            yield self.absent
+        elif self.topology and self.domain is None:
+            yield f"{name} needs nodes with the label {self.topology}, and none is within reach."
+        elif self.topology and self.pinned:
+            fit = f"{self.fits} of {counted(self.need, unit)} fit"
+            yield f"{name} is held to {self.topology}={self.domain} by its running pods, where {fit}."
+        elif self.topology:
+            wants = f"{name} needs {counted(self.need, unit)} in one {self.topology}"
+            yield f"{wants}; the best, {self.domain}, fits {self.fits}."
+        elif not alone:
+            yield f"{name}: {self.fits} of {counted(self.need, unit)} fit."
+        if self.refused:
+            subject = "" if alone and self.ref.kind == "Pod" else f" for {self.refused.pod.name}"
+            yield f"0/{self.refused.nodes} nodes are available{subject}{self.refused}"
+        for child in self.children:
+            yield from child.sentences()
+
+    def __str__(self) -> str:
+        return " ".join(self.sentences())
+
+
+def refused(pod: Pod, rules: Rules, scope: Nodes) -> Refused:
+    reasons: dict[str, np.ndarray] = {}
+    blamed = earlier = np.zeros(len(scope), np.bool_)
+    last = None
+    for plugin, refusal in rules.refusals(pod, scope):
+        if plugin is not last:
+            last, earlier = plugin, blamed
+        reasons[refusal.reason] = (refusal.nodes & ~earlier) | reasons.get(refusal.reason, False)
+        blamed = blamed | refusal.nodes
+    counts = Counter({reason: int(np.count_nonzero(mask)) for reason, mask in reasons.items()})
+    return Refused(pod, len(scope), dict((+counts).most_common()))
+
+
+def absent(goal: Goal) -> Shortfall:
+    """For a goal that lacks pods or groups, whatever the room."""
+    name = goal.ref.name
+    if goal.leaf:
+        count = goal.have + len(goal.pods)
+        gated = f"; {goal.gated} more wait for a scheduling gate" if goal.gated else ""
+        sentence = f"{name} has {count} of the {counted(goal.need, 'pod')} that it needs{gated}."
+    else:
+        count = sum(child.reachable for child in goal.children)
+        sentence = f"{name} needs {counted(goal.need, 'group')}; it has {len(goal.children)}, {count} with enough pods."
+    lacking = [child for child in goal.children if not child.reachable][:SHOWN_CHILDREN]
+    return Shortfall(
+        ref=goal.ref, leaf=goal.leaf, need=goal.need, fits=count, absent=sentence, children=tuple(map(absent, lacking))
+    )
+
+
+def shortfall(problem: Problem) -> Shortfall:
+    """Places what fits in the domains that come nearest, and reports on the rest. The cluster is left as it was."""
+    with problem.cluster.trial():
+        return _BestEffort(problem, Budget(PLENTY)).attempt(problem.goal, problem.scope)
+
+
+class _BestEffort(Greedy):
+    def choose(self, pod: Pod, scope: Nodes) -> str | None:
+        feasible = self.problem.rules.feasible(pod, scope)
+        return scope.name(int(feasible.argmax())) if feasible.any() else None
+
+    def attempt(self, goal: Goal, scope: Nodes) -> Shortfall:
+        scope, domain = self._nearest(goal, scope)
+        fits, why, short = goal.counted, None, []
+        if goal.leaf:
+            count, stuck = self.place_pods(goal, scope, goal.missing)
+            fits += count
+            if fits < goal.need and (scope or not goal.topology):
+                why = refused(stuck[0], self.problem.rules, scope)
+        elif scope or not goal.topology:
+            failed: set[int] = set()
+            for child in self.ordered_children(goal):
+                if fits == goal.need or self.problem.signature(child) in failed:
+                    continue
+                checkpoint = self.problem.cluster.checkpoint()
+                report = self.attempt(child, scope)
+                if report.fits >= report.need:
+                    fits += 1
+                else:
+                    self.problem.cluster.rollback(checkpoint)
+                    failed.add(self.problem.signature(child))
+                    short.append(report)
+        return Shortfall(
+            ref=goal.ref,
+            leaf=goal.leaf,
+            need=goal.need,
+            fits=fits,
+            topology=goal.topology,
+            domain=domain,
+            pinned=goal.pinned is not None,
+            refused=why,
+            children=tuple(short[:SHOWN_CHILDREN]),
+        )
+
+    def _nearest(self, goal: Goal, scope: Nodes) -> tuple[Nodes, str | None]:
+        """The tightest domain that the sums allow, or else the one that they miss by least."""
+        scope = self.problem.allowed(goal, scope)
+        if goal.topology is None or not scope:
+            return scope, None
+        survey = Survey(self.problem, scope)
+        ids = survey.ids((goal.topology,))
+        copies = survey.copies(goal, (goal.topology,))[ids]
+        best = ids[np.where(copies >= 1, copies, np.inf).argmin() if copies.max() >= 1 else copies.argmax()]
+        return scope.where(ids == best), scope.layout.domains(goal.topology).values[best]
+
+
+def wakes(problem: Problem) -> Change:
+    """The changes in the cluster that could let a goal fit."""
+    goal = problem.goal
+    lone = goal.leaf and len(goal.pods) == 1 and goal.topology is None
+    changes = Change.NODE if lone else Change.NODE | Change.POD_LEFT
+    for peers in problem.peers:
+        for plugin in problem.rules.applicable(peers.pod.shape).filters:
+            refusals = [r for r in plugin.filter(peers.pod, problem.scope) if not lone or r.nodes.any()]
+            if refusals or not lone:
+                changes |= plugin.wakes
+            if any(refusal.cure & Cure.PLACEMENT for refusal in refusals):
+                changes |= Change.POD_ARRIVED
+    return changes

@@ -25,9 +25,11 @@ def running(sandbox, operator_kubeconfig):
 
 
 def fill(cluster, *manifests):
-    """Creates pods that are already bound, and waits until the operator has seen them."""
+    """Creates pods that are already bound, and waits until the operator has seen them and the nodes."""
     cluster.create_all(manifests)
-    cluster.create(pod("probe", cpu=0))
+    latest = {"probe": cluster.namespace}
+    cluster.patch("Node", cluster.list("Node")[0]["metadata"]["name"], {"metadata": {"labels": latest}})
+    cluster.create(pod("probe", cpu=0, nodeSelector=latest))
     cluster.wait_until(lambda: "probe" in cluster.placements())
     cluster.delete("Pod", "probe", force=True)
     return set(cluster.placements())
@@ -37,7 +39,10 @@ def evicted_for(cluster, before, *manifests):
     cluster.create_all(manifests)
     wanted = {each["metadata"]["name"] for each in manifests if each["kind"] == "Pod"}
     cluster.wait_until(lambda: wanted <= cluster.placements().keys())
-    return before - cluster.placements().keys()
+    # A victim's room is free once it has stopped, which is a moment before it is gone.
+    return before - {
+        each["metadata"]["name"] for each in cluster.list("Pod") if "deletionTimestamp" not in each["metadata"]
+    }
 
 
 def test_a_gang_that_can_never_fit_evicts_nobody_and_delays_nobody(cluster):
@@ -80,6 +85,7 @@ def test_a_budget_is_spared_when_there_is_a_choice(cluster):
     cluster.add_nodes(2, cpu=2)
     spec = {"minAvailable": 1, "selector": {"matchLabels": {"app": "db"}}}
     cluster.create({"apiVersion": "policy/v1", "kind": "PodDisruptionBudget", "metadata": {"name": "db"}, "spec": spec})
+    cluster.wait_until(lambda: cluster.get("PodDisruptionBudget", "db")["status"].get("observedGeneration"))
     guarded = pod("db", cpu=2, labels={"app": "db"}, nodeName="node-0")
     before = fill(cluster, guarded, pod("x", nodeName="node-1"), pod("y", nodeName="node-1"))
     assert evicted_for(cluster, before, pod("urgent", cpu=2, **HIGH)) == {"x", "y"}

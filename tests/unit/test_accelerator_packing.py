@@ -1,8 +1,12 @@
+import random
+
 import pytest
 
+from py_scheduler.engine.nodes.cluster import Placement
+from py_scheduler.engine.nodes.view import Nodes
 from py_scheduler.model import keys
 from py_scheduler.model.settings import DEFAULT_SCORES, Profile, Settings
-from tests.support.scenario import node, nodes, pod, schedule
+from tests.support.scenario import node, nodes, pod, record, schedule
 
 WITHOUT = Settings(profiles=(Profile(scores=tuple(s for s in DEFAULT_SCORES if s[0] != "AcceleratorPacking")),))
 REPLICA_SET = {
@@ -62,3 +66,15 @@ def test_it_changes_nothing_on_a_cluster_without_accelerators():
     cluster = [node(f"n{index}", cpu=4 + 3 * index, zone=f"z{index % 2}") for index in range(6)]
     pods = [REPLICA_SET, replicas(12), [pod(f"q{index}", cpu=1 + index % 3, memory="9Gi") for index in range(12)]]
     assert schedule(cluster, pods).placed == schedule(cluster, pods, settings=WITHOUT).placed
+
+
+def test_the_best_node_is_the_one_with_the_highest_total_although_generic_scores_may_go_unasked():
+    rng = random.Random(0)
+    result = schedule([node(f"n{index}", cpu=rng.choice([32, 64]), gpu=rng.choice([0, 4, 8])) for index in range(30)])
+    cluster, rules = result.world.cluster, result.scheduler.rules[keys.SCHEDULER_NAME]
+    for index in range(80):
+        arriving = record(pod(f"p{index}", cpu=rng.randint(1, 8), memory="1Gi", gpu=rng.randint(0, 2)))
+        feasible = Nodes(cluster).where(rules.feasible(arriving, Nodes(cluster)))
+        expected = feasible.name(sum(rules.weighted_scores(arriving, feasible).values()).argmax())
+        assert rules.best(arriving, Nodes(cluster)) == expected
+        cluster.add(Placement(arriving, expected))

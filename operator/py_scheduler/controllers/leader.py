@@ -22,7 +22,6 @@ from py_scheduler.kube.crds import install_crds
 from py_scheduler.kube.events import Recorder
 from py_scheduler.kube.feed import Feed
 from py_scheduler.model.groups import COMPOSITE, LEAF, Group
-from py_scheduler.model.meta import Ref
 
 # Together these stay within the default grace period of 30 s.
 FINISH_BINDS_SECONDS = 20.0
@@ -69,7 +68,7 @@ class Leader:
             while not self._feed.synced:
                 await asyncio.sleep(0.01)
             self._announce()
-            start(self._loop.groups.run(), group_events.watch(self._api, self._group_changed, reclaim_signals))
+            start(self._loop.groups.run(), group_events.watch(self._api, self._derived.touch, reclaim_signals))
             start(self._derived.run(), self._scale_in.run())
             await self._loop.run()
 
@@ -94,12 +93,6 @@ class Leader:
         world = self._scheduler.world
         names = ",".join(sorted(self._scheduler.rules))
         log.info("ready", names=names, nodes=len(world.cluster.nodes), pods=len(world.pods), pending=len(world.pending))
-
-    def _group_changed(self, ref: Ref) -> None:
-        self._derived.touch(ref)
-        if ref.kind in (LEAF, COMPOSITE):
-            self._scheduler.world.news.touched.add(ref)
-            self._loop.nudge()
 
     def _measure(self, metrics: Metrics) -> None:
         scheduler, loop = self._scheduler, self._loop

@@ -55,7 +55,7 @@ class Loop:
 
     def binding(self) -> bool:
         """Whether other writes should give way."""
-        return self.binder.sending > 0
+        return self.binder.sending > 0 or (self._scheduler.queue.has_ready and self._feed.current)
 
     def nudge(self) -> None:
         self._nudged.set()

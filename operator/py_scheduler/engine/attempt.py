@@ -191,7 +191,10 @@ class Attempt:
         for loser in context.reservation.tend(root, goal, self._rules, trouble, _renewed(budget), now):
             context.world.news.stir(loser)
         problem = Problem(goal, self._rules, self._nodes)
-        verdict = verdicts.does_not_fit(problem, gave_up=self._gave_up)
+        # A retry spends on its larger search the time that it would take to describe the shortfall again.
+        known = trouble.gave_up_verdict if self._gave_up and trouble.gave_up <= TIMED_RETRIES else None
+        verdict = known or verdicts.does_not_fit(problem, gave_up=self._gave_up)
+        trouble.gave_up_verdict = verdict if self._gave_up else None
         hold = context.holds.by_root.get(root.ref)
         note += verdicts.about_holds(hold, self._binding_holds, lapsed=now < trouble.reserve_after)
         moments = (retry or math.inf, hold.lapses if hold else context.reservation.next_chance(root, trouble, now))

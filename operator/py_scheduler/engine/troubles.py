@@ -2,12 +2,14 @@
 
 from dataclasses import dataclass, field
 
+from py_scheduler.engine.decisions import Verdict
 from py_scheduler.model.settings import Settings
 
 
 @dataclass
 class Trouble:
     gave_up: int = 0  # searches that ran out of steps
+    gave_up_verdict: Verdict | None = None
 
     failures: int = 0  # refused binds and errors
     retry_at: float = 0.0

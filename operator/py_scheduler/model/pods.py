@@ -45,6 +45,8 @@ class State(Enum):
     SUCCEEDED = "succeeded"
     FAILED = "failed"
 
+    __hash__ = object.__hash__  # Enum's own is written in Python, and states key a table on the hot path
+
 
 class WorkloadRef(Record, frozen=True):
     name: str

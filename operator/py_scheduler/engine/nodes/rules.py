@@ -8,7 +8,7 @@ import numpy as np
 
 from py_scheduler.engine.nodes.arrays import Floats, Mask, Scores
 from py_scheduler.engine.nodes.cluster import Cluster
-from py_scheduler.engine.nodes.plugin import Cure, Filter, Plugin, Refusal, Score
+from py_scheduler.engine.nodes.plugin import MAX_SCORE, Cure, Filter, Plugin, Refusal, Score
 from py_scheduler.engine.nodes.view import Nodes
 from py_scheduler.model.pods import Pod
 from py_scheduler.model.requests import ignored
@@ -23,6 +23,9 @@ class Weighted:
     name: str
     plugin: Score
     weight: int
+
+
+Opinion = tuple[Weighted, Scores]
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,32 +88,48 @@ class Rules:
 
     def weighted_scores(self, pod: Pod, nodes: Nodes) -> dict[str, Floats]:
         """What each plugin with an opinion adds to the total of nodes that are all feasible."""
-        return {name: np.multiply(points, weight) for name, weight, points in self._opinions(pod, nodes)}
+        specific, generic, factor = self._opinions(pod, nodes)
+        found = {score.name: np.multiply(points, float(score.weight)) for score, points in specific}
+        found |= {score.name: np.multiply(points, score.weight * factor) for score, points in _ask(generic, pod, nodes)}
+        return {score.name: found[score.name] for score in self.scores if score.name in found}
 
     def total(self, pod: Pod, nodes: Nodes) -> Floats:
-        total = np.zeros(len(nodes))
-        for _, weight, points in self._opinions(pod, nodes):
-            total += points if weight == 1 else points * weight
-        return total
-
-    def _opinions(self, pod: Pod, nodes: Nodes) -> list[tuple[str, float, Scores]]:
-        opinions = [
-            (score, points)
-            for score in self.applicable(pod.shape).scores
-            if (points := score.plugin.score(pod, nodes)) is not None
-        ]
-        decided = any(score.plugin.decisive for score, _ in opinions)
-        return [
-            (score.name, score.weight * (TIE_BREAK if decided and score.plugin.generic(pod) else 1.0), points)
-            for score, points in opinions
-        ]
+        specific, generic, factor = self._opinions(pod, nodes)
+        return _add(_add(np.zeros(len(nodes)), specific, 1.0), _ask(generic, pod, nodes), factor)
 
     def best(self, pod: Pod, nodes: Nodes) -> str | None:
-        """The feasible node with the highest score; among equals, the first by name."""
+        """The feasible node with the highest total; among equals, the first by name."""
         feasible = nodes.where(self.feasible(pod, nodes))
-        if len(feasible) <= 1:
-            return feasible.name(0) if feasible else None
-        return feasible.name(int(self.total(pod, feasible).argmax()))
+        count = len(feasible)
+        if count <= 1:
+            return feasible.name(0) if count else None
+        specific, generic, factor = self._opinions(pod, feasible)
+        total = _add(np.zeros(count), specific, 1.0)
+        leader = int(total.argmax())
+        # Generic scores need not be asked if they could not close the gap to the leader.
+        reach = factor * MAX_SCORE * sum(score.weight for score in generic)
+        if np.count_nonzero(total >= total[leader] - reach) > 1:
+            leader = int(_add(total, _ask(generic, pod, feasible), factor).argmax())
+        return feasible.name(leader)
+
+    def _opinions(self, pod: Pod, nodes: Nodes) -> tuple[list[Opinion], list[Weighted], float]:
+        """What the scores that aren't generic say; the generic ones; and the factor on their weights."""
+        own: list[Weighted] = []
+        generic: list[Weighted] = []
+        for score in self.applicable(pod.shape).scores:
+            (generic if score.plugin.generic(pod) and not score.plugin.decisive else own).append(score)
+        specific = _ask(own, pod, nodes)
+        return specific, generic, TIE_BREAK if any(score.plugin.decisive for score, _ in specific) else 1.0
+
+
+def _ask(scores: Sequence[Weighted], pod: Pod, nodes: Nodes) -> list[Opinion]:
+    return [(score, points) for score in scores if (points := score.plugin.score(pod, nodes)) is not None]
+
+
+def _add(total: Floats, opinions: list[Opinion], factor: float) -> Floats:
+    for score, points in opinions:
+        total += points if score.weight * factor == 1 else points * (score.weight * factor)
+    return total
 
 
 def _refused(filters: Sequence[Filter], pod: Pod, cluster: Cluster) -> Mask:

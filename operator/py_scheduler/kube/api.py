@@ -1,4 +1,4 @@
-"""Requests to the API server, over aiohttp.
+"""Requests to the API server. POST and PATCH go over `Wire` unless there is a proxy, and all else over aiohttp.
 
 - Connections are not limited here, so no request waits behind another: each caller bounds its own concurrency.
 - A 429 is retried after its Retry-After, and a 401 once with fresh credentials. Neither has changed anything.
@@ -8,9 +8,10 @@
 
 import asyncio
 import time
-from collections.abc import AsyncIterator, Callable, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import asynccontextmanager
-from typing import Any, Self
+from functools import partial
+from typing import Any, Self, TypeVar
 from urllib.parse import urlencode
 
 import aiohttp
@@ -19,14 +20,16 @@ import structlog
 from aiohttp.connector import Connection as Socket
 from yarl import URL
 
-from py_scheduler.kube.connection import Connection
+from py_scheduler.kube.connection import Connection, Credentials
 from py_scheduler.kube.errors import ApiError, Unreachable, refusal
 from py_scheduler.kube.nesting import at_any_depth
 from py_scheduler.kube.pacing import retrying
 from py_scheduler.kube.resources import Resource
+from py_scheduler.kube.wire import CONNECT_SECONDS, NotConnected, Reply, Wire
 
 __all__ = ["Api", "ApiError", "Body", "Json", "Resource", "Unreachable"]
 
+T = TypeVar("T")
 Json = dict[str, Any]
 Body = Mapping[str, Any] | bytes
 Params = Mapping[str, str | int]
@@ -35,7 +38,6 @@ JSON = "application/json"
 MERGE_PATCH = "application/merge-patch+json"
 STRATEGIC_PATCH = "application/strategic-merge-patch+json"
 REQUEST_SECONDS = 30.0
-CONNECT_SECONDS = 10.0
 MAX_RETRIES = 10
 REFRESH_SECONDS = 30.0
 
@@ -70,6 +72,8 @@ class Api:
         self.guard: Callable[[], None] | None = None
         self._refreshing: asyncio.Task[None] | None = None
         self._reloaded = float("-inf")
+        self._headers = [("User-Agent", "py-scheduler"), ("Accept-Encoding", "identity"), *connection.impersonation]
+        self._wire = Wire(connection.server, connection.tls_server_name, self._headers)
 
     async def __aenter__(self) -> Self:
         self._guarded = self._session(_GuardedConnector(self))
@@ -79,6 +83,7 @@ class Api:
 
     async def __aexit__(self, *_: object) -> None:
         self._renewal.cancel()
+        self._wire.close()
         await self._guarded.close()
         await self._unguarded.close()
 
@@ -121,14 +126,19 @@ class Api:
         guarded: bool = True,
     ) -> bytes:
         """One request, and its answer undecoded. Only the Lease and access reviews have reason to be unguarded."""
-        limits = aiohttp.ClientTimeout(total=timeout, connect=CONNECT_SECONDS)
-        headers = {"Accept": accept, "Content-Type": content_type}
         data = body if body is None or isinstance(body, bytes) else msgspec.json.encode(body)
-        session = self._guarded if guarded and method != "GET" else self._unguarded
         try:
-            async with await self._open(session, method, self._url(path, params), data, headers, limits) as response:
+            if method in ("POST", "PATCH") and self.connection.proxy is None:
+                headers = f"Accept: {accept}\r\nContent-Type: {content_type}\r\n"
+                exchange = partial(self._exchange, method, _query(path, params), headers, data or b"", timeout, guarded)
+                return await self._insist(method, exchange)
+            limits = aiohttp.ClientTimeout(total=timeout, connect=CONNECT_SECONDS)
+            session = self._guarded if guarded and method != "GET" else self._unguarded
+            fields = {"Accept": accept, "Content-Type": content_type}
+            opening = partial(self._open, session, method, _query(path, params), data, fields, limits)
+            async with await self._insist(method, opening) as response:
                 return await response.read()
-        except (aiohttp.ClientError, OSError) as error:
+        except (aiohttp.ClientError, OSError, NotConnected) as error:
             raise self._unreachable(error, method) from error
 
     @asynccontextmanager
@@ -137,9 +147,9 @@ class Api:
     ) -> AsyncIterator[aiohttp.StreamReader]:
         """The body of a long GET, given up as `Unreachable` once nothing has come for `silence` seconds."""
         limits = aiohttp.ClientTimeout(total=None, connect=CONNECT_SECONDS, sock_read=silence)
-        url = self._url(path, params)
+        opening = partial(self._open, self._unguarded, "GET", _query(path, params), None, {"Accept": accept}, limits)
         try:
-            async with await self._open(self._unguarded, "GET", url, None, {"Accept": accept}, limits) as response:
+            async with await self._insist("GET", opening) as response:
                 yield response.content
         except (aiohttp.ClientError, OSError) as error:
             raise self._unreachable(error, "GET") from error
@@ -166,39 +176,54 @@ class Api:
             self._refreshing = asyncio.create_task(self._reload())
         await asyncio.shield(self._refreshing)
 
+    async def _exchange(
+        self, method: str, path: str, headers: str, data: bytes, timeout: float, guarded: bool, credentials: Credentials
+    ) -> bytes | Reply:
+        if credentials.authorization:
+            headers += f"Authorization: {credentials.authorization}\r\n"
+        guard = self.guard if guarded else None
+        reply = await self._wire.exchange(
+            method, path, headers, data, tls=credentials.tls, timeout=timeout, guard=guard
+        )
+        return reply.body if reply.status < 300 else reply
+
     async def _open(
         self,
         session: aiohttp.ClientSession,
         method: str,
-        url: URL,
+        path: str,
         data: bytes | None,
         headers: dict[str, str],
         limits: aiohttp.ClientTimeout,
-    ) -> aiohttp.ClientResponse:
+        credentials: Credentials,
+    ) -> aiohttp.ClientResponse | Reply:
+        if credentials.authorization:
+            headers["Authorization"] = credentials.authorization
+        response = await session.request(
+            method,
+            URL(self.connection.server + path, encoded=True),
+            data=data,
+            headers=headers,
+            timeout=limits,
+            ssl=credentials.tls,
+            server_hostname=self.connection.tls_server_name,
+            allow_redirects=False,
+        )
+        if response.status < 300:
+            return response
+        async with response:
+            body = await response.read()
+        return Reply(response.status, response.reason or "", response.headers.get("Retry-After"), body)
+
+    async def _insist(self, method: str, attempt: Callable[[Credentials], Awaitable[T | Reply]]) -> T:
+        """The attempt returns a `Reply` if it was refused."""
         retries, reloaded = 0, False
         while True:
             credentials = self.connection.credentials
-            if credentials.authorization:
-                headers["Authorization"] = credentials.authorization
-            response = await session.request(
-                method,
-                url,
-                data=data,
-                headers=headers,
-                timeout=limits,
-                ssl=credentials.tls,
-                server_hostname=self.connection.tls_server_name,
-                allow_redirects=False,
-            )
-            if response.status < 300:
-                return response
-            async with response:
-                error = refusal(
-                    await response.read(),
-                    status=response.status,
-                    reason=response.reason or "",
-                    retry_after=response.headers.get("Retry-After"),
-                )
+            reply = await attempt(credentials)
+            if not isinstance(reply, Reply):
+                return reply
+            error = refusal(reply.body, status=reply.status, reason=reply.reason, retry_after=reply.retry_after)
             busy = error.status == 429 or (method == "GET" and error.status >= 500 and error.retry_after is not None)
             if error.status == 401 and not reloaded:
                 reloaded = True
@@ -230,25 +255,29 @@ class Api:
         return aiohttp.ClientSession(
             connector=connector,
             proxy=self.connection.proxy,
-            headers=[("User-Agent", "py-scheduler"), ("Accept-Encoding", "identity"), *self.connection.impersonation],
+            headers=self._headers,
             cookie_jar=aiohttp.DummyCookieJar(),
             read_bufsize=1 << 19,
         )
 
-    def _url(self, path: str, params: Params | None) -> URL:
-        url = self.connection.server + path
-        return URL(f"{url}?{urlencode(params)}" if params else url, encoded=True)
-
     def _unreachable(self, error: Exception, method: str) -> Unreachable:
         cause: object = error
-        if isinstance(error, aiohttp.ClientConnectorCertificateError):
+        if isinstance(error, NotConnected):
+            cause = error.__cause__
+        elif isinstance(error, aiohttp.ClientConnectorCertificateError):
             cause = error.certificate_error
         elif isinstance(error, aiohttp.ClientConnectorError):
-            cause = "connection refused" if isinstance(error.os_error, ConnectionRefusedError) else error.os_error
-        detail = "timed out" if isinstance(error, TimeoutError) else " ".join(str(cause).split()) or repr(cause)
-        unconnected = isinstance(error, aiohttp.ClientConnectorError | aiohttp.ConnectionTimeoutError)
+            cause = error.os_error
+        if isinstance(cause, ConnectionRefusedError | TimeoutError):
+            cause = "timed out" if isinstance(cause, TimeoutError) else "connection refused"
+        detail = " ".join(str(cause).split()) or repr(cause)
+        unconnected = isinstance(error, NotConnected | aiohttp.ClientConnectorError | aiohttp.ConnectionTimeoutError)
         sent = not unconnected or method in ("PUT", "DELETE")  # For those, this may have been the second attempt.
         return Unreachable(f"no answer from the API server at {self.connection.server}: {detail}", sent=sent)
+
+
+def _query(path: str, params: Params | None) -> str:
+    return f"{path}?{urlencode(params)}" if params else path
 
 
 def _decode(body: bytes) -> Json:

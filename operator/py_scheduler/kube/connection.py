@@ -122,6 +122,8 @@ def _impersonation(user: dict[str, Any]) -> list[tuple[str, str]]:
     headers += [("Impersonate-Group", group) for group in user.get("as-groups") or ()]
     for key, values in (user.get("as-user-extra") or {}).items():
         headers += [(f"Impersonate-Extra-{quote(key, '')}", value) for value in values]
+    if not all(str(value).isprintable() for _, value in headers):
+        raise ValueError("a name to impersonate has a line break or another control character in it")
     return [(name, str(value)) for name, value in headers if value]
 
 

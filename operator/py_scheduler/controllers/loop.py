@@ -26,6 +26,8 @@ from py_scheduler.model.pods import Pod
 
 # Planning pauses while this many plans are being sent, so that an urgent root never queues behind thousands of binds.
 PLANS_AHEAD = 96
+# It resumes at this many. Plans made in a row cost less than plans made between requests, since the caches stay warm.
+PLANS_LOW = 64
 SLICE_SECONDS = 0.003
 STALE_VIEW_SECONDS = 0.05
 # A job's pods and groups take a moment to be created. Until then, what it lacks is not news.
@@ -48,6 +50,7 @@ class Loop:
         self._extenders = extenders
         self._journal = journal
         self._nudged = asyncio.Event()
+        self._ahead = False
         self._tasks: dict[asyncio.Task[None], Outcome | None] = {}
         self._failure: BaseException | None = None
         self._settling: dict[Ref, tuple[Wait, float]] = {}
@@ -58,7 +61,8 @@ class Loop:
         return self.binder.sending > 0 or (self._scheduler.queue.has_ready and self._feed.current)
 
     def nudge(self) -> None:
-        self._nudged.set()
+        if not self._ahead or self.binder.sending <= PLANS_LOW:
+            self._nudged.set()
 
     async def run(self) -> None:
         while True:
@@ -66,7 +70,7 @@ class Loop:
             if self._failure is not None:
                 raise self._failure
             pause = await self._decide() if self._feed.current else STALE_VIEW_SECONDS
-            alarm = asyncio.get_running_loop().call_later(pause, self.nudge) if pause < math.inf else None
+            alarm = asyncio.get_running_loop().call_later(pause, self._nudged.set) if pause < math.inf else None
             await self._nudged.wait()
             if alarm is not None:
                 alarm.cancel()
@@ -85,7 +89,7 @@ class Loop:
         """Works for a slice of time. Returns how long nothing will be due, unless something changes."""
         scheduler = self._scheduler
         began = last = time.perf_counter()
-        started = 0
+        started, self._ahead = 0, False
         while self.binder.sending + started < PLANS_AHEAD:
             decision = scheduler.step(time.time())
             self.groups.due.set()
@@ -100,6 +104,7 @@ class Loop:
                 # After a long plan, requests that are under way need several turns of the event loop to move on.
                 await asyncio.sleep(0.005 if seconds > 0.05 else 0)
                 return 0
+        self._ahead = True
         return STALE_VIEW_SECONDS
 
     def _carry_out(self, decision: Decision, ms: float) -> None:

@@ -20,6 +20,7 @@ Write = Callable[[], Awaitable[object]]
 MAX_ATTEMPTS = 6  # for expendable writes, and for refusals that may or may not pass
 MAX_BACKOFF_SECONDS = 15.0
 BURST_SECONDS = 0.1
+GATHER_SECONDS = 0.02  # a few writes at each waking cost less than one
 EXPENDABLE_TURN = 4  # with both kinds waiting, one write in this many is an expendable one
 
 log = structlog.get_logger()
@@ -106,7 +107,7 @@ class Writer:
                     self._changed.clear()
                     await self._changed.wait()
                 elif (now := clock()) < due:
-                    await asyncio.sleep(max(due - now, 0.001))
+                    await asyncio.sleep(max(due - now, GATHER_SECONDS))
                 else:
                     due = max(due, now - BURST_SECONDS) + 1 / (self._busy_qps if self._busy() else self._qps)
                     key = self._next_key()

@@ -9,6 +9,8 @@ A pod without accelerators stays off nodes that have any, while there is room el
 """
 
 from collections import Counter
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -23,6 +25,14 @@ from py_scheduler.model.pods import Pod
 HOST_RESOURCES = ("cpu", "memory")
 # A stranded accelerator is lost to every pod, and one on a broken node only to large pods.
 STRANDING = 4.0
+
+
+class _Feed(NamedTuple):
+    """CPU or memory, counted in the accelerators that it typically serves."""
+
+    resource: str
+    per_unit: float
+    asked: float
 
 
 class Appetite:
@@ -66,23 +76,29 @@ class AcceleratorPacking(ShapePlugin, Score):
 
 
 def _harm(kind: str, pod: Pod, nodes: Nodes) -> Floats:
-    """The arithmetic is in place, since this runs over every node for every pod."""
     requests = pod.shape.requests
     taken = requests.get(kind, 0)
     totals = nodes.cluster.index(Appetite).totals
     count = totals[kind, kind] + taken
+    diet = []
+    for resource in HOST_RESOURCES:
+        asked = requests.get(resource, 0)
+        if count and (wanted := totals[kind, resource] + asked * bool(taken)):
+            diet.append(_Feed(resource, count / wanted, asked * count / wanted))
+    return nodes.by_load((kind, taken, *diet), (kind, *HOST_RESOURCES), partial(_measure_harm, kind, taken, diet))
+
+
+def _measure_harm(kind: str, taken: int, diet: list[_Feed], nodes: Nodes) -> Floats:
     used = nodes.used(kind)
     free = (nodes.allocatable(kind) - used).astype(np.float64)
     # How many accelerators the node could still put to work, before this pod and after it.
     before, after = free.copy(), free - taken
-    for resource in HOST_RESOURCES:
-        asked = requests.get(resource, 0)
-        if count and (wanted := totals[kind, resource] + asked * bool(taken)):
-            fed = nodes.free(resource).astype(np.float64)
-            fed *= count / wanted
-            np.minimum(before, fed, out=before)
-            fed -= asked * count / wanted
-            np.minimum(after, fed, out=after)
+    for feed in diet:
+        fed = nodes.free(feed.resource).astype(np.float64)
+        fed *= feed.per_unit
+        np.minimum(before, fed, out=before)
+        fed -= feed.asked
+        np.minimum(after, fed, out=after)
     harm: Floats = np.maximum(before, 0, out=before)
     harm -= np.maximum(after, 0, out=after)
     harm *= STRANDING

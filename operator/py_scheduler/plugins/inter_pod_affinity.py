@@ -138,10 +138,9 @@ def _affinity(pod: Pod, nodes: Nodes) -> Iterator[Refusal]:
     companions = _companions(pod, nodes.cluster)
     for term in terms:
         yield Refusal(nodes.pick(layout.domains(term.topology_key).ids) == 0, reason)
-    if _meets_all(terms, pod, nodes.cluster):
-        counts = companions.column(layout)
-        if not any(counts[layout.domains(term.topology_key).ids > 0].any() for term in terms):
-            return
+    alone = not any(companions.by_domain(layout, layout.domains(term.topology_key)).any() for term in terms)
+    if alone and _meets_all(terms, pod, nodes.cluster):
+        return
     for term in terms:
         yield Refusal(_in_domain(companions, term, nodes) == 0, reason, Cure.PLACEMENT)
 
@@ -157,9 +156,7 @@ def _meets_all(terms: tuple[Term, ...], pod: Pod, cluster: Cluster) -> bool:
 def _in_domain(tally: Tally, term: Term, nodes: Nodes) -> Ints:
     """How many of the tally's pods share each node's domain."""
     domains = nodes.layout.domains(term.topology_key)
-    totals = domains.total(tally.column(nodes.layout))
-    totals[0] = 0
-    return totals[nodes.pick(domains.ids)]
+    return tally.by_domain(nodes.layout, domains)[nodes.pick(domains.ids)]
 
 
 def _exclusive_domains(pod: Pod, nodes: Nodes) -> Iterator[Ints]:

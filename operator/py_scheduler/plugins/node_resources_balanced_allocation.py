@@ -1,5 +1,7 @@
 """Favours the nodes whose resources would be used to the same degree."""
 
+from functools import partial
+
 import numpy as np
 
 from py_scheduler.engine.nodes.arrays import Floats
@@ -22,10 +24,13 @@ class NodeResourcesBalancedAllocation(ShapePlugin, Score):
         return True
 
     def score(self, pod: Pod, nodes: Nodes) -> Floats:
+        return nodes.by_load((self, pod.shape), self._resources, partial(self._score, pod.shape))
+
+    def _score(self, shape: Shape, nodes: Nodes) -> Floats:
         shares: list[Floats] = []
         present: list[Floats | float] = []
         for resource in self._resources:
-            amount = pod.shape.requests.get(resource, 0)
+            amount = shape.requests.get(resource, 0)
             if amount or resource in ALWAYS_SCORED:
                 capacity, has = capacity_of(resource, nodes)
                 share = nodes.used(resource).astype(np.float64)

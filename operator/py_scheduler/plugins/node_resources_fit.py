@@ -1,6 +1,7 @@
 """A pod fits where each resource that it requests is left. The score favours empty nodes, full ones, or a curve."""
 
 from collections.abc import Iterator
+from functools import partial
 from itertools import pairwise
 
 import numpy as np
@@ -11,6 +12,7 @@ from py_scheduler.engine.nodes.view import Nodes
 from py_scheduler.model.pods import Pod
 from py_scheduler.model.requests import ignored
 from py_scheduler.model.settings import FitArgs
+from py_scheduler.model.shapes import Shape
 
 # Any other resource counts in a score only for a pod that requests it.
 ALWAYS_SCORED = ("cpu", "memory", "ephemeral-storage")
@@ -22,6 +24,7 @@ class NodeResourcesFit(ShapePlugin, Filter, Score):
     def __init__(self, args: FitArgs) -> None:
         self._args = args
         self._ignores = bool(args.ignored_resources or args.ignored_resource_groups)
+        self._scored = [resource for resource, _ in args.resources]
         curved = args.strategy == "RequestedToCapacityRatio"
         self._curve = np.array([_on_curve(args.shape, use) for use in range(101)] if curved else [], np.float64)
 
@@ -42,11 +45,13 @@ class NodeResourcesFit(ShapePlugin, Filter, Score):
         return True
 
     def score(self, pod: Pod, nodes: Nodes) -> Floats:
-        """The arithmetic is in place, since this runs over every node for every pod."""
+        return nodes.by_load((self, pod.shape), self._scored, partial(self._score, pod.shape))
+
+    def _score(self, shape: Shape, nodes: Nodes) -> Floats:
         total = np.zeros(len(nodes))
         weights: Floats | float = 0.0
         for resource, weight in self._args.resources:
-            amount = pod.shape.scoring_requests.get(resource, 0)
+            amount = shape.scoring_requests.get(resource, 0)
             if resource == "pods" or (not amount and resource not in ALWAYS_SCORED):
                 continue
             capacity, present = capacity_of(resource, nodes)

@@ -7,13 +7,14 @@
 
 import math
 from collections.abc import Hashable, Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from py_scheduler.engine.nodes.arrays import Floats, Ints, Mask
 from py_scheduler.engine.nodes.census import Census, Query, matches
-from py_scheduler.engine.nodes.cluster import Cluster
-from py_scheduler.engine.nodes.layout import Layout
+from py_scheduler.engine.nodes.cluster import Cluster, Tally
+from py_scheduler.engine.nodes.layout import Domains, Layout
 from py_scheduler.engine.nodes.plugin import MAX_SCORE, Change, Cure, Filter, Refusal, Score
 from py_scheduler.engine.nodes.view import Nodes
 from py_scheduler.model import keys
@@ -78,7 +79,7 @@ class PodTopologySpread(Filter, Score):
         spreads = self._constraints(pod, nodes.cluster, hard=True)
         for spread in spreads:
             yield nodes.pick(nodes.layout.alike(spread.topology_key))
-            yield nodes.pick(_eligible(pod, spread, _keys(spreads), nodes.layout)[0])
+            yield nodes.pick(_eligible(pod, spread, _keys(spreads), nodes.layout).nodes)
             totals, _ = _totals(pod, spread, _keys(spreads), nodes)
             yield totals[nodes.pick(nodes.layout.domains(spread.topology_key).ids)]
 
@@ -99,7 +100,7 @@ class PodTopologySpread(Filter, Score):
         for spread in spreads:
             ids = scored.pick(nodes.layout.domains(spread.topology_key).ids)
             if spread.topology_key == keys.HOSTNAME:
-                counts, size = scored.pick(_per_node(spread, nodes)), len(scored)
+                counts, size = scored.pick(_matching(spread, nodes.cluster).column(nodes.layout)), len(scored)
             else:
                 counts, size = _totals(pod, spread, required, nodes)[0][ids], int(np.count_nonzero(np.bincount(ids)))
             raw += (counts * math.log(size + 2) + (spread.max_skew - 1)) * (ids > 0)
@@ -130,29 +131,37 @@ def _with_keys(required: tuple[str, ...], layout: Layout) -> Mask:
     return layout.memo(("labelled", required), build)
 
 
-def _eligible(pod: Pod, spread: Spread, required: tuple[str, ...], layout: Layout) -> tuple[Mask, Ints]:
-    """The nodes on which pods count, and the ids of their domains."""
+class _Eligible(NamedTuple):
+    """Where pods count."""
 
-    def build() -> tuple[Mask, Ints]:
+    nodes: Mask
+    domains: Domains  # in which the other nodes have no label
+    ids: Ints  # of the domains with such a node
+
+
+def _eligible(pod: Pod, spread: Spread, required: tuple[str, ...], layout: Layout) -> _Eligible:
+    def build() -> _Eligible:
         mask = _with_keys(required, layout)
         if spread.honor_affinity:
             mask = mask & wanted(pod.shape, layout)
         if spread.honor_taints:
             mask = mask & ~untolerated(pod.shape, layout)
-        return mask, np.unique(layout.domains(spread.topology_key).ids[mask])
+        every = layout.domains(spread.topology_key)
+        domains = every if mask.all() else Domains(every.ids * mask, every.values)
+        return _Eligible(mask, domains, np.unique(every.ids[mask]))
 
     return layout.memo(
         ("eligible", pod.shape, spread.topology_key, spread.honor_affinity, spread.honor_taints, required), build
     )
 
 
-def _per_node(spread: Spread, nodes: Nodes) -> Ints:
+def _matching(spread: Spread, cluster: Cluster) -> Tally:
     if not spread.pods.selector.requirements:
-        return np.zeros(len(nodes.layout), np.int64)
-    return nodes.cluster.index(Census).tally(Query((spread.pods,), terminating=False)).column(nodes.layout)
+        return Tally()
+    return cluster.index(Census).tally(Query((spread.pods,), terminating=False))
 
 
 def _totals(pod: Pod, spread: Spread, required: tuple[str, ...], nodes: Nodes) -> tuple[Ints, Ints]:
     """The matching pods in each domain of the whole cluster, and the ids of the eligible domains."""
-    mask, eligible = _eligible(pod, spread, required, nodes.layout)
-    return nodes.layout.domains(spread.topology_key).total(_per_node(spread, nodes) * mask), eligible
+    eligible = _eligible(pod, spread, required, nodes.layout)
+    return _matching(spread, nodes.cluster).by_domain(nodes.layout, eligible.domains), eligible.ids

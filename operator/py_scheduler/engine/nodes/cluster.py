@@ -5,19 +5,20 @@ cluster in place, through `place` and `lift`, and an undo log takes those change
 """
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import NamedTuple, Protocol, TypeVar, cast
 
 import msgspec
-import numpy as np
 
 from py_scheduler.engine.nodes.arrays import Ints
-from py_scheduler.engine.nodes.layout import Layout
+from py_scheduler.engine.nodes.layout import Domains, Layout
 from py_scheduler.engine.nodes.store import Store
 from py_scheduler.model.nodes import Node
 from py_scheduler.model.pods import Pod
 from py_scheduler.model.quantity import LARGEST
+
+KEPT_SUMS = 8
 
 
 class Placement(NamedTuple):
@@ -40,14 +41,15 @@ IndexT = TypeVar("IndexT", bound=Index)
 
 
 class Tally:
-    """An exact count for each node: sparse by name, and as an array once someone asks for one."""
+    """An exact count for each node: sparse by name, and as arrays by node or domain once someone asks for them."""
 
-    __slots__ = ("_column", "_layout", "by_node")
+    __slots__ = ("_column", "_layout", "_totals", "by_node")
 
     def __init__(self) -> None:
         self.by_node: dict[str, int] = {}
         self._layout: Layout | None = None
-        self._column: Ints = _NO_COLUMN
+        self._column: Ints | None = None
+        self._totals: dict[Domains, Ints] = {}
 
     def __bool__(self) -> bool:
         return bool(self.by_node)
@@ -59,17 +61,31 @@ class Tally:
         else:
             self.by_node.pop(node, None)
         if self._layout is not None and (position := self._layout.position.get(node)) is not None:
-            self._column[position] = value if value < LARGEST else LARGEST
+            if self._column is not None:
+                self._column[position] = value if value < LARGEST else LARGEST
+            for domains, totals in self._totals.items():
+                if domain := domains.ids[position]:
+                    totals[domain] += change
 
     def column(self, layout: Layout) -> Ints:
         """The live array: it changes with the tally."""
         if layout is not self._layout:
-            self._layout = layout
+            self._layout, self._column, self._totals = layout, None, {}
+        if self._column is None:
             self._column = layout.column({node: min(value, LARGEST) for node, value in self.by_node.items()})
         return self._column
 
-
-_NO_COLUMN = np.zeros(0, np.int64)
+    def by_domain(self, layout: Layout, domains: Domains) -> Ints:
+        """The live sums by domain id. Nodes without the label are left out."""
+        if layout is not self._layout:
+            self._layout, self._column, self._totals = layout, None, {}
+        totals = self._totals.get(domains)
+        if totals is None:
+            if len(self._totals) >= KEPT_SUMS:
+                del self._totals[next(iter(self._totals))]
+            totals = self._totals[domains] = domains.total(layout.column(self.by_node))
+            totals[0] = 0
+        return totals
 
 
 class Cluster:
@@ -164,6 +180,11 @@ class Cluster:
     def used_for_scoring(self, resource: str) -> Ints:
         extra = self._assumed_use.get(resource)
         return self.used(resource) + extra.column(self.layout) if extra else self.used(resource)
+
+    def load(self, name: str, resources: Sequence[str]) -> Hashable:
+        """Equal for nodes that have, and use, the same amounts of these resources."""
+        has, used, assumed = self.nodes[name].allocatable, self._used, self._assumed_use
+        return tuple([(has.get(r), used[r].by_node.get(name), assumed[r].by_node.get(name)) for r in resources])
 
     def index(self, kind: type[IndexT]) -> IndexT:
         index = self._indexes.get(kind)

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from py_scheduler.engine.nodes.arrays import Floats, Ints, Mask
 from py_scheduler.engine.nodes.cluster import Cluster
+from py_scheduler.engine.nodes.loads import Loads
 from py_scheduler.model.nodes import Node
 
 ArrayT = TypeVar("ArrayT", bound=NDArray[Any])
@@ -48,6 +49,14 @@ class Nodes:
         """A number from each Node object. It is cached under `key`, which must cover all else that `measure` reads."""
         layout = self.layout
         return self.pick(layout.memo(("each", key), lambda: np.array([measure(n) for n in layout.nodes], np.float64)))
+
+    def by_load(self, key: Hashable, resources: Sequence[str], measure: Callable[["Nodes"], Floats]) -> Floats:
+        """`measure(self)`, for a number that follows from `key` and from a node's amounts and use of `resources`."""
+        cluster = self.cluster
+        column = cluster.index(Loads).column(key, resources, lambda positions: measure(Nodes(cluster, positions)))
+        if column is None:
+            return measure(self)
+        return column.copy() if self._positions is None else column[self._positions]
 
     def everywhere(self) -> Mask:
         return np.ones(len(self), np.bool_)

@@ -1,10 +1,10 @@
 """What the pods of each priority and scheduler use, so that the room which they would leave is known at once."""
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import NamedTuple
 
-from py_scheduler.engine.nodes.arrays import PLENTY, Ints
+from py_scheduler.engine.nodes.arrays import PLENTY, Floats, Ints
 from py_scheduler.engine.nodes.cluster import Cluster, Placement, Tally
 from py_scheduler.engine.nodes.plugin import Cure
 from py_scheduler.engine.nodes.view import Nodes
@@ -87,6 +87,9 @@ class Vacated(Nodes):
             if stratum in occupancy and (tally := occupancy[stratum].get(resource)):
                 used = used - self.pick(tally.column(self.layout))
         return used
+
+    def by_load(self, key: Hashable, resources: Sequence[str], measure: Callable[[Nodes], Floats]) -> Floats:
+        return measure(self)
 
     def _at(self, positions: Ints) -> "Vacated":
         return Vacated(self.cluster, positions, self._strata)

@@ -2,8 +2,6 @@
 
 from collections.abc import Iterator
 
-import numpy as np
-
 from py_scheduler.engine.nodes.census import matches
 from py_scheduler.engine.nodes.cluster import Placement
 from py_scheduler.engine.nodes.view import Nodes
@@ -16,9 +14,6 @@ from py_scheduler.model.pods import Pod
 
 # Filtering, scoring and placing one pod, as a multiple of the filtering.
 PLACING_STEPS = 4
-# Many peers among many nodes choose from the best-scored few, which are found afresh after so many pods.
-SHORTLIST = 256
-SHORTLIST_USES = 32
 
 
 class Greedy:
@@ -28,7 +23,6 @@ class Greedy:
         self.problem = problem
         self.budget = budget
         self.placed: list[Placement] = []
-        self._shortlists: dict[Peers, tuple[Nodes, Nodes, int]] = {}
 
     def satisfy(self, goal: Goal, scope: Nodes) -> bool:
         """Places the goal's minimum, or nothing."""
@@ -54,19 +48,7 @@ class Greedy:
         yield from topology.candidates(self.problem, goal, scope, preferred)
 
     def choose(self, pod: Pod, scope: Nodes) -> str | None:
-        rules, peers = self.problem.rules, self.problem.peers_of[pod.uid]
-        wishes = pod.shape.spread or pod.shape.preferred_terms
-        if len(scope) < 4 * SHORTLIST or len(peers.pods) < 2 * SHORTLIST_USES or wishes:
-            return rules.best(pod, scope)
-        made_for, shortlist, uses = self._shortlists.get(peers, (None, scope, 0))
-        if made_for is not scope or not uses or (node := rules.best(pod, shortlist)) is None:
-            shortlist, uses = scope.where(rules.feasible(pod, scope)), SHORTLIST_USES
-            if len(shortlist) > SHORTLIST:
-                places = np.argsort(-rules.total(pod, shortlist), kind="stable").argsort()
-                shortlist = shortlist.where(places < SHORTLIST)
-            node = rules.best(pod, shortlist)
-        self._shortlists[peers] = scope, shortlist, uses - 1
-        return node
+        return self.problem.rules.best(pod, scope)
 
     def fill_composite(self, goal: Goal, scope: Nodes) -> bool:
         missing = goal.missing

@@ -1,0 +1,86 @@
+"""Keeps the arrays that depend only on what each node has and what is used of it.
+
+Pods of one shape come in runs, and a placement changes one node. So such an array is worked out once for all nodes,
+and then only for those that changed. Even that is mostly a look-up: nodes of one size pass through the same loads.
+"""
+
+from collections import OrderedDict
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from py_scheduler.engine.nodes.arrays import Floats, Ints
+from py_scheduler.engine.nodes.cluster import Cluster, Placement
+from py_scheduler.engine.nodes.layout import Layout
+
+KEPT_COLUMNS = 96
+KEPT_LOADS = 512
+# After more changes than this, catching up takes longer than starting afresh.
+MOST_CHANGES = 48
+
+
+@dataclass(slots=True)
+class _Column:
+    layout: Layout
+    seen: int  # how many changes it has taken in
+    values: Floats | None = None
+    by_load: dict[Hashable, float] = field(default_factory=dict)
+
+
+class Loads:
+    def __init__(self, cluster: Cluster) -> None:
+        self._cluster = cluster
+        self._columns: OrderedDict[Hashable, _Column] = OrderedDict()
+        self._changes = 0
+        self._latest: list[str] = []  # the nodes of the latest changes
+
+    def update(self, placement: Placement, change: int) -> None:
+        self._changes += 1
+        self._latest.append(placement.node)
+        if len(self._latest) > 4 * MOST_CHANGES:
+            del self._latest[:-MOST_CHANGES]
+
+    def column(
+        self, key: Hashable, resources: Sequence[str], compute: Callable[[Ints | None], Floats]
+    ) -> Floats | None:
+        """The live array over all nodes, or None if nobody has asked for it lately.
+
+        `compute` takes the positions of some nodes, or None for all.
+        """
+        layout, column = self._cluster.layout, self._columns.get(key)
+        if column is None or column.layout is not layout or self._changes - column.seen > MOST_CHANGES:
+            self._columns[key] = _Column(layout, self._changes)
+            if len(self._columns) > KEPT_COLUMNS:
+                self._columns.popitem(last=False)
+            return None
+        self._columns.move_to_end(key)
+        if column.values is None:
+            column.values = compute(None)
+        elif behind := self._changes - column.seen:
+            self._catch_up(column, column.values, self._latest[-behind:], resources, compute)
+        column.seen = self._changes
+        return column.values
+
+    def _catch_up(
+        self,
+        column: _Column,
+        values: Floats,
+        changed: list[str],
+        resources: Sequence[str],
+        compute: Callable[[Ints], Floats],
+    ) -> None:
+        unknown: dict[int, Hashable] = {}
+        for name in set(changed):
+            if (position := column.layout.position.get(name)) is not None:
+                load = self._cluster.load(name, resources)
+                if (value := column.by_load.get(load)) is None:
+                    unknown[position] = load
+                else:
+                    values[position] = value
+        if unknown:
+            if len(column.by_load) > KEPT_LOADS:
+                column.by_load.clear()
+            positions = np.array(list(unknown))
+            values[positions] = found = compute(positions)
+            column.by_load.update(zip(unknown.values(), found.tolist(), strict=True))

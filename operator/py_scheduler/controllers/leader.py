@@ -65,11 +65,11 @@ class Leader:
         async def work() -> None:
             await install_crds(self._api)
             start(*self._feed.jobs(), self._loop.writer.run())
+            start(group_events.watch(self._api, self._derived.touch, reclaim_signals))
             while not self._feed.synced:
                 await asyncio.sleep(0.01)
             self._announce()
-            start(self._loop.groups.run(), group_events.watch(self._api, self._derived.touch, reclaim_signals))
-            start(self._derived.run(), self._scale_in.run())
+            start(self._loop.groups.run(), self._loop.waits.run(), self._derived.run(), self._scale_in.run())
             await self._loop.run()
 
         start(work(), stop.wait())

@@ -13,7 +13,8 @@ from py_scheduler.controllers.group_reports import GroupReports
 from py_scheduler.controllers.journal import Journal
 from py_scheduler.controllers.pod_reports import PodReports
 from py_scheduler.controllers.volumes import VolumeBinder
-from py_scheduler.engine.decisions import Bind, Consult, Decision, Evict, Reason, Wait
+from py_scheduler.controllers.waits import Waits
+from py_scheduler.engine.decisions import Bind, Consult, Decision, Evict, Wait
 from py_scheduler.engine.scheduler import Scheduler
 from py_scheduler.kube.api import Api
 from py_scheduler.kube.binder import Binder, Outcome
@@ -21,18 +22,15 @@ from py_scheduler.kube.evictor import Evictor, Refused
 from py_scheduler.kube.feed import Feed
 from py_scheduler.kube.writer import Writer
 from py_scheduler.model.kinds import Kind
-from py_scheduler.model.meta import Object, Ref
+from py_scheduler.model.meta import Object
 from py_scheduler.model.pods import Pod
 
 # Planning pauses while this many plans are being sent, so that an urgent root never queues behind thousands of binds.
 PLANS_AHEAD = 96
 # It resumes at this many. Plans made in a row cost less than plans made between requests, since the caches stay warm.
-PLANS_LOW = 64
+PLANS_LOW = 56
 SLICE_SECONDS = 0.003
 STALE_VIEW_SECONDS = 0.05
-# A job's pods and groups take a moment to be created. Until then, what it lacks is not news.
-SETTLING_SECONDS = 1.0
-_SETTLING = (Reason.WAITING_FOR_MEMBERS, Reason.MISSING_OBJECT)
 
 log = structlog.get_logger()
 
@@ -42,6 +40,7 @@ class Loop:
         self.binder = Binder(api, scheduler.settings.client)
         self.writer = Writer(busy=self.binding)
         self.groups = GroupReports(api, scheduler, self.writer)
+        self.waits = Waits(scheduler, self._report, self.binding)
         self._pods = PodReports(api, scheduler, self.writer)
         self._evictor = Evictor(api, self.binder, scheduler.wants)
         self._volumes = VolumeBinder(api, scheduler)
@@ -53,12 +52,11 @@ class Loop:
         self._ahead = False
         self._tasks: dict[asyncio.Task[None], Outcome | None] = {}
         self._failure: BaseException | None = None
-        self._settling: dict[Ref, tuple[Wait, float]] = {}
         feed.listeners.append(self._changed)
 
     def binding(self) -> bool:
         """Whether other writes should give way."""
-        return self.binder.sending > 0 or (self._scheduler.queue.has_ready and self._feed.current)
+        return self.binder.sending > 0 or (self._scheduler.queue.ready > 0 and self._feed.current)
 
     def nudge(self) -> None:
         if not self._ahead or self.binder.sending <= PLANS_LOW:
@@ -109,12 +107,8 @@ class Loop:
 
     def _carry_out(self, decision: Decision, ms: float) -> None:
         match decision:
-            case Wait() if decision.verdict.reason in _SETTLING:
-                if decision.root not in self._settling:
-                    asyncio.get_running_loop().call_later(SETTLING_SECONDS, self._settled, decision.root)
-                self._settling[decision.root] = (decision, ms)
             case Wait():
-                self._report(decision, ms)
+                self.waits.add(decision, ms)
             case Bind():
                 outcome = Outcome()
                 self._start(self._bind(decision, outcome, ms), outcome)
@@ -123,11 +117,6 @@ class Loop:
             case Evict():
                 self._journal.evicting(decision, ms)
                 self._start(self._evict(decision), None)
-
-    def _settled(self, root: Ref) -> None:
-        wait, ms = self._settling.pop(root)
-        if self._scheduler.verdicts.get(root) is wait.verdict:
-            self._report(wait, ms)
 
     def _report(self, wait: Wait, ms: float) -> None:
         self._journal.waits(wait, ms)

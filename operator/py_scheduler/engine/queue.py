@@ -82,8 +82,8 @@ class Queue:
         return ref in self._busy
 
     @property
-    def has_ready(self) -> bool:
-        return bool(self._ready.orders)
+    def ready(self) -> int:
+        return len(self._ready.orders)
 
     @property
     def alarm(self) -> float:

@@ -22,6 +22,7 @@ from py_scheduler.model.meta import Ref
 from py_scheduler.model.settings import Settings
 
 LISTED_NODES = 256
+NO_NEWS = News()
 
 
 class Scheduler:
@@ -129,6 +130,9 @@ class Scheduler:
     def _read_news(self, now: float) -> None:
         if self.world.news.nominations:
             self.holds.follow_other_schedulers()
+        if self.world.news == NO_NEWS:
+            self.queue.wake(Change.NONE, now)
+            return
         news, self.world.news = self.world.news, News()
         roots = Roots(self.world)
         self._restate |= news.touched | news.leaves | news.groups

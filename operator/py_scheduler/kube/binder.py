@@ -25,9 +25,9 @@ from py_scheduler.model import keys
 from py_scheduler.model.plans import PlanMark
 from py_scheduler.model.settings import ClientSettings
 
-IN_FLIGHT = 48
+IN_FLIGHT = 32
 # Fewer than all, so that a plan whose binds hang leaves room for the others.
-IN_FLIGHT_FOR_A_PLAN = 32
+IN_FLIGHT_FOR_A_PLAN = 24
 
 Send = Callable[[Placement], Awaitable[str | None]]
 # Runs between the dry runs and the binds, and returns why it failed, by the UID of each pod that it failed for.

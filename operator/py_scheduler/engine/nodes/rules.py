@@ -8,7 +8,7 @@ import numpy as np
 
 from py_scheduler.engine.nodes.arrays import Floats, Mask, Scores
 from py_scheduler.engine.nodes.cluster import Cluster
-from py_scheduler.engine.nodes.plugin import MAX_SCORE, Cure, Filter, Plugin, Refusal, Score
+from py_scheduler.engine.nodes.plugin import MAX_SCORE, Cure, Filter, Plugin, Refusal, Score, ShapePlugin
 from py_scheduler.engine.nodes.view import Nodes
 from py_scheduler.model.pods import Pod
 from py_scheduler.model.requests import ignored
@@ -36,7 +36,7 @@ class Applicable:
     static: tuple[Filter, ...]
     dynamic: tuple[Filter, ...]
     scores: tuple[Weighted, ...]
-    all: tuple[Plugin, ...]
+    discerning: tuple[Plugin, ...]  # those that may tell pods of one shape apart
 
 
 class Rules:
@@ -55,18 +55,19 @@ class Rules:
         if found is None:
             filters = tuple(plugin for plugin in self.filters if plugin.applies(shape))
             scores = tuple(score for score in self.scores if score.plugin.applies(shape))
+            every = dict.fromkeys([*filters, *(score.plugin for score in scores)])
             found = self._applicable[shape] = Applicable(
                 filters=filters,
                 static=tuple(plugin for plugin in filters if plugin.static),
                 dynamic=tuple(plugin for plugin in filters if not plugin.static),
                 scores=scores,
-                all=tuple(dict.fromkeys([*filters, *(score.plugin for score in scores)])),
+                discerning=tuple(plugin for plugin in every if type(plugin).identity is not ShapePlugin.identity),
             )
         return found
 
     def identity(self, pod: Pod, cluster: Cluster) -> Hashable:
         """Equal for pods to which every plugin gives the same answers."""
-        plugins = self.applicable(pod.shape).all
+        plugins = self.applicable(pod.shape).discerning
         return (pod.shape, pod.namespace, *[plugin.identity(pod, cluster) for plugin in plugins])
 
     def feasible(self, pod: Pod, nodes: Nodes, ignoring: Cure = Cure.NONE) -> Mask:

@@ -15,12 +15,14 @@ from py_scheduler.kube.events import Recorder, Subject
 from py_scheduler.kube.login import login_handler
 from py_scheduler.kube.resources import NODES, POD_GROUPS, PODS
 from py_scheduler.kube.writer import Writer
-from py_scheduler.model.errors import Failure
+from py_scheduler.model.errors import BadInput, Failure
 from py_scheduler.sandbox.processes import free_port
 from tests.support.cluster import pod
 from tests.support.proxy import Fault
 from tests.support.transport import CONFIG_MAPS, api_of, config_map, in_loop, running
 from tests.support.waiting import eventually
+
+WHO_AM_I = "/apis/authentication.k8s.io/v1/selfsubjectreviews"
 
 
 @in_loop
@@ -101,9 +103,12 @@ async def test_no_server_is_one_line_and_nothing_was_sent(sandbox, tmp_path):
 async def test_the_certificate_is_checked_against_tls_server_name(sandbox, tmp_path):
     async with altered(sandbox, tmp_path, tls_server_name="kubernetes.default") as api:
         assert await api.serves(NODES)
+        assert await api.create(WHO_AM_I, {})
     async with altered(sandbox, tmp_path, tls_server_name="other.example") as api:
-        with pytest.raises(Unreachable, match=r"not valid for 'other\.example'"):
-            await api.serves(NODES)
+        for request in (api.serves(NODES), api.create(WHO_AM_I, {})):
+            with pytest.raises(Unreachable, match=r"not valid for 'other\.example'") as failure:
+                await request
+            assert not failure.value.sent
 
 
 @in_loop
@@ -123,7 +128,7 @@ async def test_proxy_url_is_used(sandbox, tmp_path):
 
     server = await asyncio.start_server(tunnel, "127.0.0.1", 0)
     async with altered(sandbox, tmp_path, proxy_url=f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}") as api:
-        assert await api.serves(NODES)
+        assert await api.create(WHO_AM_I, {})
     server.close()
     assert tunnels == [[b"CONNECT", f"127.0.0.1:{sandbox.port}".encode()]]
 
@@ -238,5 +243,10 @@ async def test_an_event_of_any_name_and_note_is_accepted_once(cluster, proxy):
 async def test_a_kubeconfig_that_impersonates_has_that_users_rights(sandbox):
     user = {"token": sandbox.token, "as": "someone", "as-groups": ["one", "two"]}
     async with Api(connect(sandbox.write_kubeconfig("impersonating", user))) as api:
-        review = await api.create("/apis/authentication.k8s.io/v1/selfsubjectreviews", {})
+        review = await api.create(WHO_AM_I, {})
     assert review["status"]["userInfo"] == {"username": "someone", "groups": ["one", "two", "system:authenticated"]}
+
+
+def test_a_name_to_impersonate_cannot_add_a_header(sandbox):
+    with pytest.raises(BadInput, match="a name to impersonate has a line break"):
+        connect(sandbox.write_kubeconfig("two-lines", {"token": sandbox.token, "as": "someone\r\nOther: header"}))

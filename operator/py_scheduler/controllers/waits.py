@@ -51,9 +51,9 @@ class Waits:
     async def run(self) -> None:
         while True:
             await self._any.wait()
-            await asyncio.sleep(0 if self._report_some() else POLL_SECONDS)
+            await asyncio.sleep(0 if self.report_some() else POLL_SECONDS)
 
-    def _report_some(self) -> bool:
+    def report_some(self) -> bool:
         """Returns whether more may be due."""
         due = time.monotonic() - (YIELDING_SECONDS if self._busy() else SETTLING_SECONDS)
         for _ in range(SLICE):

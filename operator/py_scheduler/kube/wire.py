@@ -8,12 +8,15 @@ import asyncio
 import ssl
 from collections import deque
 from collections.abc import Callable
+from socket import SOCK_STREAM
 from typing import NamedTuple, cast
 from urllib.parse import urlsplit
 
 import httptools
+from aiohappyeyeballs import start_connection
 
 CONNECT_SECONDS = 10.0
+NEXT_ADDRESS_SECONDS = 0.25  # one silent address of a name must not hide the others
 # Well below the time after which servers and load balancers drop a quiet connection, some without a word.
 IDLE_SECONDS = 15.0
 
@@ -34,9 +37,10 @@ class Wire:
         url = urlsplit(server)
         self._secure = url.scheme == "https"
         self._host, self._port = url.hostname or "", url.port or (443 if self._secure else 80)
-        self._server_name = server_name or self._host
+        self._server_name = (server_name or self._host).rstrip(".")
         self._prefix = url.path
-        self._headers = "".join(f"{name}: {value}\r\n" for name, value in [("Host", url.netloc), *headers])
+        host = url.netloc.rpartition("@")[2]
+        self._headers = "".join(f"{name}: {value}\r\n" for name, value in [("Host", host), *headers])
         self._idle: deque[_Socket] = deque()  # the longest idle first
 
     async def exchange(
@@ -87,12 +91,13 @@ class Wire:
         return None
 
     async def _connect(self, tls: ssl.SSLContext) -> "_Socket":
+        loop = asyncio.get_running_loop()
         try:
             async with asyncio.timeout(CONNECT_SECONDS):
-                _, socket = await asyncio.get_running_loop().create_connection(
+                addresses = await loop.getaddrinfo(self._host, self._port, type=SOCK_STREAM)
+                _, socket = await loop.create_connection(
                     lambda: _Socket(tls),
-                    self._host,
-                    self._port,
+                    sock=await start_connection(addresses, happy_eyeballs_delay=NEXT_ADDRESS_SECONDS),
                     ssl=tls if self._secure else None,
                     server_hostname=self._server_name if self._secure else None,
                 )

@@ -24,13 +24,13 @@ class NodeResourcesBalancedAllocation(ShapePlugin, Score):
         return True
 
     def score(self, pod: Pod, nodes: Nodes) -> Floats:
-        return nodes.by_load((self, pod.shape), self._resources, partial(self._score, pod.shape))
+        amounts = [pod.shape.requests.get(resource, 0) for resource in self._resources]
+        return nodes.by_load((self, *amounts), self._resources, partial(self._score, amounts))
 
-    def _score(self, shape: Shape, nodes: Nodes) -> Floats:
+    def _score(self, amounts: list[int], nodes: Nodes) -> Floats:
         shares: list[Floats] = []
         present: list[Floats | float] = []
-        for resource in self._resources:
-            amount = shape.requests.get(resource, 0)
+        for resource, amount in zip(self._resources, amounts, strict=True):
             if amount or resource in ALWAYS_SCORED:
                 capacity, has = capacity_of(resource, nodes)
                 share = nodes.used(resource).astype(np.float64)

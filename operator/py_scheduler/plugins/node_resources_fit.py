@@ -12,7 +12,6 @@ from py_scheduler.engine.nodes.view import Nodes
 from py_scheduler.model.pods import Pod
 from py_scheduler.model.requests import ignored
 from py_scheduler.model.settings import FitArgs
-from py_scheduler.model.shapes import Shape
 
 # Any other resource counts in a score only for a pod that requests it.
 ALWAYS_SCORED = ("cpu", "memory", "ephemeral-storage")
@@ -45,13 +44,13 @@ class NodeResourcesFit(ShapePlugin, Filter, Score):
         return True
 
     def score(self, pod: Pod, nodes: Nodes) -> Floats:
-        return nodes.by_load((self, pod.shape), self._scored, partial(self._score, pod.shape))
+        amounts = [pod.shape.scoring_requests.get(resource, 0) for resource in self._scored]
+        return nodes.by_load((self, *amounts), self._scored, partial(self._score, amounts))
 
-    def _score(self, shape: Shape, nodes: Nodes) -> Floats:
+    def _score(self, amounts: list[int], nodes: Nodes) -> Floats:
         total = np.zeros(len(nodes))
         weights: Floats | float = 0.0
-        for resource, weight in self._args.resources:
-            amount = shape.scoring_requests.get(resource, 0)
+        for (resource, weight), amount in zip(self._args.resources, amounts, strict=True):
             if resource == "pods" or (not amount and resource not in ALWAYS_SCORED):
                 continue
             capacity, present = capacity_of(resource, nodes)

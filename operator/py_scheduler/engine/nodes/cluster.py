@@ -8,6 +8,7 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import NamedTuple, Protocol, TypeVar, cast
+from weakref import ref
 
 import msgspec
 
@@ -47,7 +48,7 @@ class Tally:
 
     def __init__(self) -> None:
         self.by_node: dict[str, int] = {}
-        self._layout: Layout | None = None
+        self._layout: ref[Layout] | None = None  # weak, or each idle tally could keep another old layout alive
         self._column: Ints | None = None
         self._totals: dict[Domains, Ints] = {}
 
@@ -60,7 +61,8 @@ class Tally:
             self.by_node[node] = value
         else:
             self.by_node.pop(node, None)
-        if self._layout is not None and (position := self._layout.position.get(node)) is not None:
+        layout = self._layout() if self._layout else None
+        if layout is not None and (position := layout.position.get(node)) is not None:
             if self._column is not None:
                 self._column[position] = value if value < LARGEST else LARGEST
             for domains, totals in self._totals.items():
@@ -69,16 +71,14 @@ class Tally:
 
     def column(self, layout: Layout) -> Ints:
         """The live array: it changes with the tally."""
-        if layout is not self._layout:
-            self._layout, self._column, self._totals = layout, None, {}
+        self._follow(layout)
         if self._column is None:
             self._column = layout.column({node: min(value, LARGEST) for node, value in self.by_node.items()})
         return self._column
 
     def by_domain(self, layout: Layout, domains: Domains) -> Ints:
         """The live sums by domain id. Nodes without the label are left out."""
-        if layout is not self._layout:
-            self._layout, self._column, self._totals = layout, None, {}
+        self._follow(layout)
         totals = self._totals.get(domains)
         if totals is None:
             if len(self._totals) >= KEPT_SUMS:
@@ -86,6 +86,10 @@ class Tally:
             totals = self._totals[domains] = domains.total(layout.column(self.by_node))
             totals[0] = 0
         return totals
+
+    def _follow(self, layout: Layout) -> None:
+        if self._layout is None or self._layout() is not layout:
+            self._layout, self._column, self._totals = ref(layout), None, {}
 
 
 class Cluster:

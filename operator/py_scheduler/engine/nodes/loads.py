@@ -12,7 +12,6 @@ import numpy as np
 
 from py_scheduler.engine.nodes.arrays import Floats, Ints
 from py_scheduler.engine.nodes.cluster import Cluster, Placement
-from py_scheduler.engine.nodes.layout import Layout
 
 KEPT_COLUMNS = 96
 KEPT_LOADS = 512
@@ -22,7 +21,6 @@ MOST_CHANGES = 48
 
 @dataclass(slots=True)
 class _Column:
-    layout: Layout
     seen: int  # how many changes it has taken in
     values: Floats | None = None
     by_load: dict[Hashable, float] = field(default_factory=dict)
@@ -32,6 +30,7 @@ class Loads:
     def __init__(self, cluster: Cluster) -> None:
         self._cluster = cluster
         self._columns: OrderedDict[Hashable, _Column] = OrderedDict()
+        self._layout = cluster.layout
         self._changes = 0
         self._latest: list[str] = []  # the nodes of the latest changes
 
@@ -48,9 +47,13 @@ class Loads:
 
         `compute` takes the positions of some nodes, or None for all.
         """
-        layout, column = self._cluster.layout, self._columns.get(key)
-        if column is None or column.layout is not layout or self._changes - column.seen > MOST_CHANGES:
-            self._columns[key] = _Column(layout, self._changes)
+        if self._layout is not self._cluster.layout:
+            self._layout = self._cluster.layout
+            self._columns.clear()
+        column = self._columns.get(key)
+        if column is None or self._changes - column.seen > MOST_CHANGES:
+            self._columns[key] = _Column(self._changes)
+            self._columns.move_to_end(key)
             if len(self._columns) > KEPT_COLUMNS:
                 self._columns.popitem(last=False)
             return None
@@ -72,7 +75,7 @@ class Loads:
     ) -> None:
         unknown: dict[int, Hashable] = {}
         for name in set(changed):
-            if (position := column.layout.position.get(name)) is not None:
+            if (position := self._layout.position.get(name)) is not None:
                 load = self._cluster.load(name, resources)
                 if (value := column.by_load.get(load)) is None:
                     unknown[position] = load

@@ -159,7 +159,6 @@ class Informer:
         self._failures = 0
         self._hint = asyncio.Event()
         self._pauses: list[float] = []
-        self._following: asyncio.Task[None] | None = None
 
     @property
     def age(self) -> float:
@@ -179,25 +178,7 @@ class Informer:
         """Hint that an optional resource may be served now. It costs nothing if it already is."""
         self._hint.set()
 
-    async def relist(self) -> None:
-        """Return once the handler's view is at least as new as this call."""
-        self.synced.clear()
-        self._version = ""
-        if self._following is not None:
-            self._following.cancel()
-        await self.synced.wait()
-
     async def run(self) -> None:
-        while True:
-            self._following = following = asyncio.create_task(self._follow())
-            try:
-                await asyncio.wait([following])
-            finally:
-                following.cancel()
-            if not following.cancelled():
-                following.result()
-
-    async def _follow(self) -> None:
         while True:
             try:
                 await self._list_and_watch()
@@ -298,7 +279,7 @@ class Informer:
 
     async def _wait_while_absent(self) -> None:
         self._version, self._failures = "", 0
-        if not (self.absent and self.synced.is_set()):
+        if not self.absent:
             self.absent = True
             self._complete(set())
         with suppress(TimeoutError):

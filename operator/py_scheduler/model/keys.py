@@ -28,7 +28,6 @@ MANAGED_BY = "app.kubernetes.io/managed-by"
 COSCHEDULING_POD_GROUP = "scheduling.x-k8s.io/pod-group"
 DELETION_COST = "controller.kubernetes.io/pod-deletion-cost"
 BALANCER_SCORE = "openvessel.io/workload-balancer-score"
-SELECTED_NODE = "volume.kubernetes.io/selected-node"
 
 HOSTNAME = "kubernetes.io/hostname"
 ZONE = "topology.kubernetes.io/zone"

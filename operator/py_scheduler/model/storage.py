@@ -143,10 +143,6 @@ def class_ref(name: str) -> Ref:
     return Ref(CLASS, "", name)
 
 
-class _VersionedMeta(Meta, frozen=True):
-    resource_version: str = ""
-
-
 class _Status(Record, frozen=True):
     phase: str = ""
 
@@ -166,7 +162,7 @@ class _ClaimSpec(Record, frozen=True):
 
 
 class ClaimJSON(Record, frozen=True):
-    metadata: _VersionedMeta
+    metadata: Meta
     spec: _ClaimSpec = _ClaimSpec()
     status: _Status = _Status()
 
@@ -192,7 +188,7 @@ class _VolumeSpec(Disks, frozen=True):
 
 
 class VolumeJSON(Record, frozen=True):
-    metadata: _VersionedMeta
+    metadata: Meta
     spec: _VolumeSpec = _VolumeSpec()
     status: _Status = _Status()
 

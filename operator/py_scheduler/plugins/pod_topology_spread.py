@@ -93,21 +93,20 @@ class PodTopologySpread(Filter, Score):
         # The system defaults must work on nodes that have no zone.
         required = () if self.generic(pod) else _keys(spreads)
         labelled = nodes.pick(_with_keys(required, nodes.layout))
-        scored = nodes.where(labelled)
+        scored = nodes.where(labelled) if required else nodes
         if not scored:
             return None
-        raw = np.zeros(len(scored))
-        for spread in spreads:
-            ids = scored.pick(nodes.layout.domains(spread.topology_key).ids)
-            if spread.topology_key == keys.HOSTNAME:
-                counts, size = scored.pick(_matching(spread, nodes.cluster).column(nodes.layout)), len(scored)
-            else:
-                counts, size = _totals(pod, spread, required, nodes)[0][ids], int(np.count_nonzero(np.bincount(ids)))
-            raw += (counts * math.log(size + 2) + (spread.max_skew - 1)) * (ids > 0)
-        raw = np.floor(raw + 0.5)
+        raw = _crowding(pod, spreads[0], required, scored)
+        for spread in spreads[1:]:
+            raw += _crowding(pod, spread, required, scored)
+        raw += 0.5
+        np.floor(raw, out=raw)
         low, high = raw.min(), raw.max()
+        points = np.floor(MAX_SCORE * (high + low - raw) / high) if high else np.full(len(raw), float(MAX_SCORE))
+        if scored is nodes:
+            return points
         scores = np.zeros(len(nodes))
-        scores[labelled] = np.floor(MAX_SCORE * (high + low - raw) / high) if high else MAX_SCORE
+        scores[labelled] = points
         return scores
 
     def _constraints(self, pod: Pod, cluster: Cluster, *, hard: bool) -> Sequence[Spread]:
@@ -118,6 +117,25 @@ class PodTopologySpread(Filter, Score):
             return ()
         pods = PodMatch(selector, (pod.namespace,))
         return [Spread(pods, default.topology_key, default.max_skew, hard) for default in defaults]
+
+
+def _crowding(pod: Pod, spread: Spread, required: tuple[str, ...], nodes: Nodes) -> Floats:
+    """The matching pods near each node, which weigh more the more domains there are to choose from."""
+    layout = nodes.layout
+    domains = layout.domains(spread.topology_key)
+    crowding: Floats
+    if spread.topology_key == keys.HOSTNAME:
+        counts = nodes.pick(_matching(spread, nodes.cluster).column(layout))
+        crowding = np.multiply(counts, math.log(len(nodes) + 2))
+        crowding += spread.max_skew - 1
+        return crowding * nodes.pick(_with_keys((keys.HOSTNAME,), layout)) if domains.partial else crowding
+    ids = nodes.pick(domains.ids)
+    whole = len(nodes) == len(layout)
+    size = len(domains.values) - 1 + domains.partial if whole else np.count_nonzero(np.bincount(ids))
+    crowding = np.multiply(_totals(pod, spread, required, nodes)[0], math.log(size + 2))
+    crowding += spread.max_skew - 1
+    crowding[0] = 0
+    return crowding[ids]
 
 
 def _keys(spreads: Sequence[Spread]) -> tuple[str, ...]:

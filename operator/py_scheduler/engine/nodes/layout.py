@@ -6,6 +6,7 @@ A layout lasts until a Node object changes. Columns are built when first asked f
 from collections import OrderedDict
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, TypeVar
 
 import numpy as np
@@ -25,6 +26,11 @@ class Domains:
 
     ids: Ints
     values: tuple[str | None, ...]
+
+    @cached_property
+    def partial(self) -> bool:
+        """Whether some node lacks the label."""
+        return not self.ids.all()
 
     def total(self, amounts: Ints | Mask) -> Ints:
         """The sum of a per-node count in each domain, by id."""

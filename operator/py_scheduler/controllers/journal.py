@@ -24,11 +24,14 @@ class Journal:
     def planned(self, seconds: float) -> None:
         self._metrics.planning.observe(seconds)
 
-    def waits(self, wait: Wait, ms: float) -> None:
+    def failed(self, wait: Wait) -> None:
         verdict = wait.verdict
         self._count("error" if verdict.reason is Reason.ERROR else "unschedulable", wait.pods[0], len(wait.pods))
         if verdict.reason is Reason.SEARCH_GAVE_UP:
             self._metrics.gave_up.inc()
+
+    def waits(self, wait: Wait, ms: float) -> None:
+        verdict = wait.verdict
         write = log.debug if wait.repeated else log.error if verdict.error else log.info
         trace = {"exc_info": verdict.error} if verdict.error and not wait.repeated else {}
         root, reason = str(wait.root), verdict.reason.value

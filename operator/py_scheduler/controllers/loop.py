@@ -108,6 +108,7 @@ class Loop:
     def _carry_out(self, decision: Decision, ms: float) -> None:
         match decision:
             case Wait():
+                self._journal.failed(decision)
                 self.waits.add(decision, ms)
             case Bind():
                 outcome = Outcome()

@@ -31,6 +31,9 @@ def ratios(case, medians):
         yield f"{own[OURS]['cpu ms'] / own[THEIRS]['cpu ms']:.0%} of kube-scheduler's CPU a pod"
     if case == "behind" and "plain" in medians:
         yield f"{own[OURS]['rate'] / medians['plain'][OURS]['rate']:.0%} of our plain rate"
+    if case in ("latency", "start"):
+        for name in ("median ms", "99th ms") if case == "latency" else ("first bind", "peak MB"):
+            yield f"{name}: {own[OURS][name] / own[THEIRS][name]:.0%} of kube-scheduler's"
     if "rate" in own.get(THEIRS, ()):
         yield f"{own[OURS]['rate'] / own[THEIRS]['rate']:.1f} times kube-scheduler's pods/s"
 

@@ -11,6 +11,7 @@ import numpy as np
 
 from benchmarks.live import workloads
 from benchmarks.live.watcher import Watcher
+from py_scheduler.controllers.loop import PLANS_AHEAD
 from py_scheduler.kube.resources import COMPOSITE_POD_GROUPS, EVENTS, POD_GROUPS
 from py_scheduler.model import keys
 from py_scheduler.sandbox.control_plane import Sandbox
@@ -79,7 +80,9 @@ def throughput(workload, contestant, node_count):
         result = {"rate": len(pods) / (ended - began), "last bind": ended - began}
         if contestant != BARE:
             result["last write"] = _last_write(client, len(pods) + len(hopeless), groups) - began
-            result["cpu ms"] = 1000 * (cpu_seconds(process) - cpu_before) / len(pods)
+            # CPU is counted from the first bind, by when we may have planned some pods already.
+            counted = len(pods) - (PLANS_AHEAD if operator else 0)
+            result["cpu ms"] = 1000 * (cpu_seconds(process) - cpu_before) / counted
         workloads.check(nodes, pods, groups, watcher.nodes)
         return result
 

@@ -30,8 +30,8 @@ def nodes(count):
 
 
 def pod(name, *, cpu=500, memory=1024, gpus=0, labels=None, **spec):
-    requests = {"cpu": f"{cpu}m", "memory": f"{memory}Mi"}
-    resources = {"requests": requests, **({"limits": {GPU: str(gpus)}} if gpus else {})}
+    limits = {GPU: str(gpus)} if gpus else {}
+    resources = {"requests": {"cpu": f"{cpu}m", "memory": f"{memory}Mi", **limits}, "limits": limits}
     containers = [{"name": "main", "image": "example/app", "resources": resources}]
     metadata = {"name": name, "labels": labels or {"app": "plain"}}
     return {"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": {"containers": containers, **spec}}
@@ -51,7 +51,7 @@ def apart():
     return plain(2000, labels={"app": "apart"}, affinity=affinity("podAntiAffinity", HOSTNAME, app="apart"))
 
 
-def mixed():
+def mixed(copies=6):
     rng = random.Random(0)
     shapes = []
     for number in range(500):
@@ -68,7 +68,7 @@ def mixed():
         )
         size = {"cpu": 100 + 10 * number, "memory": rng.choice([512, 2048, 8192]), "gpus": rng.choice([0, 0, 1, 2])}
         shapes.append({"labels": {"app": app}, **size, **rule})
-    return [pod(f"mixed-{index:04}", **shape) for index, shape in enumerate(rng.sample(shapes * 6, 3000))]
+    return [pod(f"mixed-{index:05}", **shape) for index, shape in enumerate(rng.sample(shapes * copies, 500 * copies))]
 
 
 def members(leaves, size):
@@ -105,10 +105,8 @@ def check(node_manifests, pods, groups, placed):
     used, homes = defaultdict(Counter), defaultdict(list)
     for each in pods:
         node, own = placed[each["metadata"]["name"]], each["metadata"]["labels"]
-        resources = each["spec"]["containers"][0]["resources"]
-        used[node].update(
-            {name: int(value.rstrip("mMi")) for part in resources.values() for name, value in part.items()}
-        )
+        requests = each["spec"]["containers"][0]["resources"]["requests"]
+        used[node].update({name: int(value.rstrip("mMi")) for name, value in requests.items()})
         assert each["spec"].get("nodeSelector", {}).items() <= labels[node].items(), f"the selector fails on {node}"
         name = own.get("app") or own[POD_GROUP]
         while name:

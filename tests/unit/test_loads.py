@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from msgspec.structs import replace
 
+from py_scheduler.engine.nodes.census import Census
 from py_scheduler.engine.nodes.cluster import Cluster, Placement
 from py_scheduler.engine.nodes.loads import MOST_CHANGES
 from py_scheduler.engine.nodes.view import Nodes
@@ -81,6 +82,14 @@ def test_only_a_changed_node_is_measured_again_and_only_at_a_new_load():
     scenario.put(pod("b", on="n3"))
     assert free() == [4000, 3000, 4000, 3000, 4000]
     assert measured == [["n1"]]
+
+
+def test_shapes_with_the_same_eligible_nodes_share_their_sums():
+    rules = {"topologySpreadConstraints": [SPREAD | {"whenUnsatisfiable": "DoNotSchedule"}], "labels": {"app": "a"}}
+    pods = [pod(f"p{size}", cpu=f"{size}m", nodeSelector={"pool": "x"}, **rules) for size in range(1, 5)]
+    scenario = Scenario().put(node("in", zone="a", labels={"pool": "x"}), node("out", zone="b"), pods).run()
+    (tally,) = scenario.world.cluster.index(Census)._tallies.values()
+    assert [totals.tolist() for totals in tally._totals.values()] == [[0, 4, 0]]
 
 
 def test_an_old_layout_is_let_go():

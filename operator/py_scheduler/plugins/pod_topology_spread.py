@@ -164,6 +164,10 @@ def _eligible(pod: Pod, spread: Spread, required: tuple[str, ...], layout: Layou
             mask = mask & wanted(pod.shape, layout)
         if spread.honor_taints:
             mask = mask & ~untolerated(pod.shape, layout)
+        # Shapes that agree in the mask share its domains, and so the sums that are kept for them.
+        return layout.memo(("within", spread.topology_key, np.packbits(mask).tobytes()), lambda: within(mask))
+
+    def within(mask: Mask) -> _Eligible:
         every = layout.domains(spread.topology_key)
         domains = every if mask.all() else Domains(every.ids * mask, every.values)
         return _Eligible(mask, domains, np.unique(every.ids[mask]))

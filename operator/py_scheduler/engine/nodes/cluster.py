@@ -83,7 +83,7 @@ class Tally:
         if totals is None:
             if len(self._totals) >= KEPT_SUMS:
                 del self._totals[next(iter(self._totals))]
-            totals = self._totals[domains] = domains.total(layout.column(self.by_node))
+            totals = self._totals[domains] = domains.total(self.column(layout))
             totals[0] = 0
         return totals
 

@@ -114,18 +114,17 @@ def test_binds_outlast_lost_replies_and_keep_their_room_while_unknown(cluster, o
 def test_a_pod_that_was_recreated_under_its_name_does_not_get_the_old_ones_bind(cluster, operator, proxy):
     cluster.add_nodes(1, cpu=1)
     operator(through=proxy)
+    swapped = []
 
     def swap(request):
         if request.is_bind:
             proxy.hook = None
             cluster.delete("Pod", "twin", force=True)
-            cluster.create(pod("twin", cpu=2))
+            swapped.append(cluster.create(pod("twin", cpu=2)))
 
     proxy.hook = swap
     cluster.create(pod("twin"))
-    cluster.wait_until(
-        lambda: proxy.hook is None and cluster.find("Pod", "twin") and "Insufficient" in cluster.why("twin")
-    )
+    cluster.wait_until(lambda: swapped and "Insufficient" in cluster.why("twin"))
     cluster.create(pod("next"))
     cluster.wait_until(lambda: cluster.placements().keys() == {"next"})
 

@@ -18,7 +18,8 @@ def test_a_lone_pod_says_why_it_waits_and_is_bound_when_another_schedulers_pod_l
     assert condition["message"] == "0/1 nodes are available: 1 Insufficient cpu."
 
     cluster.delete("Pod", "theirs")
-    cluster.wait_until(lambda: cluster.events("Scheduled"))
+    # Its room is free once it has stopped, which is a moment before it is gone.
+    cluster.wait_until(lambda: cluster.events("Scheduled") and not cluster.find("Pod", "theirs"))
     assert cluster.placements() == {"ours": "only"}
     assert cluster.condition("Pod", "ours", "PodScheduled")["status"] == "True"
     assert running.stop() == 0

@@ -8,29 +8,32 @@ from benchmarks.live.contest import BARE, OURS, THEIRS
 from benchmarks.live.workloads import WORKLOADS
 
 CASES = [*WORKLOADS, "latency", "start"]
+# The machine's speed drifts, so the two sides of a ratio take turns.
+UNHINDERED = "ours, plain"
 
 
 def measure(case, node_count, runs):
     """For each contestant, the result of each run."""
     if case == "start":
         return contest.start_up([THEIRS, OURS], node_count, runs)
-    contestants = {"plain": [THEIRS, OURS, BARE], "behind": [OURS]}.get(case, [THEIRS, OURS])
+    contestants = {"plain": [THEIRS, OURS, BARE], "behind": [OURS, UNHINDERED]}.get(case, [THEIRS, OURS])
     results = {contestant: [] for contestant in contestants}
     for contestant in contestants * runs:
         if case == "latency":
             results[contestant].append(contest.latency(contestant, node_count))
+        elif contestant == UNHINDERED:
+            results[contestant].append(contest.throughput(WORKLOADS["plain"], OURS, node_count))
         else:
             results[contestant].append(contest.throughput(WORKLOADS[case], contestant, node_count))
     return results
 
 
-def ratios(case, medians):
-    own = medians[case]
+def ratios(case, own):
     if case == "plain":
         yield f"{own[OURS]['rate'] / own[BARE]['rate']:.0%} of the ceiling"
         yield f"{own[OURS]['cpu ms'] / own[THEIRS]['cpu ms']:.0%} of kube-scheduler's CPU a pod"
-    if case == "behind" and "plain" in medians:
-        yield f"{own[OURS]['rate'] / medians['plain'][OURS]['rate']:.0%} of our plain rate"
+    if case == "behind":
+        yield f"{own[OURS]['rate'] / own[UNHINDERED]['rate']:.0%} of our plain rate"
     if case in ("latency", "start"):
         for name in ("median ms", "99th ms") if case == "latency" else ("first bind", "peak MB"):
             yield f"{name}: {own[OURS][name] / own[THEIRS][name]:.0%} of kube-scheduler's"
@@ -77,7 +80,7 @@ def main():
             print(
                 f"  {contestant:15}", *(f"{name} {value:.4g} " for name, value in middle.items()), f"({first}: {each})"
             )
-        for line in ratios(case, medians):
+        for line in ratios(case, medians[case]):
             print(f"  {line}", flush=True)
     if arguments.plot:
         plot(medians, arguments.plot)

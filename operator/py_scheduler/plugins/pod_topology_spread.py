@@ -93,7 +93,7 @@ class PodTopologySpread(Filter, Score):
         # The system defaults must work on nodes that have no zone.
         required = () if self.generic(pod) else _keys(spreads)
         labelled = nodes.pick(_with_keys(required, nodes.layout))
-        scored = nodes.where(labelled) if required else nodes
+        scored = nodes.where(labelled)
         if not scored:
             return None
         raw = _crowding(pod, spreads[0], required, scored)

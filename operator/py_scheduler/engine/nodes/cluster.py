@@ -11,6 +11,7 @@ from typing import NamedTuple, Protocol, TypeVar, cast
 from weakref import ref
 
 import msgspec
+import numpy as np
 
 from py_scheduler.engine.nodes.arrays import Ints
 from py_scheduler.engine.nodes.layout import Domains, Layout
@@ -20,6 +21,7 @@ from py_scheduler.model.pods import Pod
 from py_scheduler.model.quantity import LARGEST
 
 KEPT_SUMS = 8
+_NO_COLUMN = np.zeros(0, np.int64)
 
 
 class Placement(NamedTuple):
@@ -49,7 +51,7 @@ class Tally:
     def __init__(self) -> None:
         self.by_node: dict[str, int] = {}
         self._layout: ref[Layout] | None = None  # weak, or each idle tally could keep another old layout alive
-        self._column: Ints | None = None
+        self._column: Ints = _NO_COLUMN
         self._totals: dict[Domains, Ints] = {}
 
     def __bool__(self) -> bool:
@@ -63,33 +65,28 @@ class Tally:
             self.by_node.pop(node, None)
         layout = self._layout() if self._layout else None
         if layout is not None and (position := layout.position.get(node)) is not None:
-            if self._column is not None:
-                self._column[position] = value if value < LARGEST else LARGEST
+            self._column[position] = value if value < LARGEST else LARGEST
             for domains, totals in self._totals.items():
                 if domain := domains.ids[position]:
                     totals[domain] += change
 
     def column(self, layout: Layout) -> Ints:
         """The live array: it changes with the tally."""
-        self._follow(layout)
-        if self._column is None:
+        if self._layout is None or self._layout() is not layout:
+            self._layout, self._totals = ref(layout), {}
             self._column = layout.column({node: min(value, LARGEST) for node, value in self.by_node.items()})
         return self._column
 
     def by_domain(self, layout: Layout, domains: Domains) -> Ints:
         """The live sums by domain id. Nodes without the label are left out."""
-        self._follow(layout)
+        column = self.column(layout)
         totals = self._totals.get(domains)
         if totals is None:
             if len(self._totals) >= KEPT_SUMS:
                 del self._totals[next(iter(self._totals))]
-            totals = self._totals[domains] = domains.total(self.column(layout))
+            totals = self._totals[domains] = domains.total(column)
             totals[0] = 0
         return totals
-
-    def _follow(self, layout: Layout) -> None:
-        if self._layout is None or self._layout() is not layout:
-            self._layout, self._column, self._totals = ref(layout), None, {}
 
 
 class Cluster:

@@ -4,9 +4,10 @@ Pods of one shape come in runs, and a placement changes one node. So such an arr
 and then only for those that changed. Even that is mostly a look-up: nodes of one size pass through the same loads.
 """
 
-from collections import OrderedDict
-from collections.abc import Callable, Hashable, Sequence
+from collections import OrderedDict, deque
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
+from itertools import islice
 
 import numpy as np
 
@@ -32,13 +33,11 @@ class Loads:
         self._columns: OrderedDict[Hashable, _Column] = OrderedDict()
         self._layout = cluster.layout
         self._changes = 0
-        self._latest: list[str] = []  # the nodes of the latest changes
+        self._latest: deque[str] = deque(maxlen=MOST_CHANGES)  # the nodes that changed, the latest first
 
     def update(self, placement: Placement, change: int) -> None:
         self._changes += 1
-        self._latest.append(placement.node)
-        if len(self._latest) > 4 * MOST_CHANGES:
-            del self._latest[:-MOST_CHANGES]
+        self._latest.appendleft(placement.node)
 
     def column(
         self, key: Hashable, resources: Sequence[str], compute: Callable[[Ints | None], Floats]
@@ -61,7 +60,7 @@ class Loads:
         if column.values is None:
             column.values = compute(None)
         elif behind := self._changes - column.seen:
-            self._catch_up(column, column.values, self._latest[-behind:], resources, compute)
+            self._catch_up(column, column.values, islice(self._latest, behind), resources, compute)
         column.seen = self._changes
         return column.values
 
@@ -69,7 +68,7 @@ class Loads:
         self,
         column: _Column,
         values: Floats,
-        changed: list[str],
+        changed: Iterable[str],
         resources: Sequence[str],
         compute: Callable[[Ints], Floats],
     ) -> None:

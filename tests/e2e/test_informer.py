@@ -107,9 +107,10 @@ async def test_an_object_that_breaks_the_handler_stops_nothing_and_is_not_droppe
         cluster.patch("ConfigMap", "a", {"data": {"poison": "1"}})
         cluster.create(config_map("b"))
         await eventually(lambda: store.names == ["a", "b"])
+        cluster.create(config_map("c"))
         proxy.break_watches(Fault.EXPIRED)
         await eventually(lambda: informer.lists == 2)
-        assert store.names == ["a", "b"]
+        assert (store.names, informer.lists) == (["a", "b", "c"], 2)
 
 
 @in_loop

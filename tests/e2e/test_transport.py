@@ -111,8 +111,9 @@ async def test_the_certificate_is_checked_against_tls_server_name(sandbox, tmp_p
             assert not failure.value.sent
 
 
+@pytest.mark.parametrize("method", ["GET", "POST"])
 @in_loop
-async def test_proxy_url_is_used(sandbox, tmp_path):
+async def test_proxy_url_is_used(sandbox, tmp_path, method):
     tunnels = []
 
     async def copy(reader, writer):
@@ -128,7 +129,7 @@ async def test_proxy_url_is_used(sandbox, tmp_path):
 
     server = await asyncio.start_server(tunnel, "127.0.0.1", 0)
     async with altered(sandbox, tmp_path, proxy_url=f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}") as api:
-        assert await api.create(WHO_AM_I, {})
+        assert await (api.serves(NODES) if method == "GET" else api.create(WHO_AM_I, {}))
     server.close()
     assert tunnels == [[b"CONNECT", f"127.0.0.1:{sandbox.port}".encode()]]
 

@@ -1,7 +1,9 @@
 """What a load balancer or a failing network can do to a connection, and the API server never does."""
 
 import asyncio
+import gc
 import ssl
+import weakref
 from contextlib import asynccontextmanager
 
 import pytest
@@ -133,3 +135,16 @@ async def test_a_connection_is_not_used_after_new_credentials_or_a_long_rest(mon
         await script.ask(renewed)
         await eventually(lambda: script.closed == 2)
     assert script.connections == [0, 1, 2]
+
+
+@in_loop
+async def test_a_closed_connection_is_freed_without_the_garbage_collector():
+    async with serving(OK) as script:
+        await script.ask()
+        socket = weakref.ref(script.wire._idle[0])
+        gc.disable()
+        try:
+            script.wire.close()
+            await eventually(lambda: socket() is None, timeout=5)
+        finally:
+            gc.enable()

@@ -151,6 +151,8 @@ class _Socket(asyncio.Protocol):
     def connection_lost(self, exc: Exception | None) -> None:
         self.open = False
         self.fail(exc if isinstance(exc, OSError) else ConnectionResetError("the connection was closed"))
+        # The parser refers back to us. That cycle would keep the TLS buffers until a collection, and those are rare.
+        del self._parser, self._transport
 
     def data_received(self, data: bytes) -> None:
         try:

@@ -23,6 +23,9 @@ from py_scheduler.model.workloads import NATIVE_WORKLOAD, WORKLOAD
 _UNREAD_BY_FILTERS = frozenset(
     {"PodDisruptionBudget", "Job", "CronJob", "JobSet", "LeaderWorkerSet", "Deployment", WORKLOAD, NATIVE_WORKLOAD}
 )
+# Caches are swept whenever as many pods have been deleted as are left, and at least this many. So they follow the pods
+# that exist, not all that there ever were, and rebuilding what a sweep dropped costs little for each pod.
+SWEEP_AFTER = 1000
 
 
 @dataclass
@@ -54,6 +57,7 @@ class World:
         self._shown: dict[str, Pod] = {}  # for pods with a write laid on top
         self._binding: dict[str, str] = {}
         self._evicting: set[str] = set()
+        self._deleted = 0  # pods, since the last sweep
 
     def put(self, record: Object) -> None:
         if isinstance(record, Pod):
@@ -78,6 +82,10 @@ class World:
                 self._forget_writes(uid)
                 self._swap(pod, None)
                 self.news.gone.append(pod)
+                self._deleted += 1
+                if self._deleted >= max(SWEEP_AFTER, len(self.pods)):
+                    self._deleted = 0
+                    self.cluster.sweep()
         elif (ref := self._refs[kind].pop(uid, None)) is None:
             return
         elif kind == "Node":

@@ -201,7 +201,7 @@ def number(text: str | None) -> int | None:
     return int(text) if text and text.isascii() and text.isdigit() and len(text) < 10 else None
 
 
-@lru_cache(maxsize=16384)
+@lru_cache(maxsize=1024)
 def _named(source: Ref, kind: str, levels: tuple[tuple[tuple[str, ...], bool], ...]) -> Ref:
     """Readable words, then a digest of their exact spelling, which keeps `a-b` + `c` apart from `a` + `b-c`."""
     words = "-".join([source.name[:63], *(part[:40] for parts, _ in levels for part in parts)])

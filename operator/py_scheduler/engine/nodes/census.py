@@ -1,10 +1,10 @@
 """Per-node counts of the pods that a selector matches, kept current so that no rule has to scan pods."""
 
-from collections import OrderedDict
 from collections.abc import Hashable, Iterator
 from typing import Generic, NamedTuple, TypeVar
 
 from py_scheduler.engine.nodes.cluster import Cluster, Placement, Tally
+from py_scheduler.engine.nodes.recent import Recent
 from py_scheduler.model.context import Namespace
 from py_scheduler.model.meta import Ref
 from py_scheduler.model.pods import Pod, State
@@ -79,7 +79,7 @@ class Census:
 
     def __init__(self, cluster: Cluster) -> None:
         self._cluster = cluster
-        self._tallies: OrderedDict[Query, Tally] = OrderedDict()
+        self._tallies: Recent[Query, Tally] = Recent(KEPT_QUERIES, self._unlist)
         self._queries: BySelector[Query] = BySelector()
         self._by_label: dict[str, dict[str, set[str]]] = {}  # the UIDs by value, for each key that was an anchor
         self._namespaces = cluster.objects.revision["Namespace"]
@@ -87,20 +87,12 @@ class Census:
     def tally(self, query: Query) -> Tally:
         if self._namespaces != self._cluster.objects.revision["Namespace"]:
             self._namespaces = self._cluster.objects.revision["Namespace"]
-            for stale in [q for q in self._tallies if any(match.namespace_selector for match in q.matches)]:
-                self._forget(stale)
-        tally = self._tallies.get(query)
-        if tally is not None:
-            self._tallies.move_to_end(query)
-            return tally
-        if len(self._tallies) >= KEPT_QUERIES:
-            self._forget(next(iter(self._tallies)))
-        tally = self._tallies[query] = Tally()
-        self._queries.add(query.selector, query)
-        for placement in self.candidates(query.selector):
-            if self._counts(query, placement):
-                tally.add(placement.node, 1)
-        return tally
+            self._tallies.discard(lambda kept: any(match.namespace_selector for match in kept.matches))
+        return self._tallies.get(query, lambda: self._count(query))
+
+    def sweep(self) -> None:
+        self._tallies.sweep()
+        self._by_label = {key: by_value for key, by_value in self._by_label.items() if by_value}
 
     def update(self, placement: Placement, change: int) -> None:
         pod = placement.pod
@@ -115,7 +107,7 @@ class Census:
                     del by_value[value]
         for query in self._queries.candidates(pod.labels):
             if self._counts(query, placement):
-                self._tallies[query].add(placement.node, change)
+                self._tallies.peek(query).add(placement.node, change)
 
     def candidates(self, selector: Selector) -> Iterator[Placement]:
         """The placements that the selector may match, in no set order."""
@@ -133,11 +125,18 @@ class Census:
         for value in set(anchor.values):
             yield from map(placements.__getitem__, by_value.get(value, ()))
 
+    def _count(self, query: Query) -> Tally:
+        tally = Tally()
+        for placement in self.candidates(query.selector):
+            if self._counts(query, placement):
+                tally.add(placement.node, 1)
+        self._queries.add(query.selector, query)
+        return tally
+
     def _counts(self, query: Query, placement: Placement) -> bool:
         if (placement.held and not query.held) or (placement.pod.state is State.TERMINATING and not query.terminating):
             return False
         return all(matches(match, placement.pod, self._cluster) for match in query.matches)
 
-    def _forget(self, query: Query) -> None:
-        del self._tallies[query]
+    def _unlist(self, query: Query) -> None:
         self._queries.remove(query.selector, query)

@@ -7,7 +7,7 @@ cluster in place, through `place` and `lift`, and an undo log takes those change
 from collections import defaultdict
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import NamedTuple, Protocol, TypeVar, cast
+from typing import NamedTuple, Protocol, TypeVar, cast, runtime_checkable
 from weakref import ref
 
 import msgspec
@@ -38,6 +38,13 @@ class Index(Protocol):
 
     def update(self, placement: Placement, change: int) -> None:
         """The placement was added (+1) or removed (-1)."""
+
+
+@runtime_checkable
+class Cache(Protocol):
+    """The layout, or an index that also remembers what it was asked."""
+
+    def sweep(self) -> None: ...
 
 
 IndexT = TypeVar("IndexT", bound=Index)
@@ -195,6 +202,12 @@ class Cluster:
                 index.update(placement, 1)
             self._indexes[kind] = index
         return cast(IndexT, index)
+
+    def sweep(self) -> None:
+        """Drops the cached answers that nobody has asked for since the last sweep."""
+        for holder in (self._layout, *self._indexes.values()):
+            if isinstance(holder, Cache):
+                holder.sweep()
 
     def _charge(self, placement: Placement, change: int) -> None:
         shape, node = placement.pod.shape, placement.node

@@ -3,7 +3,6 @@
 A layout lasts until a Node object changes. Columns are built when first asked for.
 """
 
-from collections import OrderedDict
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -12,6 +11,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from py_scheduler.engine.nodes.arrays import Ints, Mask
+from py_scheduler.engine.nodes.recent import Recent
 from py_scheduler.model.nodes import Node
 from py_scheduler.model.selectors import NodeSelector, NodeSelectorTerm, Requirement, Selector
 
@@ -42,22 +42,18 @@ class Layout:
         self.nodes = sorted(nodes, key=lambda node: node.name)
         self.names = [node.name for node in self.nodes]
         self.position = {name: position for position, name in enumerate(self.names)}
-        self._memo: OrderedDict[Hashable, Any] = OrderedDict()
+        self._memo: Recent[Hashable, Any] = Recent(MEMO_ENTRIES)
 
     def __len__(self) -> int:
         return len(self.nodes)
 
     def memo(self, key: Hashable, build: Callable[[], T]) -> T:
         """Caches what depends only on the key and the Node objects."""
-        try:
-            value: T = self._memo[key]
-        except KeyError:
-            value = self._memo[key] = build()
-            if len(self._memo) > MEMO_ENTRIES:
-                self._memo.popitem(last=False)
-        else:
-            self._memo.move_to_end(key)
+        value: T = self._memo.get(key, build)
         return value
+
+    def sweep(self) -> None:
+        self._memo.sweep()
 
     def column(self, by_name: Mapping[str, int]) -> Ints:
         """Spreads sparse per-node values into a new array."""

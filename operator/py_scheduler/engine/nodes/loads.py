@@ -4,7 +4,7 @@ Pods of one shape come in runs, and a placement changes one node. So such an arr
 and then only for those that changed. Even that is mostly a look-up: nodes of one size pass through the same loads.
 """
 
-from collections import OrderedDict, deque
+from collections import deque
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
@@ -13,6 +13,7 @@ import numpy as np
 
 from py_scheduler.engine.nodes.arrays import Floats, Ints
 from py_scheduler.engine.nodes.cluster import Cluster, Placement
+from py_scheduler.engine.nodes.recent import Recent
 
 KEPT_COLUMNS = 96
 KEPT_LOADS = 512
@@ -22,7 +23,7 @@ MOST_CHANGES = 48
 
 @dataclass(slots=True)
 class _Column:
-    seen: int  # how many changes it has taken in
+    seen: int | None = None  # how many changes it has taken in
     values: Floats | None = None
     by_load: dict[Hashable, float] = field(default_factory=dict)
 
@@ -30,7 +31,7 @@ class _Column:
 class Loads:
     def __init__(self, cluster: Cluster) -> None:
         self._cluster = cluster
-        self._columns: OrderedDict[Hashable, _Column] = OrderedDict()
+        self._columns: Recent[Hashable, _Column] = Recent(KEPT_COLUMNS)
         self._layout = cluster.layout
         self._changes = 0
         self._latest: deque[str] = deque(maxlen=MOST_CHANGES)  # the nodes that changed, the latest first
@@ -38,6 +39,10 @@ class Loads:
     def update(self, placement: Placement, change: int) -> None:
         self._changes += 1
         self._latest.appendleft(placement.node)
+
+    def sweep(self) -> None:
+        """Even a column in use remembers loads that will not come again, and starting afresh is cheap."""
+        self._columns = Recent(KEPT_COLUMNS)
 
     def column(
         self, key: Hashable, resources: Sequence[str], compute: Callable[[Ints | None], Floats]
@@ -48,15 +53,11 @@ class Loads:
         """
         if self._layout is not self._cluster.layout:
             self._layout = self._cluster.layout
-            self._columns.clear()
-        column = self._columns.get(key)
-        if column is None or self._changes - column.seen > MOST_CHANGES:
-            self._columns[key] = _Column(self._changes)
-            self._columns.move_to_end(key)
-            if len(self._columns) > KEPT_COLUMNS:
-                self._columns.popitem(last=False)
+            self.sweep()
+        column = self._columns.get(key, _Column)
+        if column.seen is None or self._changes - column.seen > MOST_CHANGES:
+            column.seen, column.values, column.by_load = self._changes, None, {}
             return None
-        self._columns.move_to_end(key)
         if column.values is None:
             column.values = compute(None)
         elif behind := self._changes - column.seen:

@@ -66,6 +66,6 @@ spec:
             - {name: tmp, mountPath: /tmp}
       volumes:
         - name: config
-          configMap: {name: py-scheduler}
+          configMap: {name: py-scheduler-config}
         - name: tmp
           emptyDir: {sizeLimit: 16Mi}

@@ -8,9 +8,10 @@ resources:
   - deployment.yaml
   - disruption-budget.yaml
   - service.yaml
-# The name carries a hash of the file, so a change to it rolls the Deployment.
+# The name carries a hash of the file, so a change to it rolls the Deployment. It must differ from the Lease's name:
+# kustomize also adds the hash to equal `resourceNames` in roles, whatever kind they are for.
 configMapGenerator:
-  - name: py-scheduler
+  - name: py-scheduler-config
     namespace: py-scheduler
     files: [config.yaml]
 # No image is published. Build one from the Dockerfile, push it, and name it here.

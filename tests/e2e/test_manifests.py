@@ -51,9 +51,7 @@ async def test_the_service_account_can_lead_and_no_more_than_it_needs(operator_k
         assert (await api.get(LEASES.path("py-scheduler", "py-scheduler")))["spec"]["holderIdentity"] == ""
 
 
-def test_editors_may_write_groups_but_not_their_status(cluster):
-    cluster.create_all(yaml.safe_load_all((MANIFESTS / "user-roles.yaml").read_text()))
-
+def test_editors_may_write_groups_but_not_their_status(cluster, operator_kubeconfig):
     def rights(role):
         rules = [rule for rule in cluster.get("ClusterRole", role)["rules"] if POD_GROUPS.group in rule["apiGroups"]]
         return {(verb, resource) for rule in rules for verb in rule["verbs"] for resource in rule["resources"]}

@@ -53,7 +53,7 @@ bench-engine: $(READY)
 bench-packing bench-preemption bench-replay: bench-%: $(READY)
 	$(BIN)/python -m benchmarks.$* $(ARGS)
 
-.PHONY: chaos bench-failover bench-soak kind-test
+.PHONY: chaos bench-failover bench-soak kind-test kind-rehearsal
 chaos: $(READY)
 	$(BIN)/python -m tests.chaos $(ARGS)
 
@@ -62,6 +62,9 @@ bench-failover bench-soak: bench-%: $(READY)
 
 kind-test: $(READY)
 	tests/kind/run.sh
+
+kind-rehearsal: $(READY)
+	$(BIN)/python -m tests.kind.rehearsal $(ARGS)
 
 .PHONY: demo bench-simulate
 demo: $(READY)

@@ -1,5 +1,6 @@
 """What `convert` prints is accepted by a server that refuses the upstream spelling."""
 
+import pytest
 from click.testing import CliRunner
 
 from py_scheduler.cli.main import main
@@ -46,6 +47,7 @@ spec:
 """
 
 
+@pytest.mark.anywhere
 def test_converted_manifests_apply(cluster):
     assert cluster.kubectl("apply", "--dry-run=server", "-f", "-", stdin=UPSTREAM, check=False).returncode != 0
     cluster.kubectl("apply", "-f", "-", stdin=CliRunner().invoke(main, ["convert", "-f", "-"], input=UPSTREAM).stdout)

@@ -6,14 +6,13 @@ import pytest
 
 from py_scheduler.kube.api import ApiError
 from py_scheduler.model import keys
-from tests.support.cluster import Cluster
 
 BASIC = {"basic": {}}
 
 
 @pytest.fixture(scope="module")
-def cluster(sandbox):
-    with Cluster(sandbox) as cluster:
+def cluster(new_cluster):
+    with new_cluster() as cluster:
         yield cluster
 
 
@@ -127,11 +126,13 @@ CHANGES = {
 }
 
 
+@pytest.mark.anywhere
 @pytest.mark.parametrize("case", ACCEPTED)
 def test_accepted_with_no_field_lost(cluster, case):
     assert cluster.create(ACCEPTED[case])["spec"] == ACCEPTED[case]["spec"]
 
 
+@pytest.mark.anywhere
 @pytest.mark.parametrize("case", REFUSED)
 def test_refused(cluster, case):
     refused, message = REFUSED[case]
@@ -184,6 +185,7 @@ def test_status_is_kept_whole_and_shows_in_the_columns(cluster):
     ]
 
 
+@pytest.mark.anywhere
 def test_plain_kubectl_applies_the_files(cluster):
     applied = cluster.kubectl("apply", "--dry-run=server", "-f", Path(__file__).parents[2] / "crds")
     assert len(applied.stdout.splitlines()) == 3

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import msgspec
 import pytest
+import trustme
 import yaml
 from aiohttp import web
 from werkzeug.serving import make_server
@@ -169,3 +170,10 @@ async def test_tls(cluster):
         assert await error(enable_https=True) is None
         with pytest.raises(BadInput, match="tlsConfig"):
             await error(cert_data=b"junk", key_data=b"junk")
+
+        (authority := trustme.CA()).configure_trust(context)
+        context.verify_mode = ssl.CERT_REQUIRED
+        client = authority.issue_cert("scheduler")
+        pair = {"cert_data": client.cert_chain_pems[0].bytes(), "key_data": client.private_key_pem.bytes()}
+        assert await error(insecure=True) is not None
+        assert await error(insecure=True, **pair) is None

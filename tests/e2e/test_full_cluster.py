@@ -5,30 +5,26 @@ import itertools
 import pytest
 
 from tests.support.cluster import group, members, pod
-from tests.support.operator import Operator, configuration
+from tests.support.operator import configuration
 
 HIGH = {"priorityClassName": "high"}
 SLOW = {"annotations": {"sandbox.py-scheduler.io/terminate-after": "600"}}
 
 
 @pytest.fixture(scope="module", autouse=True)
-def running(sandbox, operator_kubeconfig):
+def running(sandbox, shared_operator):
     high = {"apiVersion": "scheduling.k8s.io/v1", "kind": "PriorityClass", "metadata": {"name": "high"}, "value": 100}
     sandbox.client.create(high)
-    flag = configuration(sandbox.directory / "impatient.json", gang={"reserveAfterSeconds": 2})
-    operator = Operator(sandbox, operator_kubeconfig, flag)
-    operator.wait_for("ready")
-    yield operator
-    operator.kill()
+    yield shared_operator(configuration(sandbox.directory / "impatient.json", gang={"reserveAfterSeconds": 2}))
     sandbox.client.delete("PriorityClass", "high")
-    assert not operator.logged(level="error")
 
 
 def fill(cluster, *manifests):
     """Creates pods that are already bound, and waits until the operator has seen them and the nodes."""
     cluster.create_all(manifests)
     latest = {"probe": cluster.namespace}
-    cluster.patch("Node", cluster.list("Node")[0]["metadata"]["name"], {"metadata": {"labels": latest}})
+    first = next(each for each in cluster.list("Node") if not each["spec"].get("unschedulable"))
+    cluster.patch("Node", first["metadata"]["name"], {"metadata": {"labels": latest}})
     cluster.create(pod("probe", cpu=0, nodeSelector=latest))
     cluster.wait_until(lambda: "probe" in cluster.placements())
     cluster.delete("Pod", "probe", force=True)
@@ -58,12 +54,14 @@ def test_a_gang_that_can_never_fit_evicts_nobody_and_delays_nobody(cluster):
     assert "reservation" not in cluster.get("PodGroup", "huge")["status"]
 
 
+@pytest.mark.anywhere
 def test_one_pod_against_an_elastic_group_of_ten_evicts_exactly_one(cluster):
     cluster.add_node("n", cpu=10)
     before = fill(cluster, group("elastic", 4), *members("elastic", 10, nodeName="n"))
     assert len(evicted_for(cluster, before, pod("urgent", **HIGH))) == 1
 
 
+@pytest.mark.anywhere
 def test_of_a_node_with_four_victims_and_a_node_with_one_the_one_goes(cluster):
     cluster.add_nodes(2, cpu=4)
     before = fill(
@@ -72,6 +70,7 @@ def test_of_a_node_with_four_victims_and_a_node_with_one_the_one_goes(cluster):
     assert evicted_for(cluster, before, pod("urgent", cpu=4, **HIGH)) == {"one"}
 
 
+@pytest.mark.anywhere
 def test_an_all_tree_goes_whole_across_nodes(cluster):
     cluster.add_nodes(2, cpu=1)
     groups = [group("tree", 2, kind="CompositePodGroup", whole=True), *(group(name, 1, parent="tree") for name in "ab")]
@@ -81,6 +80,7 @@ def test_an_all_tree_goes_whole_across_nodes(cluster):
     cluster.wait_until(lambda: cluster.placements().keys() == {"urgent"})
 
 
+@pytest.mark.anywhere
 def test_a_budget_is_spared_when_there_is_a_choice(cluster):
     cluster.add_nodes(2, cpu=2)
     spec = {"minAvailable": 1, "selector": {"matchLabels": {"app": "db"}}}

@@ -1,5 +1,7 @@
 """The operator's main job, on the real API server and under the shipped RBAC."""
 
+import pytest
+
 from py_scheduler.model import keys
 from tests.support.cluster import group, members, pod
 
@@ -27,6 +29,7 @@ def test_a_lone_pod_says_why_it_waits_and_is_bound_when_another_schedulers_pod_l
     assert running.logged("bound")[0].keys() >= {"root", "pods", "nodes", "ms"}
 
 
+@pytest.mark.anywhere
 def test_a_gang_waits_for_its_last_member_and_replaces_one_that_fails(cluster, operator):
     cluster.add_nodes(2, cpu=2)
     operator()
@@ -53,6 +56,7 @@ def test_a_gang_waits_for_its_last_member_and_replaces_one_that_fails(cluster, o
     assert "finalizers" not in metadata and "annotations" not in metadata
 
 
+@pytest.mark.anywhere
 def test_of_two_interleaved_trees_with_room_for_one_exactly_one_is_bound_whole(cluster, operator):
     cluster.add_nodes(2, cpu=3)
     operator()
@@ -80,6 +84,7 @@ def test_of_two_interleaved_trees_with_room_for_one_exactly_one_is_bound_whole(c
     cluster.wait_until(lambda: [name[0] for name in cluster.placements()] == [loser] * 4)
 
 
+@pytest.mark.anywhere
 def test_a_missing_parent_holds_its_tree_until_it_arrives_and_an_odd_tree_holds_nobody(cluster, operator):
     cluster.add_nodes(1)
     operator()

@@ -56,6 +56,7 @@ def site(cluster):
     return Site(cluster)
 
 
+@pytest.mark.anywhere
 def test_each_member_gets_a_volume_of_its_own_among_those_that_exist(cluster, site, operator):
     cluster.create(storage.storage_class(site.name))
     cluster.create_all(storage.volume(f"{site.name}-{node}", site.name, on=[node]) for node in site.nodes[1:])
@@ -68,12 +69,13 @@ def test_each_member_gets_a_volume_of_its_own_among_those_that_exist(cluster, si
         assert cluster.get(CLAIM, f"c{index}")["spec"]["volumeName"] == f"{site.name}-{placed[f'm{index}']}"
 
 
+@pytest.mark.anywhere
 def test_no_member_is_bound_until_every_volume_is_provisioned(cluster, site, operator):
     cluster.create(storage.storage_class(site.name, DRIVER))
     site.claims("c0")
     template = {"spec": storage.claim("scratch", site.name)["spec"]}
     site.gang(mounts("c0"), [{"name": "scratch", "ephemeral": {"volumeClaimTemplate": template}}])
-    running = operator()
+    operator()
     site.provision("c0")
 
     cluster.create(pod("lone"))
@@ -81,7 +83,7 @@ def test_no_member_is_bound_until_every_volume_is_provisioned(cluster, site, ope
 
     site.selected("m1-scratch")
     cluster.patch(CLAIM, "m1-scratch", {"metadata": {"annotations": {SELECTED_NODE: None}}})
-    cluster.wait_until(lambda: "could not be provisioned" in running.output)
+    cluster.wait_until(lambda: "could not be provisioned" in cluster.why("m1"))
     assert list(cluster.placements()) == ["lone"]
 
     asked = site.selected("m1-scratch")

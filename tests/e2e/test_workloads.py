@@ -11,7 +11,6 @@ from py_scheduler.kube.resources import COMPOSITE_POD_GROUPS, CRDS, POD_GROUPS
 from py_scheduler.model import keys
 from tests.support import owners
 from tests.support.cluster import pod
-from tests.support.operator import Operator
 from tests.support.owners import job, part, stateful_set, wishes, workload, workload_pods
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
@@ -20,16 +19,8 @@ ALIAS = "scheduler-plugins-scheduler"
 
 
 @pytest.fixture(scope="module", autouse=True)
-def running(sandbox, operator_kubeconfig):
-    running = Operator(
-        sandbox, operator_kubeconfig, f"--scheduler-name={keys.SCHEDULER_NAME}", f"--scheduler-name={ALIAS}"
-    )
-    try:
-        running.wait_for("ready")
-        yield running
-    finally:
-        running.kill()
-    assert "internal error" not in running.output and "cannot handle an object" not in running.output
+def running(shared_operator):
+    return shared_operator(f"--scheduler-name={keys.SCHEDULER_NAME}", f"--scheduler-name={ALIAS}")
 
 
 def install(cluster):
@@ -75,6 +66,7 @@ def converted(text):
     return CliRunner().invoke(main, ["convert", "-f", "-"], input=text).stdout
 
 
+@pytest.mark.anywhere
 def test_a_job_binds_nothing_then_all_survives_a_failure_and_ends_with_a_smaller_wave(cluster):
     cluster.add_node("a", cpu=2)
     # A failure that is ignored is replaced without the Job controller's pause of ten seconds.
@@ -101,6 +93,7 @@ def test_a_job_binds_nothing_then_all_survives_a_failure_and_ends_with_a_smaller
     cluster.wait_until(lambda: not groups(cluster))
 
 
+@pytest.mark.anywhere
 def test_a_stateful_sets_minimum_follows_its_replicas_and_an_ordered_one_is_not_stuck(cluster):
     cluster.add_node("a", cpu=5)
     cluster.create(stateful_set("store", 2, GANG, podManagementPolicy="Parallel"))
@@ -115,6 +108,7 @@ def test_a_stateful_sets_minimum_follows_its_replicas_and_an_ordered_one_is_not_
     cluster.wait_until(lambda: progress(cluster)["store"] == "3/3")
 
 
+@pytest.mark.anywhere
 def test_jobs_that_name_a_workload_wait_for_it_and_then_get_its_tree(cluster):
     cluster.add_node("a")
     serving, *jobs = example("workload.yaml")
@@ -136,6 +130,7 @@ def test_jobs_that_name_a_workload_wait_for_it_and_then_get_its_tree(cluster):
     assert groups(cluster)["serving-model-0"]["metadata"]["uid"] != root["metadata"]["uid"]
 
 
+@pytest.mark.anywhere
 def test_a_workload_that_is_created_anew_replaces_its_groups(cluster):
     cluster.add_node("a", cpu=2)
     cluster.create_all([workload("w", part("a", 3)), *workload_pods("w", "a", 3)])
@@ -146,6 +141,7 @@ def test_a_workload_that_is_created_anew_replaces_its_groups(cluster):
     assert groups(cluster)["w-a-0"]["spec"]["disruptionMode"] == {"all": {}}
 
 
+@pytest.mark.anywhere
 def test_the_examples_run_and_apis_installed_later_are_picked_up(cluster):
     cluster.add_node("a")
     install(cluster)
@@ -164,7 +160,8 @@ def test_the_examples_run_and_apis_installed_later_are_picked_up(cluster):
     cluster.wait_until(lambda: shown.items() <= progress(cluster).items())
 
 
-def test_other_projects_gangs_bind_whole_or_not_at_all(cluster):
+@pytest.mark.anywhere
+def test_other_projects_gangs_bind_whole_or_not_at_all(cluster, deployed):
     cluster.add_node("a", cpu=5)
     install(cluster)
     pretrain = cluster.create(owners.jobset("js", owners.replicated("a", 1, 1), owners.replicated("b", 1, 2)))
@@ -173,7 +170,8 @@ def test_other_projects_gangs_bind_whole_or_not_at_all(cluster):
 
     llm = cluster.create(owners.leader_worker_set("llm", 1, 3))
     cluster.create(example("scheduler-plugins.yaml")[0])
-    ray = [pod(f"mpi-{n}", labels={keys.COSCHEDULING_POD_GROUP: "mpi"}, schedulerName=ALIAS) for n in range(3)]
+    scheduler = keys.SCHEDULER_NAME if deployed else ALIAS
+    ray = [pod(f"mpi-{n}", labels={keys.COSCHEDULING_POD_GROUP: "mpi"}, schedulerName=scheduler) for n in range(3)]
     cluster.create_all(owners.jobset_pods(pretrain, attempt=1) + owners.leader_worker_pods(llm, 0) + ray)
     refused(cluster, 9)
     assert len(cluster.placements()) == 3
@@ -181,6 +179,7 @@ def test_other_projects_gangs_bind_whole_or_not_at_all(cluster):
     cluster.wait_until(lambda: len(cluster.placements()) == 12)
 
 
+@pytest.mark.anywhere
 def test_of_two_converted_replicas_with_room_for_one_exactly_one_is_bound(cluster):
     cluster.add_nodes(2, cpu=2)
     spec = {"podGroups": [{"name": "trial", "policy": {"gang": {"minCount": 3}}}]}
@@ -194,6 +193,7 @@ def test_of_two_converted_replicas_with_room_for_one_exactly_one_is_bound(cluste
     assert sorted(cluster.placements()) in (["a0", "a1", "a2"], ["b0", "b1", "b2"])
 
 
+@pytest.mark.anywhere
 def test_a_converted_tree_of_groups_gets_no_derived_twin(cluster):
     cluster.add_node("a", cpu=1)
     header = {"apiVersion": "scheduling.k8s.io/v1alpha3"}

@@ -1,4 +1,4 @@
-"""End-to-end tests of a deployed scheduler, on the cluster that KUBECONFIG names. `make kind-test` runs them."""
+"""What only a real kubelet can show, on the cluster that KUBECONFIG names. `make kind-test` runs them."""
 
 import os
 import secrets
@@ -22,11 +22,13 @@ def client():
     wait_until(lambda: client.find("ServiceAccount", "default"), timeout=PATIENCE)
     yield client
     client.delete("Namespace", client.namespace)
+    wait_until(lambda: not client.list("Pod"), timeout=PATIENCE)
     client.close()
 
 
 def runnable(manifest):
     """With the scheduler's own image, which the nodes already have."""
+    manifest["spec"]["terminationGracePeriodSeconds"] = 1
     manifest["spec"]["containers"][0] |= {"image": os.environ["IMAGE"], "command": ["sleep", "600"]}
     return manifest
 

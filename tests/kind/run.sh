@@ -18,9 +18,16 @@ export KUBECONFIG
 trap 'kind delete cluster --name "$name"; rm -f "$KUBECONFIG"' EXIT
 
 docker build --tag "$image" .
-kind create cluster --name "$name" --wait 3m
+kind create cluster --name "$name" --config tests/kind/cluster.yaml --wait 3m
 kind load docker-image "$image" --name "$name"
 kubectl apply -f crds/
 kubectl apply -k manifests/
 kubectl --namespace py-scheduler rollout status deployment/py-scheduler --timeout=5m
 IMAGE="$image" .venv/bin/pytest -q tests/kind/deployed.py
+tests/kind/suite.sh "$KUBECONFIG"
+
+logs="$(kubectl --namespace py-scheduler logs --selector app.kubernetes.io/name=py-scheduler --tail=-1)"
+if grep -E '"level": ?"error"' <<<"$logs"; then
+  echo "The scheduler logged the errors above." >&2
+  exit 1
+fi

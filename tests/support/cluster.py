@@ -3,6 +3,8 @@
 import secrets
 import subprocess
 
+import yaml
+
 from py_scheduler.kube.api import ApiError
 from py_scheduler.kube.resources import COMPOSITE_POD_GROUPS, EVENTS, NAMESPACES, NODES, POD_GROUPS, PODS, WORKLOADS
 from py_scheduler.model import keys
@@ -71,7 +73,7 @@ class Cluster(Client):
                 for resource in (WORKLOADS, COMPOSITE_POD_GROUPS, POD_GROUPS):
                     self._quietly(self.api.delete(resource.path(namespace)))
             wait_until(self._remove_pods, "the test's pods to go", details=self.describe)
-            self.run(self.api.delete(NODES.path()))
+            self._remove_nodes()
         finally:
             self.close()
 
@@ -114,7 +116,10 @@ class Cluster(Client):
         """Run kubectl in the test's namespace, and return the CompletedProcess."""
         sandbox = self.sandbox
         # A manifest may name another namespace than the context's, but not another than --namespace.
-        kubeconfig = sandbox.write_kubeconfig(self.namespace, {"token": sandbox.token}, namespace=self.namespace)
+        config = yaml.safe_load(sandbox.kubeconfig.read_text())
+        for entry in config["contexts"]:
+            entry["context"]["namespace"] = self.namespace
+        (kubeconfig := sandbox.directory / f"{self.namespace}.kubeconfig").write_text(yaml.safe_dump(config))
         where = [f"--kubeconfig={kubeconfig}", f"--cache-dir={sandbox.directory / 'kubectl-cache'}"]
         done = subprocess.run([sandbox.kubectl, *where, *arguments], input=stdin, capture_output=True, text=True)
         assert not (check and done.returncode), f"kubectl {' '.join(map(str, arguments))}: {done.stderr}"
@@ -141,8 +146,14 @@ class Cluster(Client):
             self._made.append((resource, created["metadata"]["name"]))
         return created
 
+    def _leftover_pods(self):
+        return self.list(PODS, namespace="")
+
+    def _remove_nodes(self):
+        self.run(self.api.delete(NODES.path()))
+
     def _remove_pods(self):
-        left = [each["metadata"] for each in self.list(PODS, namespace="")]
+        left = [each["metadata"] for each in self._leftover_pods()]
         for metadata in left:
             if metadata.get("finalizers"):
                 path = PODS.path(metadata["namespace"], metadata["name"])

@@ -150,10 +150,11 @@ class Kubelet:
         await self._api.delete(path, uid=pod.metadata.uid, options={"gracePeriodSeconds": 0})
 
 
-async def _serve(kubeconfig: str, ready: Path) -> None:
+async def _serve(kubeconfig: str, ready: Path, real_nodes: Sequence[str]) -> None:
     async with Api(connect(kubeconfig)) as api, asyncio.TaskGroup() as tasks:
         writer = Writer(qps=5000, concurrency=16)
-        informer = Informer(api, PODS, Kubelet(api, writer), field_selector="spec.nodeName!=")
+        ours = ",".join(f"spec.nodeName!={name}" for name in ("", *real_nodes))
+        informer = Informer(api, PODS, Kubelet(api, writer), field_selector=ours)
         tasks.create_task(writer.run())
         tasks.create_task(informer.run())
         await informer.synced.wait()
@@ -161,4 +162,4 @@ async def _serve(kubeconfig: str, ready: Path) -> None:
 
 
 if __name__ == "__main__":
-    uvloop.run(_serve(sys.argv[1], Path(sys.argv[2])))
+    uvloop.run(_serve(sys.argv[1], Path(sys.argv[2]), sys.argv[3:]))

@@ -36,7 +36,7 @@ spec:
             - run
             - --leader-elect
             - --config=/etc/py-scheduler/config.yaml
-            - --http-address=0.0.0.0:10260
+            - --http-address=:10260
             - --log-format=json
           ports:
             - {name: http, containerPort: 10260}

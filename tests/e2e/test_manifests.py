@@ -2,6 +2,7 @@
 
 import yaml
 
+from py_scheduler.cli.run import command
 from py_scheduler.kube import access
 from py_scheduler.kube.access import Need
 from py_scheduler.kube.api import Api, Resource
@@ -19,6 +20,10 @@ def test_the_manifests_are_valid_and_the_pod_is_restricted(cluster, operator_kub
     objects = {each["kind"]: each for each in yaml.safe_load(applied.stdout)["items"]}
     spec = objects["Deployment"]["spec"]["template"]["spec"]
     assert spec["volumes"][0]["configMap"]["name"] == objects["ConfigMap"]["metadata"]["name"]
+    # With no host it listens in both address families, and so the probes also reach it in an IPv6 cluster.
+    [container] = spec["containers"]
+    flags = command.make_context("run", container["args"][1:], resilient_parsing=True).params
+    assert flags["http_address"] == ("", container["ports"][0]["containerPort"])
     # The namespace enforces the restricted Pod Security Standard.
     admitted = cluster.run(
         cluster.api.create(PODS.path("py-scheduler"), {"metadata": {"name": "a"}, "spec": spec}, dry_run=True)

@@ -10,7 +10,7 @@ def _address(_: click.Context, __: click.Parameter, value: str) -> tuple[str, in
     host, colon, port = value.rpartition(":")
     if not colon or not port.isdecimal() or not 0 < int(port) < 2**16:
         raise click.BadParameter(f"{value!r} is not HOST:PORT, such as 127.0.0.1:10260")
-    return host.strip("[]") or "0.0.0.0", int(port)
+    return host.strip("[]"), int(port)
 
 
 @click.command("run")
@@ -24,7 +24,7 @@ def _address(_: click.Context, __: click.Parameter, value: str) -> tuple[str, in
     show_default=True,
     metavar="HOST:PORT",
     callback=_address,
-    help="Where /healthz, /readyz and /metrics are served.",
+    help="Where /healthz, /readyz and /metrics are served. With no HOST, on every IPv4 and IPv6 address.",
 )
 @click.option(
     "--leader-elect/--no-leader-elect", default=None, help="Schedule only while holding the Lease. [default: off]"

@@ -34,7 +34,7 @@ async def serving(
     await runner.setup()
     try:
         try:
-            await web.TCPSite(runner, host, port).start()
+            await web.TCPSite(runner, host or None, port).start()
         except OSError as error:
             raise Failure(f"cannot listen on {host}:{port}: {error.strerror}. Choose another --http-address") from error
         yield

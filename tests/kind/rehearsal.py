@@ -1,11 +1,13 @@
 """Runs suite.sh with no Docker, on a sandbox that is set up like the kind cluster.
 
 It has ServiceAccount admission, an admin with a client certificate, kube-scheduler, a node that is there beforehand,
-and a DaemonSet. The Deployment's replicas are local processes with its arguments, configuration and RBAC.
+and a DaemonSet. It also limits the system priority classes, as GKE does. `kubectl apply -k` must get the Deployment's
+pods onto that node; local processes with their arguments, configuration and RBAC then play them.
 Arguments go to pytest.
 """
 
 import base64
+import json
 import os
 import subprocess
 import sys
@@ -13,13 +15,21 @@ from pathlib import Path
 
 import trustme
 
-from py_scheduler.kube.resources import NODES, PODS
+from py_scheduler.kube.resources import EVENTS, NODES, PODS
 from py_scheduler.sandbox.control_plane import Sandbox
 from py_scheduler.sandbox.nodes import node
 from tests.support import deployment
 from tests.support.cluster import owner, pod
 from tests.support.operator import Operator
 from tests.support.waiting import wait_until
+
+CRITICAL = {"scopeName": "PriorityClass", "operator": "In", "values": ["system-cluster-critical"]}
+VERSION = {"apiVersion": "apiserver.config.k8s.io/v1"}
+QUOTA = VERSION | {
+    "kind": "ResourceQuotaConfiguration",
+    "limitedResources": [{"resource": "pods", "matchScopes": [CRITICAL]}],
+}
+ADMISSION = VERSION | {"kind": "AdmissionConfiguration", "plugins": [{"name": "ResourceQuota", "configuration": QUOTA}]}
 
 
 class KindLike(Sandbox):
@@ -35,7 +45,8 @@ class KindLike(Sandbox):
         if name == "kube-apiserver":
             self.authority.cert_pem.write_to_path(clients := self.directory / "clients.crt")
             flags = [flag.replace("plugins=ServiceAccount,", "plugins=") for flag in flags]
-            flags.append(f"--client-ca-file={clients}")
+            (admission := self.directory / "admission.json").write_text(json.dumps(ADMISSION))
+            flags += [f"--client-ca-file={clients}", f"--admission-control-config-file={admission}"]
         super()._launch(name, *flags)
 
 
@@ -50,16 +61,31 @@ def add_residents(sandbox):
     return client.create(pod("resident", nodeName="control-plane"))
 
 
-def start_replicas(sandbox):
-    [config], [spec] = deployment.shipped("ConfigMap"), (each["spec"] for each in deployment.shipped("Deployment"))
-    for name, text in config["data"].items():
+def install(sandbox, env):
+    """Returns the Deployment's pods, once they are bound."""
+    subprocess.run(["kubectl", "apply", "-k", deployment.MANIFESTS], env=env, check=True)
+
+    def bound():
+        pods = sandbox.client.list(PODS, namespace="py-scheduler", fields="spec.nodeName=control-plane")
+        return len(pods) == 2 and pods
+
+    def events():
+        return "\n".join(each["note"] for each in sandbox.client.list(EVENTS, namespace="py-scheduler"))
+
+    return wait_until(bound, "the Deployment's pods", details=events)
+
+
+def play(sandbox, pods):
+    spec = pods[0]["spec"]
+    [source] = (each["configMap"]["name"] for each in spec["volumes"] if each["name"] == "config")
+    for name, text in sandbox.client.get("ConfigMap", source, namespace="py-scheduler")["data"].items():
         (sandbox.directory / name).write_text(text)
-    [container] = spec["template"]["spec"]["containers"]
+    [container] = spec["containers"]
     [mount] = (each["mountPath"] for each in container["volumeMounts"] if each["name"] == "config")
     flags = [flag.replace(mount, str(sandbox.directory)) for flag in container["args"][1:]]
     flags = [flag for flag in flags if not flag.startswith("--http-address")]
-    kubeconfig = deployment.operator_kubeconfig(sandbox)
-    replicas = [Operator(sandbox, kubeconfig, *flags) for _ in range(spec["replicas"])]
+    kubeconfig = sandbox.service_account_kubeconfig("py-scheduler", spec["serviceAccountName"])
+    replicas = [Operator(sandbox, kubeconfig, *flags) for _ in pods]
     wait_until(
         lambda: any(each.logged("ready") for each in replicas),
         timeout=60,
@@ -72,11 +98,15 @@ def rehearse(*arguments):
     """Returns what went wrong."""
     with KindLike(kubelet=False, crds=True) as sandbox:
         resident = add_residents(sandbox)
-        replicas = start_replicas(sandbox)
-        env = {"PATH": f"{sandbox.kubectl.parent}{os.pathsep}{os.environ['PATH']}", "PYTHON": sys.executable}
-        env["KUBECACHEDIR"] = str(sandbox.directory / "kubectl-cache")
-        suite = [Path(__file__).with_name("suite.sh"), sandbox.certified_kubeconfig(), *arguments]
-        wrong = ["the tests failed"] if subprocess.run(suite, env=os.environ | env).returncode else []
+        env = os.environ | {
+            "PATH": f"{sandbox.kubectl.parent}{os.pathsep}{os.environ['PATH']}",
+            "PYTHON": sys.executable,
+            "KUBECONFIG": str(sandbox.certified_kubeconfig()),
+            "KUBECACHEDIR": str(sandbox.directory / "kubectl-cache"),
+        }
+        replicas = play(sandbox, install(sandbox, env))
+        suite = [Path(__file__).with_name("suite.sh"), env["KUBECONFIG"], *arguments]
+        wrong = ["the tests failed"] if subprocess.run(suite, env=env).returncode else []
         if (nodes := [each["metadata"]["name"] for each in sandbox.client.list(NODES)]) != ["control-plane"]:
             wrong.append(f"the nodes afterwards are {nodes}")
         if sandbox.client.find(PODS, "resident") != resident:

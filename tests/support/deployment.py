@@ -21,13 +21,13 @@ def _rendered():
     return subprocess.run([binaries.find("kubectl"), "kustomize", MANIFESTS], capture_output=True, check=True).stdout
 
 
-def shipped(*kinds):
+def _shipped(*kinds):
     """The objects of these kinds as `kubectl apply -k` sends them, which is not always as the files have them."""
     return [each for each in yaml.safe_load_all(_rendered()) if each["kind"] in kinds]
 
 
 def operator_kubeconfig(sandbox):
-    for manifest in shipped("Namespace", "ServiceAccount", "Role", "ClusterRole", "RoleBinding", "ClusterRoleBinding"):
+    for manifest in _shipped("Namespace", "ServiceAccount", "Role", "ClusterRole", "RoleBinding", "ClusterRoleBinding"):
         try:
             sandbox.client.create(manifest)
         except ApiError as error:

@@ -148,6 +148,19 @@ def test_a_short_plan_is_rolled_back_if_a_controller_recreates_its_pods_and_else
     cluster.wait_until(lambda: cluster.status("bare") == cluster.status("set") == ("Scheduled", "2/2"))
 
 
+def test_a_short_gang_is_counted_once_wherever_it_is_in_its_tree(cluster, operator):
+    cluster.add_nodes(1)
+    composites = {"loose": None, "either": 1, "both": 2}
+    for name, need in composites.items():
+        cluster.create(group(name, need, kind="CompositePodGroup"))
+        for leaf, minimum in ((f"{name}-whole", 1), (f"{name}-short", 2)):
+            cluster.create_all([group(leaf, minimum, parent=name), *members(leaf, 1, nodeName="node-0")])
+    running = operator()
+    cluster.wait_until(lambda: cluster.status("both", "CompositePodGroup")[0] == "Degraded")
+    cluster.wait_until(lambda: {cluster.status(f"{name}-short")[0] for name in composites} == {"Degraded"})
+    cluster.wait_until(lambda: running.metric("py_scheduler_short_gangs") == 3)
+
+
 @pytest.fixture
 def election(cluster, tmp_path):
     lease = {"leaderElect": True, "resourceNamespace": "py-scheduler"}

@@ -97,7 +97,7 @@ class Leader:
     def _measure(self, metrics: Metrics) -> None:
         scheduler, loop = self._scheduler, self._loop
         metrics.gauge("scheduler_pending_pods", "Pods that wait, by queue.", scheduler.pending_pods, "queue")
-        metrics.gauge("py_scheduler_short_gangs", "Trees that have bound pods but are not satisfied.", self._short)
+        metrics.gauge("py_scheduler_short_gangs", "Gangs that have bound pods but are not satisfied.", self._short)
         metrics.gauge(
             "py_scheduler_reservations", "Roots that are reserving room.", lambda: len(scheduler.holds.reservations)
         )
@@ -119,6 +119,11 @@ class Leader:
         )
 
     def _short(self) -> int:
-        objects = self._scheduler.world.cluster.objects
-        groups = (group for kind in (LEAF, COMPOSITE) for group in objects.all(kind, Group))
-        return sum(group.parent is None and group.status.phase == "Degraded" for group in groups)
+        """A short gang that is part of another is not counted again."""
+
+        def short(group: Group) -> bool:
+            return group.minimum is not None and group.status.phase == "Degraded"
+
+        world = self._scheduler.world
+        groups = (group for kind in (LEAF, COMPOSITE) for group in world.cluster.objects.all(kind, Group))
+        return sum(sum(map(short, world.forest.lineage(group.ref))) == 1 for group in filter(short, groups))

@@ -72,6 +72,19 @@ async def test_a_leader_that_is_cut_off_stops_before_the_standby_starts(cluster,
 
 
 @in_loop
+async def test_a_last_attempt_that_times_out_does_not_hide_why_the_lease_was_lost(proxy, patient):
+    async with api_of(proxy) as api:
+        lease = Lease(api, replace(patient, lease_seconds=4, renew_deadline_seconds=3))
+        await lease.acquire()
+        proxy.delay = 60
+        proxy.inject(Fault.ERROR, times=3)
+        proxy.inject(Fault.DELAY, times=math.inf)
+        with pytest.raises(LeaseLost, match="injected"):
+            await lease.hold()
+        assert proxy.faults[Fault.DELAY]
+
+
+@in_loop
 async def test_renewal_outlasts_lost_replies_errors_and_deletion(cluster, proxy, patient):
     async with api_of(proxy) as api:
         lease = Lease(api, patient)

@@ -23,6 +23,7 @@ from py_scheduler.model.errors import Failure
 from py_scheduler.model.settings import LeaderElection
 
 RELEASE_SECONDS = 2.0
+_PAUSED = "this process was paused or stalled"
 # On Linux only CLOCK_BOOTTIME runs on through a suspend; on macOS CLOCK_MONOTONIC does.
 _CLOCK: int = getattr(time, "CLOCK_BOOTTIME", time.CLOCK_MONOTONIC)
 
@@ -54,7 +55,7 @@ class Lease:
         self._path = LEASES.path(self.namespace, settings.name)
         self._written: Json | None = None  # the Lease as we last wrote it
         self._deadline = -math.inf
-        self._trouble = "this process was paused or stalled"
+        self._trouble = _PAUSED
         self._loss = f"the {self._title} is not held"
         self._released = False
         self._writing = asyncio.Lock()
@@ -114,9 +115,12 @@ class Lease:
                 try:
                     async with asyncio.timeout(patience):
                         await self._renew()
-                    pause, self._trouble = self._settings.retry_seconds, "this process was paused or stalled"
+                    pause, self._trouble = self._settings.retry_seconds, _PAUSED
                 except (ApiError, Unreachable, TimeoutError) as error:
-                    pause, self._trouble = self._settings.retry_seconds / 8, str(error) or "the API server is slow"
+                    pause = self._settings.retry_seconds / 8
+                    # The deadline cuts the last attempt short, and that must not hide why the others failed.
+                    if str(error) or self._trouble == _PAUSED:
+                        self._trouble = str(error) or "the API server is slow"
 
     async def release(self) -> None:
         """Stop leading, and free the Lease if it is still ours. Finish the writes in flight first."""

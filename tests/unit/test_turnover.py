@@ -1,28 +1,33 @@
 """What the engine holds follows the pods that exist, not all that there ever were."""
 
 import gc
+import random
 from collections import Counter
 from types import FunctionType, ModuleType
 
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from py_scheduler.engine import world
 from py_scheduler.engine.derived.offline import derive_offline
+from py_scheduler.engine.nodes import census, layout, loads
 from py_scheduler.engine.nodes.recent import Recent
 from py_scheduler.model.keys import HOSTNAME, RACK, ZONE
 from tests.support import owners
 from tests.support.scenario import NAMESPACE, Scenario, affinity, flatten, leaf, node, pod
 
+SPREAD = {"maxSkew": 1, "topologyKey": ZONE, "whenUnsatisfiable": "DoNotSchedule"}
+
 
 def wave(number):
-    """Under names, labels, label keys and sizes that never come again."""
+    """Under names, labels, label keys, sizes and resources that never come again."""
     tag, size = f"w{number}", f"{100 + number}m"
-    spread = {"maxSkew": 1, "topologyKey": ZONE, "whenUnsatisfiable": "DoNotSchedule"}
     elsewhere = {"matchExpressions": [{"key": "pool", "operator": "NotIn", "values": [tag]}]}
     kinds = {
         "apart": {"affinity": affinity("podAntiAffinity", HOSTNAME, app=f"{tag}-apart")},
         "near": {"affinity": affinity("podAffinity", ZONE, **{tag: "near"})},
-        "spread": {"topologySpreadConstraints": [spread | {"labelSelector": {"matchLabels": {tag: "spread"}}}]},
+        "spread": {"topologySpreadConstraints": [SPREAD | {"labelSelector": {"matchLabels": {tag: "spread"}}}]},
         "choosy": {
             "affinity": {
                 "nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": [elsewhere]}}
@@ -31,6 +36,8 @@ def wave(number):
         },
         "lost": {"nodeSelector": {"pool": tag}},
         "gpu": {"gpu": 1},
+        "exotic": {"resources": {f"example.com/{tag}": "1"}},
+        "intruder": {"resources": {f"example.com/{tag}-bound": "1"}, "on": "n0"},
     }
     made = [
         pod(f"{tag}-{kind}-{index}", cpu=size, labels={"app": f"{tag}-{kind}", tag: kind}, **fields)
@@ -46,11 +53,11 @@ def wave(number):
 
 
 def play(waves):
-    """Yields the scenario and its placements after each wave has come and gone."""
+    """Yields the scenario after each wave has come and gone."""
     scenario = Scenario().put(node(f"n{i}", cpu=8, gpu=2, zone=f"z{i % 2}", rack=f"r{i % 4}") for i in range(8))
     for number in range(1, waves + 1):
         derive_offline(scenario.put(wave(number)).world)
-        placed = scenario.run().placed
+        assert len(scenario.run().placed) == 24
         for kind in ("Pod", "PodGroup", "Workload"):
             for uid in list(scenario.world.uids(kind)):
                 scenario.world.delete(kind, uid)
@@ -59,7 +66,7 @@ def play(waves):
         derive_offline(scenario.world)
         scenario.decisions.clear()
         scenario.world.forest.ledger.changed.clear()  # as the controller of derived groups does
-        yield scenario, placed
+        yield scenario
 
 
 def held_by(root):
@@ -76,15 +83,40 @@ def held_by(root):
 
 def test_waves_of_pods_leave_nothing_behind(monkeypatch):
     monkeypatch.setattr(world, "SWEEP_AFTER", sum(each["kind"] == "Pod" for each in wave(1)))
-    held = [held_by(scenario.scheduler) for scenario, _ in play(12)]
+    held = [held_by(scenario.scheduler) for scenario in play(12)]
     assert held[-1] - held[3] == {}
 
 
-def test_sweeps_change_no_placement(monkeypatch):
-    unswept = [placed for _, placed in play(3)]
-    assert [len(placed) for placed in unswept] == [21] * 3
-    monkeypatch.setattr(world, "SWEEP_AFTER", 1)
-    assert [placed for _, placed in play(3)] == unswept
+def history(seed, sweep_every=None):
+    """The placements after each of many events. Selectors come again, so that cached counts are used after a rest."""
+    rng = random.Random(seed)
+    scenario = Scenario().put(node(f"n{i}", cpu=6, zone=f"z{i % 3}") for i in range(6))
+    live, seen = [], []
+    for step in range(60):
+        if live and rng.random() < 0.35:
+            scenario.delete("Pod", live.pop(rng.randrange(len(live))))
+        else:
+            key, about = rng.choice([ZONE, HOSTNAME]), {"app": rng.choice("ab")}
+            spread = SPREAD | {"topologyKey": key, "labelSelector": {"matchLabels": about}}
+            rules = [{"affinity": affinity(kind, key, **about)} for kind in ("podAffinity", "podAntiAffinity")]
+            rule = rng.choice([{}, {}, {"topologySpreadConstraints": [spread]}, *rules])
+            live.append(f"p{step}")
+            scenario.put(pod(live[-1], cpu=rng.randint(1, 2), labels={"app": rng.choice("ab")}, created=step, **rule))
+        seen.append(scenario.run().placed)
+        if sweep_every and step % sweep_every == 0:
+            scenario.world.cluster.sweep()
+    return seen
+
+
+@settings(max_examples=20)
+@given(st.integers(0, 2**32), st.integers(1, 8))
+def test_neither_sweeps_nor_full_caches_change_a_placement(seed, sweep_every):
+    expected = history(seed)
+    assert history(seed, sweep_every) == expected
+    with pytest.MonkeyPatch.context() as patch:
+        for module, size in ((census, "KEPT_QUERIES"), (layout, "MEMO_ENTRIES"), (loads, "KEPT_COLUMNS")):
+            patch.setattr(module, size, 2)
+        assert history(seed, sweep_every) == expected
 
 
 @pytest.fixture

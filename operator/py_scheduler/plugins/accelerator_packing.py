@@ -48,6 +48,9 @@ class Appetite:
                 for other in (resource, *HOST_RESOURCES):
                     self.totals[resource, other] += change * requests.get(other, 0)
 
+    def sweep(self) -> None:
+        self.totals = +self.totals
+
 
 class AcceleratorPacking(ShapePlugin, Score):
     decisive = True

@@ -42,7 +42,7 @@ class Index(Protocol):
 
 @runtime_checkable
 class Cache(Protocol):
-    """The layout, or an index that also remembers what it was asked."""
+    """The layout, or an index that keeps things for pods that have left."""
 
     def sweep(self) -> None: ...
 
@@ -94,6 +94,11 @@ class Tally:
             totals = self._totals[domains] = domains.total(column)
             totals[0] = 0
         return totals
+
+
+def drop_empty(tallies: dict[str, Tally]) -> None:
+    for key in [key for key, tally in tallies.items() if not tally]:
+        del tallies[key]
 
 
 class Cluster:
@@ -204,7 +209,9 @@ class Cluster:
         return cast(IndexT, index)
 
     def sweep(self) -> None:
-        """Drops the cached answers that nobody has asked for since the last sweep."""
+        """Drops the cached answers that nobody has asked for since the last sweep, and unused resources."""
+        for tallies in (self._used, self._assumed_use):
+            drop_empty(tallies)
         for holder in (self._layout, *self._indexes.values()):
             if isinstance(holder, Cache):
                 holder.sweep()

@@ -5,7 +5,7 @@ from collections.abc import Callable, Hashable, Sequence
 from typing import NamedTuple
 
 from py_scheduler.engine.nodes.arrays import PLENTY, Floats, Ints
-from py_scheduler.engine.nodes.cluster import Cluster, Placement, Tally
+from py_scheduler.engine.nodes.cluster import Cluster, Placement, Tally, drop_empty
 from py_scheduler.engine.nodes.plugin import Cure
 from py_scheduler.engine.nodes.view import Nodes
 from py_scheduler.engine.search.problem import Peers, Problem
@@ -50,7 +50,7 @@ class Strata:
 class Occupancy:
     def __init__(self, cluster: Cluster) -> None:
         self.used: dict[Stratum, defaultdict[str, Tally]] = {}
-        self.largest: Counter[str] = Counter()  # the most that one pod has ever asked of each resource
+        self.largest: Counter[str] = Counter()  # the most that one pod has asked of each resource that is in use
 
     def update(self, placement: Placement, change: int) -> None:
         stratum = _stratum(placement)
@@ -65,6 +65,11 @@ class Occupancy:
                 self.largest[resource] = amount
         if not used["pods"]:
             del self.used[stratum]
+
+    def sweep(self) -> None:
+        for used in self.used.values():
+            drop_empty(used)
+        self.largest = Counter({name: self.largest[name] for used in self.used.values() for name in used})
 
 
 class Vacated(Nodes):

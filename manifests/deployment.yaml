@@ -38,6 +38,9 @@ spec:
             - --config=/etc/py-scheduler/config.yaml
             - --http-address=:10260
             - --log-format=json
+          env:
+            # Writable under a read-only root. An emptyDir would make `kubectl drain` refuse the node.
+            - {name: TMPDIR, value: /dev/shm}
           ports:
             - {name: http, containerPort: 10260}
           startupProbe:
@@ -63,9 +66,6 @@ spec:
           terminationMessagePolicy: FallbackToLogsOnError
           volumeMounts:
             - {name: config, mountPath: /etc/py-scheduler, readOnly: true}
-            - {name: tmp, mountPath: /tmp}
       volumes:
         - name: config
           configMap: {name: py-scheduler-config}
-        - name: tmp
-          emptyDir: {sizeLimit: 16Mi}

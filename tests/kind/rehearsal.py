@@ -62,7 +62,7 @@ def add_residents(sandbox):
 
 
 def install(sandbox, env):
-    """Returns the Deployment's pods, once they are bound."""
+    """Returns the Deployment's pods, once they are bound and would let their node be drained."""
     subprocess.run(["kubectl", "apply", "-k", deployment.MANIFESTS], env=env, check=True)
 
     def bound():
@@ -72,7 +72,10 @@ def install(sandbox, env):
     def events():
         return "\n".join(each["note"] for each in sandbox.client.list(EVENTS, namespace="py-scheduler"))
 
-    return wait_until(bound, "the Deployment's pods", details=events)
+    pods = wait_until(bound, "the Deployment's pods", details=events)
+    drain = ["drain", "control-plane", "--dry-run=client", "--pod-selector=app.kubernetes.io/name=py-scheduler"]
+    subprocess.run(["kubectl", *drain], env=env, check=True)
+    return pods
 
 
 def play(sandbox, pods):

@@ -1,14 +1,13 @@
 """All that runs once this process may write."""
 
 import asyncio
-import gc
 from collections.abc import Callable, Coroutine
 from contextlib import suppress
 from typing import Any
 
 import structlog
 
-from py_scheduler.controllers import group_events
+from py_scheduler.controllers import group_events, memory
 from py_scheduler.controllers.derived_groups import DerivedGroups
 from py_scheduler.controllers.extenders import ExtenderClient
 from py_scheduler.controllers.journal import Journal
@@ -57,7 +56,7 @@ class Leader:
     async def run(self, stop: asyncio.Event, reclaim_signals: Callable[[], None]) -> None:
         """Returns after `stop` is set and the binds in flight are done. If it is cancelled, everything ends at once."""
         tasks: list[asyncio.Task[Any]] = []
-        gc.set_threshold(20_000, 20, 100)  # records hold no cycles, so frequent collections would find nothing
+        memory.collect_rarely()
 
         def start(*jobs: Coroutine[Any, Any, Any]) -> None:
             tasks.extend(map(asyncio.create_task, jobs))
@@ -68,7 +67,9 @@ class Leader:
             start(group_events.watch(self._api, self._derived.touch, reclaim_signals))
             while not self._feed.synced:
                 await asyncio.sleep(0.01)
+            memory.settle()
             self._announce()
+            start(memory.keep_level())
             start(self._loop.groups.run(), self._loop.waits.run(), self._derived.run(), self._scale_in.run())
             await self._loop.run()
 
@@ -88,8 +89,6 @@ class Leader:
             await asyncio.wait(tasks, timeout=2)
 
     def _announce(self) -> None:
-        # What was listed lives long, and the collector would otherwise walk all of it again and again.
-        gc.freeze()
         world = self._scheduler.world
         names = ",".join(sorted(self._scheduler.rules))
         log.info("ready", names=names, nodes=len(world.cluster.nodes), pods=len(world.pods), pending=len(world.pending))

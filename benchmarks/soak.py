@@ -46,8 +46,10 @@ def wave(number):
     return groups + contest.addressed(pods, contest.OURS)
 
 
-def resident_megabytes(process):
-    return int(Path(f"/proc/{process.pid}/statm").read_text().split()[1]) * 4096 / 1e6
+def own_megabytes(process):
+    """Without the pages of mapped files: the kernel drops those when it likes, which could hide a leak."""
+    fields = dict(line.split(":", 1) for line in Path(f"/proc/{process.pid}/status").read_text().splitlines())
+    return sum(int(fields[name].split()[0]) for name in ("RssAnon", "VmSwap")) * 1024 / 1e6
 
 
 def main():
@@ -67,7 +69,7 @@ def main():
             for resource in (PODS, WORKLOADS, POD_GROUPS):
                 client.run(client.api.delete(resource.path(client.namespace), options={"gracePeriodSeconds": 0}))
             wait_until(lambda: operator.metric("py_scheduler_queued_writes") == 0, timeout=120)
-            readings.append(resident_megabytes(operator.process))
+            readings.append(own_megabytes(operator.process))
             if number % 10 == 0:
                 print(f"{number * WAVE:7} pods: {readings[-1]:6.1f} MB", flush=True)
     quarters = [median(readings[waves * part // 4 : waves * (part + 1) // 4]) for part in range(4)]

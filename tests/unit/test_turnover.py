@@ -2,6 +2,7 @@
 
 import gc
 import random
+import sys
 from collections import Counter
 from types import FunctionType, ModuleType
 
@@ -81,9 +82,15 @@ def held_by(root):
     return Counter(type(found).__name__ for found in seen.values())
 
 
+def function_caches():
+    """No scheduler refers to these, and yet they last as long as its process."""
+    modules = [module for name, module in sys.modules.items() if name.startswith("py_scheduler.")]
+    return [value for module in modules for value in vars(module).values() if hasattr(value, "cache_info")]
+
+
 def test_waves_of_pods_leave_nothing_behind(monkeypatch):
     monkeypatch.setattr(world, "SWEEP_AFTER", sum(each["kind"] == "Pod" for each in wave(1)))
-    held = [held_by(scenario.scheduler) for scenario in play(12)]
+    held = [held_by([scenario.scheduler, function_caches()]) for scenario in play(12)]
     assert held[-1] - held[3] == {}
 
 

@@ -12,6 +12,7 @@ from msgspec.structs import replace
 from py_scheduler.engine.groups.forest import Forest
 from py_scheduler.engine.nodes.cluster import Cluster, Placement
 from py_scheduler.engine.nodes.plugin import Change
+from py_scheduler.model import memos
 from py_scheduler.model.groups import Group
 from py_scheduler.model.jobs import Job
 from py_scheduler.model.meta import Object, Ref
@@ -86,6 +87,7 @@ class World:
                 if self._deleted >= max(SWEEP_AFTER, len(self.pods)):
                     self._deleted = 0
                     self.cluster.sweep()
+                    memos.forget()
         elif (ref := self._refs[kind].pop(uid, None)) is None:
             return
         elif kind == "Node":

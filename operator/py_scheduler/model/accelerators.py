@@ -2,10 +2,11 @@
 
 from collections.abc import Iterable, Mapping
 from fnmatch import fnmatchcase
-from functools import lru_cache
+
+from py_scheduler.model.memos import memo
 
 
-@lru_cache(maxsize=1024)
+@memo
 def is_accelerator(resource: str, patterns: tuple[str, ...]) -> bool:
     return any(fnmatchcase(resource, pattern) for pattern in patterns)
 

@@ -12,12 +12,12 @@
 
 from datetime import datetime
 from enum import Enum
-from functools import lru_cache
 from sys import intern
 
 import msgspec
 
 from py_scheduler.model import keys
+from py_scheduler.model.memos import memo
 from py_scheduler.model.meta import Condition, Meta, Owner, Ref, seconds
 from py_scheduler.model.requests import Container, ContainerStatus, Footprint, pod_requests
 from py_scheduler.model.selectors import Record
@@ -240,11 +240,11 @@ def _with_status(condition: Condition | None, status: str) -> Condition | None:
     return condition if condition is not None and condition.status == status else None
 
 
-@lru_cache(maxsize=4096)
+@memo
 def _shared(items: tuple[tuple[str, str], ...]) -> dict[str, str]:
     return {intern(key): value for key, value in items}
 
 
-@lru_cache(maxsize=4096)
+@memo
 def _shared_owner(owner: Owner | None) -> Owner | None:
     return owner

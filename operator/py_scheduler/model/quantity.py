@@ -6,7 +6,8 @@ CPU is counted in millicores and everything else in whole units. Both round up, 
 import math
 import re
 from fractions import Fraction
-from functools import lru_cache
+
+from py_scheduler.model.memos import memo
 
 Quantity = str | int | float
 
@@ -21,7 +22,7 @@ _SPELLING = re.compile(r"([+-]?(?:\d+\.?\d*|\.\d+))(?:[eE]([+-]?\d+)|([KMGTPE]i|
 _LARGEST_EXPONENT = 200
 
 
-@lru_cache(maxsize=4096)
+@memo
 def parse(quantity: Quantity) -> Fraction:
     """The exact value. Raises ValueError for a spelling that the API server would refuse."""
     match = _SPELLING.fullmatch(str(quantity).strip())
@@ -40,7 +41,7 @@ def whole(resource: str, value: Fraction) -> int:
     return min(LARGEST, math.ceil(value * 1000 if resource == "cpu" else value))
 
 
-@lru_cache(maxsize=4096)
+@memo
 def amount(resource: str, quantity: Quantity) -> int:
     return whole(resource, parse(quantity))
 

@@ -9,7 +9,7 @@ import hashlib
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property, lru_cache
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import msgspec
@@ -17,6 +17,7 @@ import msgspec
 from py_scheduler.engine.decisions import Reason
 from py_scheduler.model import keys
 from py_scheduler.model.groups import COMPOSITE, LEAF, Group
+from py_scheduler.model.memos import memo
 from py_scheduler.model.meta import Object, Ref
 from py_scheduler.model.wishes import PodTemplate, Wishes
 from py_scheduler.model.workloads import Template
@@ -201,7 +202,7 @@ def number(text: str | None) -> int | None:
     return int(text) if text and text.isascii() and text.isdigit() and len(text) < 10 else None
 
 
-@lru_cache(maxsize=1024)
+@memo
 def _named(source: Ref, kind: str, levels: tuple[tuple[tuple[str, ...], bool], ...]) -> Ref:
     """Readable words, then a digest of their exact spelling, which keeps `a-b` + `c` apart from `a` + `b-c`."""
     words = "-".join([source.name[:63], *(part[:40] for parts, _ in levels for part in parts)])

@@ -14,6 +14,7 @@ from py_scheduler.engine import world
 from py_scheduler.engine.derived.offline import derive_offline
 from py_scheduler.engine.nodes import census, layout, loads
 from py_scheduler.engine.nodes.recent import Recent
+from py_scheduler.model import memos
 from py_scheduler.model.keys import HOSTNAME, RACK, ZONE
 from tests.support import owners
 from tests.support.scenario import NAMESPACE, Scenario, affinity, flatten, leaf, node, pod
@@ -112,6 +113,7 @@ def history(seed, sweep_every=None):
         seen.append(scenario.run().placed)
         if sweep_every and step % sweep_every == 0:
             scenario.world.cluster.sweep()
+            memos.forget()
     return seen
 
 

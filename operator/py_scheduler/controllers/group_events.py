@@ -7,9 +7,11 @@ binds in flight included, which is why its tasks are supervised here.
 
 import asyncio
 from collections.abc import Callable
+from typing import Any
 
 import kopf
 import structlog
+from kopf._core.reactor.inventory import ResourceMemories, ResourceMemory
 
 from py_scheduler.kube.api import Api
 from py_scheduler.kube.login import login_handler
@@ -20,12 +22,24 @@ from py_scheduler.model.meta import Ref
 log = structlog.get_logger()
 
 
+class _NoMemories(ResourceMemories):
+    """Our handlers need none, and kopf would never forget an object that was deleted while its watch was broken."""
+
+    async def recall(self, raw_body: kopf.RawBody, **options: Any) -> ResourceMemory:
+        options["ephemeral"] = True
+        return await super().recall(raw_body, **options)
+
+
 async def watch(api: Api, changed: Callable[[Ref], None], reclaim_signals: Callable[[], None]) -> None:
     """Runs until cancelled. `reclaim_signals` puts back the handlers that kopf replaces whenever it starts."""
     restarts = 0
     while True:
         tasks = await kopf.spawn_tasks(
-            standalone=True, clusterwide=True, registry=_registry(api, changed), settings=_settings()
+            standalone=True,
+            clusterwide=True,
+            registry=_registry(api, changed),
+            settings=_settings(),
+            memories=_NoMemories(),
         )
         reclaim_signals()
         try:

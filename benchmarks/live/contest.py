@@ -12,6 +12,7 @@ import numpy as np
 from benchmarks.live import workloads
 from benchmarks.live.watcher import Watcher
 from py_scheduler.controllers.loop import PLANS_AHEAD
+from py_scheduler.controllers.memory import RELEASE_SECONDS
 from py_scheduler.kube.resources import COMPOSITE_POD_GROUPS, EVENTS, POD_GROUPS
 from py_scheduler.model import keys
 from py_scheduler.sandbox.control_plane import Sandbox
@@ -20,7 +21,7 @@ from tests.support.operator import Operator
 OURS, THEIRS, BARE = "py-scheduler", "kube-scheduler", "bare binds"
 UNLIMITED = {"clientConnection": {"qps": 100_000, "burst": 100_000}}
 POLL_SECONDS = 0.5
-IDLE_SECONDS = 30
+IDLE_SECONDS = RELEASE_SECONDS  # one whole period of our housekeeping
 LATENCY_PODS = 300
 
 

@@ -1,4 +1,4 @@
-"""Keeps the memory of a long-running process level, without collections in the way of binds."""
+"""Keeps the memory of a long-running process level, with few collections, since each one holds up binds."""
 
 import asyncio
 import ctypes

@@ -6,7 +6,6 @@ all under names and labels that never come again.
 
 import argparse
 import sys
-from pathlib import Path
 from statistics import median
 
 from benchmarks.live import contest, workloads
@@ -48,8 +47,7 @@ def wave(number):
 
 def own_megabytes(process):
     """Without the pages of mapped files: the kernel drops those when it likes, which could hide a leak."""
-    fields = dict(line.split(":", 1) for line in Path(f"/proc/{process.pid}/status").read_text().splitlines())
-    return sum(int(fields[name].split()[0]) for name in ("RssAnon", "VmSwap")) * 1024 / 1e6
+    return contest.megabytes(process, "RssAnon", "VmSwap")
 
 
 def main():

@@ -53,9 +53,10 @@ def cpu_seconds(process):
     return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
 
 
-def peak_megabytes(process):
-    lines = Path(f"/proc/{process.pid}/status").read_text().splitlines()
-    return next(int(line.split()[1]) for line in lines if line.startswith("VmHWM")) * 1024 / 1e6
+def megabytes(process, *names):
+    """The sum of these sizes in the kernel's status of the process."""
+    fields = dict(line.split(":", 1) for line in Path(f"/proc/{process.pid}/status").read_text().splitlines())
+    return sum(int(fields[name].split()[0]) for name in names) * 1024 / 1e6
 
 
 def throughput(workload, contestant, node_count):
@@ -148,6 +149,6 @@ def start_up(contestants, node_count, runs):
             before = cpu_seconds(process)
             time.sleep(IDLE_SECONDS)
             result["idle %"] = 100 * (cpu_seconds(process) - before) / IDLE_SECONDS
-            results[contestant].append(result | {"peak MB": peak_megabytes(process)})
+            results[contestant].append(result | {"peak MB": megabytes(process, "VmHWM")})
             process.kill()
     return results

@@ -4,6 +4,7 @@ import json
 import signal
 import sys
 import threading
+from pathlib import Path
 
 from py_scheduler.kube.resources import POD_GROUPS, PODS, WORKLOADS
 from py_scheduler.model import keys
@@ -59,7 +60,8 @@ def test_nothing_is_kept_of_what_was_deleted_even_while_a_watch_was_broken(clust
     cluster.add_node("only", gpus=8)
     scores = configuration(tmp_path / "config.yaml", scale_in={"enable_scale_in_score": True})
     command = (sys.executable, "-P", inspected.__file__)  # -P, or our operator.py would hide Python's
-    running = operator(scores, through=proxy, command=command, env={"STRINGS": str(strings)})
+    env = {"STRINGS": str(strings), "PYTHONPATH": str(Path(__file__).parents[2])}
+    running = operator(scores, through=proxy, command=command, env=env)
     uids = arrive(cluster, "bygone")
     assert len(uids.intersection(held())) >= len(uids) - 1  # the victim has gone already
 

@@ -6,26 +6,16 @@ import os
 import signal
 from pathlib import Path
 
-import msgspec
-
 from py_scheduler.cli.main import main
 from py_scheduler.controllers import derived_groups
 from py_scheduler.engine import world
+from tests.support.heap import reachable
 
 
 def held_strings():
     gc.unfreeze()
     gc.collect()
-    seen, todo = {}, gc.get_objects()
-    while todo:
-        found = todo.pop()
-        if id(found) not in seen:
-            seen[id(found)] = found
-            # The collector is shown neither the fields of our records nor keys that are strings.
-            todo += msgspec.structs.astuple(found) if issubclass(type(found), msgspec.Struct) else ()
-            todo += found if type(found) is dict else ()
-            todo += gc.get_referents(found)
-    return [found for found in seen.values() if type(found) is str]
+    return [found for found in reachable(gc.get_objects()) if type(found) is str]
 
 
 def report(*_):

@@ -1,6 +1,5 @@
 """What the engine holds follows the pods that exist, not all that there ever were."""
 
-import gc
 import random
 import sys
 from collections import Counter
@@ -17,6 +16,7 @@ from py_scheduler.engine.nodes.recent import Recent
 from py_scheduler.model import memos
 from py_scheduler.model.keys import HOSTNAME, RACK, ZONE
 from tests.support import owners
+from tests.support.heap import reachable
 from tests.support.scenario import NAMESPACE, Scenario, affinity, flatten, leaf, node, pod
 
 SPREAD = {"maxSkew": 1, "topologyKey": ZONE, "whenUnsatisfiable": "DoNotSchedule"}
@@ -73,14 +73,8 @@ def play(waves):
 
 def held_by(root):
     """How many objects of each type it reaches, apart from code and numbers."""
-    seen, todo = {}, [root]
-    while todo:
-        found = todo.pop()
-        if id(found) not in seen and not isinstance(found, type | ModuleType | FunctionType | int | float):
-            seen[id(found)] = found
-            todo += gc.get_referents(found)
-            todo += found if isinstance(found, dict) else ()
-    return Counter(type(found).__name__ for found in seen.values())
+    held = reachable([root], without=(type, ModuleType, FunctionType, int, float))
+    return Counter(type(found).__name__ for found in held)
 
 
 def function_caches():

@@ -72,3 +72,10 @@ demo: $(READY)
 
 bench-simulate: $(READY)
 	$(BIN)/python -m benchmarks.simulate $(ARGS)
+
+.PHONY: lifecycle integration
+lifecycle: $(READY)
+	$(BIN)/python -m tests.lifecycle $(ARGS)
+
+integration: $(READY)
+	$(BIN)/python -m tests.integration $(ARGS)

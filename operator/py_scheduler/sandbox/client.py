@@ -13,8 +13,9 @@ from py_scheduler.kube.api import Api, ApiError, Json, Resource
 from py_scheduler.kube.connection import connect
 from py_scheduler.kube.informer import list_raw
 from py_scheduler.kube.resources import COMPOSITE_POD_GROUPS, EVENTS, NAMESPACES, NODES, POD_GROUPS, PODS, WORKLOADS
+from py_scheduler.kube.times import timestamp
 from py_scheduler.model.errors import Failure
-from py_scheduler.sandbox import kubelet
+from py_scheduler.sandbox import pods
 
 T = TypeVar("T")
 U = TypeVar("U")
@@ -130,9 +131,8 @@ class Client:
 
     def finish(self, pod: str, *, succeeded: bool = True, namespace: str | None = None) -> None:
         """End a pod as its kubelet would when the containers exit."""
-        spec = self.get(PODS, pod, namespace=namespace)["spec"]
-        containers = msgspec.convert(spec["containers"], list[kubelet.Container])
-        status = kubelet.status("Succeeded" if succeeded else "Failed", containers)
+        found = msgspec.convert(self.get(PODS, pod, namespace=namespace), pods.Pod)
+        status = pods.exited(found, 0 if succeeded else 1, timestamp())
         self.patch(PODS, pod, {"status": status}, namespace=namespace, subresource="status", strategic=True)
 
     def _path(self, kind: str | Resource, name: str, namespace: str | None, subresource: str | None = None) -> str:

@@ -25,7 +25,8 @@ from py_scheduler.sandbox.processes import Process, Processes, free_port
 
 START_SECONDS = 120.0
 SERVICE_ACCOUNTS = Resource("", "v1", "serviceaccounts", "ServiceAccount")
-# These would find that no real kubelet reports in, and taint the nodes or evict their pods.
+# These would find that no real kubelet reports in, and taint the nodes or evict their pods. `silence.py` marks the
+# nodes that a user silences.
 _NODE_CONTROLLERS = ("nodelifecycle", "nodeipam", "ttl")
 
 

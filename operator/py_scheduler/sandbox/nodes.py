@@ -7,6 +7,7 @@ from py_scheduler.kube.api import Json
 from py_scheduler.model import keys
 
 GPU = "nvidia.com/gpu"
+READY = {"type": "Ready", "status": "True", "reason": "KubeletReady", "message": "simulated"}
 
 
 def node(
@@ -25,13 +26,12 @@ def node(
     capacity = {"cpu": str(cpu), "memory": memory, "ephemeral-storage": "1Ti", "pods": str(pods)}
     capacity |= ({GPU: str(gpus)} if gpus else {}) | dict(resources or {})
     place = {keys.HOSTNAME: name, keys.ZONE: zone, keys.RACK: rack or f"{zone}-rack-0", "kubernetes.io/os": "linux"}
-    ready = {"type": "Ready", "status": "True", "reason": "KubeletReady", "message": "simulated"}
     return {
         "apiVersion": "v1",
         "kind": "Node",
         "metadata": {"name": name, "labels": place | dict(labels or {})},
         "spec": {"taints": list(taints)},
-        "status": {"capacity": capacity, "allocatable": dict(capacity), "conditions": [ready]},
+        "status": {"capacity": capacity, "allocatable": dict(capacity), "conditions": [dict(READY)]},
     }
 
 

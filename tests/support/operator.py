@@ -26,11 +26,13 @@ class Operator:
         self.port = free_port()
         where = [f"--kubeconfig={kubeconfig}", f"--http-address=127.0.0.1:{self.port}", "--log-format=json"]
         self._start = lambda: sandbox.start("py-scheduler", [*command, "run", *where, *map(str, flags)], env)
-        self.process = self._start()
+        self.processes = []  # all that it has been, the latest last
+        self.restart()
 
     def restart(self):
         """Starts it again after it has ended, with a new log."""
         self.process = self._start()
+        self.processes.append(self.process)
 
     @property
     def alive(self):

@@ -1,9 +1,14 @@
 """Owners of pods, and pods labelled as the JobSet and LeaderWorkerSet controllers label them."""
 
+import hashlib
+
+from py_scheduler.kube.resources import Resource
 from py_scheduler.model import keys
 from py_scheduler.model.pods import JOBSET, LEADERWORKERSET
 from tests.support import cluster
 
+JOBSETS = Resource("jobset.x-k8s.io", "v1alpha2", "jobsets", "JobSet")
+LEADER_WORKER_SETS = Resource("leaderworkerset.x-k8s.io", "v1", "leaderworkersets", "LeaderWorkerSet")
 FOREIGN_KINDS = [
     ("jobset.x-k8s.io", "v1alpha2", "JobSet"),
     ("leaderworkerset.x-k8s.io", "v1", "LeaderWorkerSet"),
@@ -11,8 +16,8 @@ FOREIGN_KINDS = [
 ]
 
 
-def crd(group, version, kind):
-    """A CRD that takes any fields."""
+def crd(group, version, kind, **served):
+    """A CRD that takes any fields. Further keywords are fields of its one version."""
     schema = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
     return {
         "apiVersion": "apiextensions.k8s.io/v1",
@@ -22,7 +27,7 @@ def crd(group, version, kind):
             "group": group,
             "scope": "Namespaced",
             "names": {"kind": kind, "plural": f"{kind.lower()}s"},
-            "versions": [{"name": version, "served": True, "storage": True, "schema": schema}],
+            "versions": [{"name": version, "served": True, "storage": True, "schema": schema, **served}],
         },
     }
 
@@ -62,24 +67,46 @@ def jobset(name, *jobs, annotations=None, **spec):
     return _owner("jobset.x-k8s.io/v1alpha2", "JobSet", name, annotations, {"replicatedJobs": list(jobs), **spec})
 
 
+def job_marks(owner, part, index, attempt=0):
+    """What the JobSet controller puts on one Job of the replicated job `part` and on its pods.
+
+    It sets each key twice, as a label and as an annotation. The JobSet must have its UID.
+    """
+    metadata, group = owner["metadata"], part.get("groupName", "default")
+    jobs = [(each, n) for each in owner["spec"]["replicatedJobs"] for n in range(each["replicas"])]
+    grouped = [(each, n) for each, n in jobs if each.get("groupName", "default") == group]
+    marks = {
+        "jobset-name": metadata["name"],
+        "jobset-uid": metadata["uid"],
+        "restart-attempt": attempt,
+        "replicatedjob-name": part["name"],
+        "replicatedjob-replicas": part["replicas"],
+        "job-index": index,
+        "job-key": name_digest(metadata, f"{metadata['name']}-{part['name']}-{index}"),
+        "global-replicas": len(jobs),
+        "job-global-index": jobs.index((part, index)),
+        "group-name": group,
+        "group-replicas": len(grouped),
+        "job-group-index": grouped.index((part, index)),
+    }
+    return {JOBSET + key: str(value) for key, value in marks.items()}
+
+
+def name_digest(metadata, name):
+    """The key that both controllers give a Job or a group. It is the same after every restart."""
+    return hashlib.sha1(f"{metadata.get('namespace', 'default')}/{name}".encode()).hexdigest()
+
+
 def jobset_pods(owner, *only, attempt=0):
-    """The pods of the named replicated jobs, or of all. The JobSet must have its UID."""
+    """The pods of the named replicated jobs, or of all, without the Jobs that would own them."""
     name, pods = owner["metadata"]["name"], []
     for part in owner["spec"]["replicatedJobs"]:
         spec = part["template"]["spec"]
         for index in range(part["replicas"]) if part["name"] in only or not only else ():
-            labels = {
-                "jobset-name": name,
-                "jobset-uid": owner["metadata"]["uid"],
-                "replicatedjob-name": part["name"],
-                "replicatedjob-replicas": part["replicas"],
-                "job-index": index,
-                "restart-attempt": attempt,
-            }
             for rank in range(spec["parallelism"]):
-                marks = {JOBSET + key: str(value) for key, value in labels.items()}
-                marks["batch.kubernetes.io/job-completion-index"] = str(rank)
+                marks = job_marks(owner, part, index, attempt) | {"batch.kubernetes.io/job-completion-index": str(rank)}
                 pods.append(_pod(f"{name}-{part['name']}-{index}-{rank}-a{attempt}", spec["template"], marks))
+                pods[-1]["metadata"]["annotations"] |= marks
     return pods
 
 
@@ -90,20 +117,22 @@ def leader_worker_set(name, replicas, size, annotations=None, *, leader=None, wo
 
 
 def leader_worker_pods(owner, index, revision="6d5f7"):
-    """One group's pods, the leader first."""
+    """One group's pods, the leader first, without the StatefulSets that would own them."""
     name, templates, pods = owner["metadata"]["name"], owner["spec"]["leaderWorkerTemplate"], []
     for rank in range(templates["size"]):
         labels = {
             "name": name,
             "group-index": index,
             "worker-index": rank,
-            "group-key": f"key{index}",
+            "group-key": name_digest(owner["metadata"], f"{name}-{index}"),
             "template-revision-hash": revision,
         }
         model = templates.get("workerTemplate" if rank else "leaderTemplate", templates["workerTemplate"])
         marks = {LEADERWORKERSET + key: str(value) for key, value in labels.items()}
         pods.append(_pod(f"{name}-{index}-{rank}-{revision}", model, marks))
         pods[-1]["metadata"]["annotations"][LEADERWORKERSET + "size"] = str(templates["size"])
+        if rank:
+            pods[-1]["metadata"]["annotations"][LEADERWORKERSET + "leader-name"] = f"{name}-{index}"
     return pods
 
 

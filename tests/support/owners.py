@@ -73,8 +73,12 @@ def job_marks(owner, part, index, attempt=0):
     It sets each key twice, as a label and as an annotation. The JobSet must have its UID.
     """
     metadata, group = owner["metadata"], part.get("groupName", "default")
-    jobs = [(each, n) for each in owner["spec"]["replicatedJobs"] for n in range(each["replicas"])]
-    grouped = [(each, n) for each, n in jobs if each.get("groupName", "default") == group]
+    parts = owner["spec"]["replicatedJobs"]
+    grouped = [each for each in parts if each.get("groupName", "default") == group]
+
+    def jobs(among):
+        return sum(each["replicas"] for each in among)
+
     marks = {
         "jobset-name": metadata["name"],
         "jobset-uid": metadata["uid"],
@@ -83,11 +87,11 @@ def job_marks(owner, part, index, attempt=0):
         "replicatedjob-replicas": part["replicas"],
         "job-index": index,
         "job-key": name_digest(metadata, f"{metadata['name']}-{part['name']}-{index}"),
-        "global-replicas": len(jobs),
-        "job-global-index": jobs.index((part, index)),
+        "global-replicas": jobs(parts),
+        "job-global-index": jobs(parts[: parts.index(part)]) + index,
         "group-name": group,
-        "group-replicas": len(grouped),
-        "job-group-index": grouped.index((part, index)),
+        "group-replicas": jobs(grouped),
+        "job-group-index": jobs(grouped[: grouped.index(part)]) + index,
     }
     return {JOBSET + key: str(value) for key, value in marks.items()}
 

@@ -56,6 +56,12 @@ rules:
     resources: [events]
     verbs: [create, patch]
 
+  # Scaling a Deployment's outdated ReplicaSet down by its unbound pods, when they block its gang. Without this rule
+  # such a rollout waits, and the Deployment gets an event that says so.
+  - apiGroups: [apps]
+    resources: [replicasets/scale]
+    verbs: [patch]
+
   # Our own kinds.
   - apiGroups: [scheduling.py-scheduler.io]
     resources: [workloads, podgroups, compositepodgroups]

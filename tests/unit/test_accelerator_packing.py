@@ -30,6 +30,7 @@ def test_a_deployments_pods_fill_one_node_although_the_defaults_would_spread_the
 
 def test_the_list_of_accelerators_can_be_configured():
     cluster = [nodes(2, cpu=64, resources={"example.com/fpga": "4"}), replicas(2, resources={"example.com/fpga": "1"})]
+    cluster.append(REPLICA_SET)
     assert len(set(schedule(cluster).placed.values())) == 2
     ours = Settings(profiles=(Profile(accelerators=("example.com/*",)),))
     assert len(set(schedule(cluster, settings=ours).placed.values())) == 1

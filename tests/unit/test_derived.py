@@ -5,12 +5,12 @@ import re
 import pytest
 
 from py_scheduler.engine.decisions import Reason
-from py_scheduler.engine.derived.offline import derive_offline
-from py_scheduler.engine.derived.review import MOST_UNNAMED, Review, review
+from py_scheduler.engine.derived.review import MOST_UNNAMED, Review
 from py_scheduler.engine.groups.membership import membership
 from py_scheduler.model import jobsets, keys, leaderworkersets
-from py_scheduler.model.groups import COMPOSITE, LEAF, Group
+from py_scheduler.model.groups import LEAF
 from py_scheduler.model.pods import JOBSET, State
+from tests.support.derived import Derived, derive, owned, with_uid
 from tests.support.owners import (
     job,
     jobset,
@@ -25,46 +25,9 @@ from tests.support.owners import (
     workload,
     workload_pods,
 )
-from tests.support.scenario import NAMESPACE, Scenario, flatten, group, node, nodes, pod, record
+from tests.support.scenario import group, node, nodes, pod, record
 
 GANG = wishes(gang="true")
-
-
-class Derived(Scenario):
-    def put(self, *items):
-        return super().put(
-            [each | {"metadata": each["metadata"] | {"namespace": NAMESPACE}} for each in flatten(items)]
-        )
-
-    def derive(self):
-        self.notes = [note.reason for _, note in derive_offline(self.world)]
-        return self.run()
-
-    @property
-    def groups(self):
-        """By name, without the digest."""
-        objects = self.world.cluster.objects
-        return {each.ref.name[:-9]: each for kind in (COMPOSITE, LEAF) for each in objects.all(kind, Group)}
-
-    @property
-    def minimums(self):
-        return {name: each.minimum if each.gang else "basic" for name, each in self.groups.items()}
-
-    def reviews(self):
-        forest = self.world.forest
-        return [review(forest, root) for root in forest.ledger.asked.keys() | forest.ledger.existing.keys()]
-
-
-def derive(*items):
-    return Derived().put(*items).derive()
-
-
-def owned(count, kind="Job", name="train", first=0, **fields):
-    return [pod(f"{name}-{index}", owner=(kind, name), **fields) for index in range(first, first + count)]
-
-
-def with_uid(owner):
-    return owner | {"metadata": owner["metadata"] | {"uid": "uid-1"}}
 
 
 SERVING = workload("w", part("root", 2, part("a", 2), part("b", 1, disruptionMode={"all": {}}), priority=0))

@@ -69,7 +69,7 @@ class Leader:
                 await asyncio.sleep(0.01)
             memory.settle()
             self._announce()
-            start(memory.keep_level())
+            start(memory.keep_level(), self._loop.rollouts.run())
             start(self._loop.groups.run(), self._loop.waits.run(), self._derived.run(), self._scale_in.run())
             await self._loop.run()
 

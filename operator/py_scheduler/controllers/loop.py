@@ -12,12 +12,14 @@ from py_scheduler.controllers.extenders import ExtenderClient
 from py_scheduler.controllers.group_reports import GroupReports
 from py_scheduler.controllers.journal import Journal
 from py_scheduler.controllers.pod_reports import PodReports
+from py_scheduler.controllers.rollouts import Rollouts
 from py_scheduler.controllers.volumes import VolumeBinder
 from py_scheduler.controllers.waits import Waits
 from py_scheduler.engine.decisions import Bind, Consult, Decision, Evict, Wait
 from py_scheduler.engine.scheduler import Scheduler
 from py_scheduler.kube.api import Api
 from py_scheduler.kube.binder import Binder, Outcome
+from py_scheduler.kube.events import Recorder
 from py_scheduler.kube.evictor import Evictor, Refused
 from py_scheduler.kube.feed import Feed
 from py_scheduler.kube.writer import Writer
@@ -41,6 +43,7 @@ class Loop:
         self.writer = Writer(busy=self.binding)
         self.groups = GroupReports(api, scheduler, self.writer)
         self.waits = Waits(scheduler, self._report, self.binding)
+        self.rollouts = Rollouts(api, scheduler, feed, Recorder(api, self.writer))
         self._pods = PodReports(api, scheduler, self.writer)
         self._evictor = Evictor(api, self.binder, scheduler.wants)
         self._volumes = VolumeBinder(api, scheduler)
@@ -110,6 +113,7 @@ class Loop:
             case Wait():
                 self._journal.failed(decision)
                 self.waits.add(decision, ms)
+                self.rollouts.waits(decision)
             case Bind():
                 outcome = Outcome()
                 self._start(self._bind(decision, outcome, ms), outcome)

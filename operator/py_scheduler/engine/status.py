@@ -21,7 +21,7 @@ def statuses(
     for branch in tree.branches.values():
         group, members = branch.group, branch.members
         phase = _phase(tree, branch)
-        count = branch.counted if not group.leaf else len(members.bound)
+        count = branch.counted if not group.leaf else len(members.bound) + branch.foreign
         scheduled = _scheduled(branch, phase, blocked or (None if branch.satisfied else _why(tree, branch, verdict_of)))
         waiting = len(members.pending) + members.gated
         status = GroupStatus(
@@ -29,12 +29,12 @@ def statuses(
             observed_generation=group.generation,
             policy="gang" if group.gang else "basic",
             bound=count,
-            needed=group.minimum,
+            needed=branch.minimum,
             total=count + waiting if group.leaf else len(branch.children),
             pending=waiting,
-            succeeded=members.succeeded,
-            run=members.recorded_run,
-            progress=f"{_ended(branch) if phase == 'Finished' else branch.counted}/{group.minimum}",
+            succeeded=branch.credit.succeeded,
+            run=members.successes.stored if members.successes else "",
+            progress=f"{_ended(branch) if phase == 'Finished' else branch.counted}/{branch.minimum}",
             domain=_domain(tree, branch),
             reservation=reservation_of(group.ref),
             conditions=(scheduled, _initially(group, scheduled)),
@@ -44,7 +44,7 @@ def statuses(
 
 def _ended(branch: Branch) -> int:
     """The pods that succeeded, or the children that finished."""
-    return branch.members.succeeded if branch.group.leaf else sum(map(_finished, branch.children))
+    return branch.credit.succeeded if branch.group.leaf else sum(map(_finished, branch.children))
 
 
 def _finished(branch: Branch) -> bool:
@@ -79,7 +79,7 @@ def _first_pod(branch: Branch) -> list[Ref]:
 
 
 def _scheduled(branch: Branch, phase: str, verdict: Verdict | None) -> Condition:
-    wanted = counted(branch.group.minimum, "pod" if branch.group.leaf else "group")
+    wanted = counted(branch.minimum, "pod" if branch.group.leaf else "group")
     if phase == "Finished":
         return Condition(SCHEDULED, "True", "Finished", f"The minimum of {wanted} ran to the end.")
     if verdict is not None:

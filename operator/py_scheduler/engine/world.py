@@ -13,10 +13,12 @@ from py_scheduler.engine.groups.forest import Forest
 from py_scheduler.engine.nodes.cluster import Cluster, Placement
 from py_scheduler.engine.nodes.plugin import Change
 from py_scheduler.model import memos
-from py_scheduler.model.groups import Group
+from py_scheduler.model.groups import NATIVE_LEAF, Group
 from py_scheduler.model.jobs import Job
+from py_scheduler.model.jobsets import JobSet
 from py_scheduler.model.meta import Object, Ref
 from py_scheduler.model.nodes import Node
+from py_scheduler.model.owners import Controller
 from py_scheduler.model.pods import Pod, State
 from py_scheduler.model.workloads import NATIVE_WORKLOAD, WORKLOAD
 
@@ -168,6 +170,8 @@ class World:
                     self.news.leaves.add(home)
             if material and pod is not None and self._ours_to_bind(pod):
                 self.news.pods.add(pod.ref)
+            elif material and pod is not None and home is None and (owner := pod.rolled_by):
+                self._stir_leaf_of(self.forest.a_looker(owner))  # see `Forest.foreign`
 
     def _file(self, pod: Pod) -> object:
         self.pods[pod.uid] = pod
@@ -220,14 +224,16 @@ class World:
                 self.news.groups.add(before.parent)
             if before and after is None:  # its pods may now be evicted one by one
                 self.news.changes |= Change.POD_LEFT
-        elif ref.kind not in _UNREAD_BY_FILTERS:
+        elif ref.kind not in _UNREAD_BY_FILTERS and _as_looked_up(old) != _as_looked_up(new):
             self.news.changes |= Change.OBJECT
-        if _as_looked_up(old) != _as_looked_up(new):
+        refile = _as_looked_up(old) != _as_looked_up(new)
+        if refile:
             for uid in self.forest.lookers(ref):
                 self._swap(self.pods[uid], self.pods[uid])
                 self._stir_leaf_of(uid)
-        elif isinstance(old, Job) and isinstance(new, Job) and old.settled != new.settled:
+        elif _progress(old) != _progress(new):
             self._stir_leaf_of(self.forest.a_looker(ref))
+        self.news.leaves |= self.forest.jobs.refile(ref, lookers_too=refile)
 
     def _stir_leaf_of(self, uid: str | None) -> None:
         if leaf := self.forest.leaf_of.get(uid or ""):
@@ -237,8 +243,15 @@ class World:
 def _as_looked_up(found: Object | None) -> object:
     """What a pod's membership reads of an object."""
     if isinstance(found, Group):
-        return found.derived is None
-    return found.without_progress if isinstance(found, Job) else found
+        return found if found.ref.kind == NATIVE_LEAF else found.derived is None
+    return found.without_progress if isinstance(found, Job | JobSet | Controller) else found
+
+
+def _progress(found: Object | None) -> object:
+    """What a tree reads of its pods' owner, beyond what their membership does."""
+    if isinstance(found, Job):
+        return found.succeeded, found.given_up, found.ended
+    return (found.size, found.rollout.desired) if isinstance(found, Controller) else None
 
 
 def _as_planned(pod: Pod) -> tuple[object, ...]:

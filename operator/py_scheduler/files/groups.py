@@ -44,6 +44,16 @@ def checked_group_object(document: Document) -> dict[str, Any]:
     return body
 
 
+def check_job_scheduling(scheduling: Field) -> None:
+    """A Job's `spec.scheduling`, in which the policy and its minimum may be left out."""
+    scheduling.only("schedulingPolicy", "schedulingConstraints", "disruptionMode", "resourceClaims")
+    policy = scheduling["schedulingPolicy"]
+    if policy.given and (minimum := policy_minimum(policy, "minCount")):
+        minimum.integer(1, least=1)
+    topology_keys(scheduling["schedulingConstraints"].only("topology")["topology"], most=1)
+    disruption_mode(scheduling["disruptionMode"])
+
+
 def policy_minimum(policy: Field, key: str) -> Field | None:
     """The minimum of a gang policy, or None for a basic one."""
     policy.only("basic", "gang")["basic"].only()

@@ -14,12 +14,12 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from py_scheduler.files import defaults, expansion, snapshots
+from py_scheduler.files import defaults, expansion, missing_owners, snapshots
 from py_scheduler.files.documents import Document
 from py_scheduler.files.fields import Field
-from py_scheduler.files.groups import checked_group_object
+from py_scheduler.files.groups import check_job_scheduling, checked_group_object
 from py_scheduler.files.snapshots import RUNTIME_CLASS, Json
-from py_scheduler.model import jobsets, keys, leaderworkersets, storage, upstream
+from py_scheduler.model import jobsets, leaderworkersets, storage, upstream
 from py_scheduler.model.context import Namespace, PriorityClass
 from py_scheduler.model.errors import BadInput
 from py_scheduler.model.groups import Group
@@ -27,10 +27,10 @@ from py_scheduler.model.jobs import Job
 from py_scheduler.model.kinds import KINDS, kind_of
 from py_scheduler.model.meta import Object, Ref
 from py_scheduler.model.owners import Controller
-from py_scheduler.model.pods import JOBSET, LEADERWORKERSET, Pod, State
+from py_scheduler.model.pods import JOBSET, LEADERWORKERSET, Pod
 
 # These only shape other objects. The value says whether the kind has namespaces.
-_UNRECORDED = {("apps", "Deployment"): True, ("node.k8s.io", RUNTIME_CLASS): False}
+_UNRECORDED = {("node.k8s.io", RUNTIME_CLASS): False}
 _NOT_EXPANDED = ("DaemonSet", "CronJob")
 _AT = re.compile(r" - at `\$(.*)`$")
 
@@ -99,6 +99,8 @@ class _Loader:
         written = self._written(documents)
         for ref, obj in written.items():
             defaults.complete(ref.kind, obj)
+            if ref.kind == "Job" and not obj["metadata"]["resourceVersion"].given:
+                check_job_scheduling(obj["spec"]["scheduling"])
             if ref.kind in (RUNTIME_CLASS, storage.CLASS):
                 self._inventory.classes[ref] = obj.value
             if ref.kind in KINDS and ref.kind not in ("Pod", storage.CLAIM):
@@ -117,7 +119,7 @@ class _Loader:
             if ref.kind == "Pod":
                 self._add_made(expander.ephemeral_claims(obj.value, obj), expander)
         self._expand(written, expander)
-        self._stand_in_for_owners(ref for ref in written if ref.kind == "Pod")
+        self._inventory.warnings += missing_owners.complete(self._records, written.keys())
         for name in {ref.namespace for ref in self._records} - {""}:
             ref, labels = Ref("Namespace", "", name), {"kubernetes.io/metadata.name": name}
             self._records.setdefault(ref, Namespace(expansion.made_up_uid(*ref), ref, labels))
@@ -240,19 +242,6 @@ class _Loader:
         warnings.append(f"{ref} keeps its pods as they are, and gets {lacking} more")
         self._add_made(expander.expand(owner, present), expander)
 
-    def _stand_in_for_owners(self, written: Iterable[Ref]) -> None:
-        """A pod waits until its Job or StatefulSet is seen, and the output of `kubectl get pods` has neither."""
-        for pod in map(self._records.get, written):
-            if not isinstance(pod, Pod) or pod.state is not State.PENDING or pod.owner is None or pod.value(keys.GANG):
-                continue
-            ref, uid = Ref(pod.owner.kind, pod.namespace, pod.owner.name), pod.owner.uid
-            owner = self._records.get(ref)
-            if isinstance(owner, Job | Controller) and owner.uid == expansion.made_up_uid(*ref):
-                self._records[ref] = replace(owner, uid=uid)
-            elif owner is None and ref.kind in ("Job", "StatefulSet"):
-                self._records[ref] = Job(uid=uid, ref=ref) if ref.kind == "Job" else Controller(uid=uid, ref=ref)
-                self._inventory.warnings.append(f"{ref} is not given, so it is taken to ask for no gang")
-
     def _date(self) -> None:
         """What has no creation time is created now. Without a cluster, that is just after all that has one."""
         if self._inventory.now is None:
@@ -271,8 +260,8 @@ def _owners_of(record: Object) -> Iterator[Ref]:
     namespace = record.ref.namespace
     if isinstance(record, Pod | Job | Controller) and (owner := record.owner):
         yield Ref(owner.kind, namespace, owner.name)
-        if isinstance(record, Pod) and (revision := record.labels.get("pod-template-hash")):
-            yield Ref("Deployment", namespace, owner.name.removesuffix(f"-{revision}"))
+        if isinstance(record, Pod) and (rolled_by := record.rolled_by):
+            yield rolled_by
     if isinstance(record, Pod):
         for kind, key in ((jobsets.KIND, JOBSET + "jobset-name"), (leaderworkersets.KIND, LEADERWORKERSET + "name")):
             if key in record.labels:

@@ -66,12 +66,12 @@ class Converter:
         scheduling = job["spec"]["scheduling"]
         if not scheduling.given:
             return
-        scheduling.only("schedulingPolicy", "schedulingConstraints", "disruptionMode", "resourceClaims")
+        groups.check_job_scheduling(scheduling)
         if scheduling["resourceClaims"].items():
             raise scheduling["resourceClaims"].mistake("cannot be converted: resource claims are not allocated")
         policy = scheduling["schedulingPolicy"]
         minimum = groups.policy_minimum(policy, "minCount") if policy.given else None
-        topology = groups.topology_keys(scheduling["schedulingConstraints"].only("topology")["topology"], most=1)
+        topology = groups.topology_keys(scheduling["schedulingConstraints"]["topology"], most=1)
         mode = groups.disruption_mode(scheduling["disruptionMode"])
         del job["spec"].value["scheduling"]
         if minimum is None and not topology and mode == "single":

@@ -13,7 +13,7 @@ from msgspec import inspect
 
 from py_scheduler.files.documents import Document
 from py_scheduler.files.fields import Field
-from py_scheduler.model import context, jobs, jobsets, leaderworkersets, nodes, owners, pods, storage
+from py_scheduler.model import context, jobs, jobsets, leaderworkersets, nodes, owners, pods, slips, storage
 from py_scheduler.model.meta import Meta
 from py_scheduler.model.selectors import Record
 
@@ -24,7 +24,7 @@ DEFAULT_CLASS = "storageclass.kubernetes.io/is-default-class"
 ANNOTATIONS = (
     *pods.READ_ANNOTATIONS,
     *(storage.SELECTED_NODE, storage.BIND_COMPLETED, storage.BOUND_BY_CONTROLLER, storage.BETA_CLASS, DEFAULT_CLASS),
-    *(jobsets.EXCLUSIVE, jobsets.NODE_SELECTOR),
+    *(jobsets.EXCLUSIVE, jobsets.NODE_SELECTOR, owners.REVISION, owners.DESIRED_REPLICAS),
 )
 
 Json = dict[str, Any]
@@ -55,6 +55,7 @@ READ_AS: dict[str, type] = {
     "PodDisruptionBudget": context.BudgetJSON,
     "ReplicationController": owners.ReplicationControllerJSON,
     "ReplicaSet": owners.SetJSON,
+    "Deployment": owners.DeploymentJSON,
     "StatefulSet": owners.StatefulSetJSON,
     storage.CLAIM: storage.ClaimJSON,
     storage.VOLUME: storage.VolumeJSON,
@@ -136,6 +137,6 @@ def _keep(value: Any, outline: Outline) -> Any:
         return value
     kept = {key: _keep(item, outline[key]) for key, item in value.items() if key in outline and item is not None}
     annotations = kept.pop("annotations", {})
-    if read := {key: text for key, text in annotations.items() if key.startswith(ANNOTATIONS)}:
+    if read := {key: text for key, text in annotations.items() if key.startswith(ANNOTATIONS) or slips.matters(key)}:
         kept["annotations"] = read
     return kept

@@ -6,7 +6,7 @@ from typing import Any, Literal
 import msgspec
 
 from py_scheduler.model import keys
-from py_scheduler.model.meta import Condition, Meta, Ref
+from py_scheduler.model.meta import Condition, Meta, Owner, Ref
 from py_scheduler.model.selectors import Record
 from py_scheduler.model.upstream import normalize
 from py_scheduler.model.volumes import Present
@@ -68,6 +68,7 @@ class Group(Record, frozen=True, kw_only=True):
     generation: int = 0
     problem: str | None = None  # why the group could not be read
     derived: Derived | None = None
+    owner: Owner | None = None
     status: GroupStatus = GroupStatus()
 
     @property
@@ -123,7 +124,9 @@ def decode_group(kind: str, raw: bytes) -> Group:
     """A group whose spec makes no sense comes back with `problem` set, which makes its tree invalid."""
     envelope = msgspec.json.decode(raw, type=_Envelope)
     meta = envelope.metadata
-    base = Group(uid=meta.uid, ref=meta.ref(kind), created=meta.created, generation=meta.generation)
+    base = Group(
+        uid=meta.uid, ref=meta.ref(kind), created=meta.created, generation=meta.generation, owner=meta.controller
+    )
     try:
         if kind == COSCHEDULING_LEAF:
             return msgspec.structs.replace(

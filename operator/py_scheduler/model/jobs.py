@@ -1,13 +1,21 @@
 """Jobs and CronJobs."""
 
+from datetime import datetime
+
 import msgspec
 
+from py_scheduler.model.groups import GroupSpec
 from py_scheduler.model.meta import Condition, Meta, Owner, Ref
+from py_scheduler.model.pods import JOBSET, Pod, State
 from py_scheduler.model.selectors import Record
+from py_scheduler.model.shapes import Shape
+from py_scheduler.model.slips import POD_KEYS, Slip, owner_slips
 from py_scheduler.model.volumes import Present
 from py_scheduler.model.wishes import NO_WISHES, PodTemplate, TemplateJSON, Wishes, pod_template, wishes_of
 
 ENDED = ("Complete", "Failed", "FailureTarget", "SuccessCriteriaMet")
+
+_NO_SHAPE = Shape(requests={})
 
 
 class Job(Record, frozen=True, kw_only=True):
@@ -15,22 +23,40 @@ class Job(Record, frozen=True, kw_only=True):
     ref: Ref
     # How many more pods we could evict without failing the Job or one of its indexes. None stands for any number.
     spare_failures: int | None = 0
-    settled: int = 0  # completions that will never need a pod again
+    succeeded: int = 0
+    given_up: int = 0  # indexes that failed for good
+    created: float = 0.0
+    ended: float | None = None
     size: int = 1
     wishes: Wishes = NO_WISHES
+    scheduling: Wishes = NO_WISHES  # what `spec.scheduling` asks for
+    resource_claims: bool = False  # in `spec.scheduling`
+    slips: tuple[Slip, ...] = ()
+    sample: Pod | None = None  # see `sample_pod`
     template: PodTemplate = PodTemplate()
     owner: Owner | None = None
     deleting: bool = False
 
     @property
+    def run(self) -> str:
+        """That of its pods."""
+        return self.sample.run if self.sample and self.in_set else self.uid
+
+    @property
+    def in_set(self) -> bool:
+        """Whether it shares its run with the other Jobs of a JobSet."""
+        return self.sample is not None and JOBSET + "jobset-uid" in self.sample.labels
+
+    @property
     def without_progress(self) -> "Job":
-        return msgspec.structs.replace(self, spare_failures=0, settled=0)
+        return msgspec.structs.replace(self, spare_failures=0, succeeded=0, given_up=0, ended=None)
 
 
 class CronJob(Record, frozen=True, kw_only=True):
     uid: str
     ref: Ref
     wishes: Wishes = NO_WISHES
+    slips: tuple[Slip, ...] = ()
 
 
 class JobSize(Record, frozen=True):
@@ -65,9 +91,11 @@ class _Spec(JobSize, frozen=True):
     backoff_limit_per_index: int | None = None
     pod_failure_policy: _FailurePolicy = _FailurePolicy()
     suspend: bool = False
+    scheduling: GroupSpec | None = None
 
 
 class _Uncounted(Record, frozen=True):
+    succeeded: tuple[str, ...] = ()
     failed: tuple[str, ...] = ()
 
 
@@ -92,15 +120,23 @@ class CronJobJSON(Record, frozen=True):
 
 def decode_job(raw: bytes) -> Job:
     job = msgspec.json.decode(raw, type=JobJSON)
-    meta = job.metadata
+    meta, spec, status = job.metadata, job.spec, job.status
+    marks = meta.annotations | meta.labels
     return Job(
         uid=meta.uid,
         ref=meta.ref("Job"),
         spare_failures=_spare_failures(job),
-        settled=job.status.succeeded + _indexes(job.status.failed_indexes or ""),
-        size=job.spec.size,
-        wishes=wishes_of(meta.annotations | meta.labels),
-        template=pod_template(job.spec.template),
+        succeeded=status.succeeded + len(status.uncounted_terminated_pods.succeeded),
+        given_up=_indexes(status.failed_indexes or ""),
+        created=meta.created,
+        ended=_ended(job),
+        size=spec.size,
+        wishes=wishes_of(marks),
+        scheduling=_scheduling(spec.scheduling) if spec.scheduling else NO_WISHES,
+        resource_claims=bool(spec.scheduling and spec.scheduling.resource_claims),
+        slips=owner_slips(marks),
+        sample=sample_pod(meta.ref("Job"), spec.template),
+        template=pod_template(spec.template),
         owner=meta.controller,
         deleting=meta.deletion_timestamp is not None,
     )
@@ -108,7 +144,50 @@ def decode_job(raw: bytes) -> Job:
 
 def decode_cron_job(raw: bytes) -> CronJob:
     meta = msgspec.json.decode(raw, type=CronJobJSON).metadata
-    return CronJob(uid=meta.uid, ref=meta.ref("CronJob"), wishes=wishes_of(meta.annotations | meta.labels))
+    marks = meta.annotations | meta.labels
+    return CronJob(uid=meta.uid, ref=meta.ref("CronJob"), wishes=wishes_of(marks), slips=owner_slips(marks))
+
+
+def sample_pod(job: Ref, template: TemplateJSON) -> Pod | None:
+    """A pod with just the keys by which the Job's pods name a group, or None if they name none.
+
+    It tells which leaf the Job's successes count for, long after the real pods are gone.
+    """
+    marks, spec = template.metadata, template.spec
+    labels, annotations = (
+        {key: value for key, value in (given or {}).items() if key in POD_KEYS or key.startswith(JOBSET)}
+        for given in (marks.labels, marks.annotations)
+    )
+    group = (spec.scheduling_group or {}).get("podGroupName")
+    if not (labels or annotations or group or spec.workload_ref):
+        return None
+    return Pod(
+        uid="",
+        namespace=job.namespace,
+        name=job.name,
+        shape=_NO_SHAPE,
+        state=State.SUCCEEDED,
+        labels=labels,
+        annotations=annotations,
+        scheduling_group=str(group) if group else None,
+        workload_ref=spec.workload_ref,
+    )
+
+
+def _ended(job: JobJSON) -> float | None:
+    ends = [each.last_transition_time for each in job.status.conditions if each.type in ENDED and each.status == "True"]
+    return min((datetime.fromisoformat(end).timestamp() if end else job.metadata.created for end in ends), default=None)
+
+
+def _scheduling(spec: GroupSpec) -> Wishes:
+    """A gang that gives no minimum needs all the pods that run at once."""
+    gang, levels = spec.scheduling_policy.gang, spec.scheduling_constraints.topology
+    return Wishes(
+        gang=True if gang else None,
+        minimum=gang.min_count if gang else None,
+        topology=levels[0].key if levels else None,
+        disrupt_all=spec.disruption_mode.all is not None,
+    )
 
 
 def _indexes(intervals: str) -> int:
@@ -120,8 +199,7 @@ def _indexes(intervals: str) -> int:
 def _spare_failures(job: JobJSON) -> int | None:
     """The first rule that matches decides, and we can't know with what code an evicted container will exit."""
     spec, status = job.spec, job.status
-    ended = any(condition.type in ENDED and condition.status == "True" for condition in status.conditions)
-    if ended or spec.suspend or job.metadata.deletion_timestamp:
+    if _ended(job) is not None or spec.suspend or job.metadata.deletion_timestamp:
         return 0
     may_count = False
     for rule in spec.pod_failure_policy.rules:

@@ -1,10 +1,14 @@
 """JobSets."""
 
+from collections.abc import Iterator
+
 import msgspec
 
-from py_scheduler.model.jobs import JobSize
+from py_scheduler.model.jobs import Job, JobSize, sample_pod
 from py_scheduler.model.meta import Meta, Ref
+from py_scheduler.model.pods import JOBSET
 from py_scheduler.model.selectors import Record
+from py_scheduler.model.slips import Slip, owner_slips
 from py_scheduler.model.wishes import Marks, PodTemplate, Wishes, pod_template, wishes_of
 
 KIND = "JobSet"
@@ -12,6 +16,7 @@ GROUP = "jobset.x-k8s.io"
 VERSION = "v1alpha2"
 EXCLUSIVE = "alpha.jobset.sigs.k8s.io/exclusive-topology"
 NODE_SELECTOR = "alpha.jobset.sigs.k8s.io/node-selector"
+MOST_JOBS = 10_000  # a JobSet with more gets no groups, so its finished Jobs are not listed
 
 
 class ReplicatedJob(Record, frozen=True, kw_only=True):
@@ -31,6 +36,12 @@ class JobSet(Record, frozen=True, kw_only=True):
     jobs: dict[str, ReplicatedJob]
     restarts: int
     deleting: bool
+    slips: tuple[Slip, ...] = ()
+    finished: tuple[Job, ...] = ()  # the Jobs of each replicated job that the status shows to have succeeded whole
+
+    @property
+    def without_progress(self) -> "JobSet":
+        return msgspec.structs.replace(self, finished=())
 
 
 class _JobTemplate(Record, frozen=True):
@@ -59,8 +70,14 @@ class _Spec(Record, frozen=True):
     startup_policy: _Startup = _Startup()
 
 
+class _ReplicatedStatus(Record, frozen=True):
+    name: str = ""
+    succeeded: int = 0
+
+
 class _Status(Record, frozen=True):
     restarts: int = 0
+    replicated_jobs_status: tuple[_ReplicatedStatus, ...] = ()
 
 
 class JobSetJSON(Record, frozen=True):
@@ -96,4 +113,33 @@ def decode_jobset(raw: bytes) -> JobSet:
         jobs=jobs,
         restarts=found.status.restarts,
         deleting=meta.deletion_timestamp is not None,
+        slips=owner_slips(meta.annotations | meta.labels),
+        finished=tuple(_finished(found)) if sum(max(0, job.replicas) for job in jobs.values()) <= MOST_JOBS else (),
     )
+
+
+def _finished(jobset: JobSetJSON) -> Iterator[Job]:
+    meta = jobset.metadata
+    succeeded = {each.name: each.succeeded for each in jobset.status.replicated_jobs_status}
+    for job in {job.name: job for job in jobset.spec.replicated_jobs}.values():
+        spec = job.template.spec
+        for index in range(job.replicas if succeeded.get(job.name, 0) >= job.replicas else 0):
+            values = {
+                "jobset-name": meta.name,
+                "jobset-uid": meta.uid,
+                "replicatedjob-name": job.name,
+                "job-index": index,
+                "restart-attempt": jobset.status.restarts,
+            }
+            own = spec.template.metadata
+            labels = (own.labels or {}) | {JOBSET + key: str(value) for key, value in values.items()}
+            template = msgspec.structs.replace(spec.template, metadata=Marks(labels, own.annotations))
+            ref, uid = Ref("Job", meta.namespace, f"{meta.name}-{job.name}-{index}"), f"{meta.uid}/{job.name}/{index}"
+            yield Job(
+                uid=uid,
+                ref=ref,
+                succeeded=spec.completions or spec.size,
+                ended=0.0,
+                size=spec.size,
+                sample=sample_pod(ref, template),
+            )

@@ -5,6 +5,7 @@ import msgspec
 from py_scheduler.model.meta import Meta, Ref
 from py_scheduler.model.pods import LEADERWORKERSET
 from py_scheduler.model.selectors import Record
+from py_scheduler.model.slips import Slip, owner_slips
 from py_scheduler.model.wishes import PodTemplate, TemplateJSON, Wishes, pod_template, wishes_of
 
 KIND = "LeaderWorkerSet"
@@ -23,6 +24,7 @@ class LeaderWorkerSet(Record, frozen=True, kw_only=True):
     worker: PodTemplate
     leader_first: str | None  # the setting under which workers are created only once their leader is bound
     deleting: bool
+    slips: tuple[Slip, ...] = ()
 
 
 class _Templates(Record, frozen=True):
@@ -56,4 +58,5 @@ def decode_leaderworkerset(raw: bytes) -> LeaderWorkerSet:
         worker=pod_template(templates.worker_template),
         leader_first="startupPolicy: LeaderReady" if found.spec.startup_policy == "LeaderReady" else exclusive,
         deleting=meta.deletion_timestamp is not None,
+        slips=owner_slips(meta.annotations | meta.labels),
     )

@@ -42,6 +42,9 @@ class Owner(Record, frozen=True):
     uid: str = ""
     controller: bool = False
 
+    def ref(self, namespace: str) -> Ref:
+        return Ref(self.kind, namespace, self.name)
+
 
 class Meta(Record, frozen=True):
     """An object's `metadata`, as the API spells it."""
@@ -56,6 +59,7 @@ class Meta(Record, frozen=True):
     labels: dict[str, str] = {}
     annotations: dict[str, str] = {}
     owner_references: tuple[Owner, ...] = ()
+    finalizers: tuple[str, ...] = ()
 
     def ref(self, kind: str) -> Ref:
         return Ref(kind, self.namespace, self.name)

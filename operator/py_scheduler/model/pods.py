@@ -8,6 +8,9 @@
 | TERMINATING | yes           | no                        | no           |
 | SUCCEEDED   | no            | for its own run only      | no           |
 | FAILED      | no            | no                        | no           |
+
+SUCCEEDED means that the pod finished its work of its own accord. A server that is told to stop exits 0 too, and so has
+the phase Succeeded, but it is a lost member: its state is FAILED.
 """
 
 from datetime import datetime
@@ -22,12 +25,20 @@ from py_scheduler.model.meta import Condition, Meta, Owner, Ref, seconds
 from py_scheduler.model.requests import Container, ContainerStatus, Footprint, pod_requests
 from py_scheduler.model.selectors import Record
 from py_scheduler.model.shapes import Shape, ShapeSpec, shape_of
+from py_scheduler.model.text import number
 from py_scheduler.model.volumes import Present
 
 BARE_RUN = "pods"
 MIRROR = "kubernetes.io/config.mirror"
 JOBSET = "jobset.sigs.k8s.io/"
 LEADERWORKERSET = "leaderworkerset.sigs.k8s.io/"
+TEMPLATE_HASH = "pod-template-hash"  # the revision of a Deployment's pod
+REVISION_HASH = "controller-revision-hash"  # and of a StatefulSet's
+JOB_TRACKING = "batch.kubernetes.io/job-tracking"
+# These replace a pod however it ends, so none of their pods is finished work.
+REPLACING_OWNERS = frozenset(
+    {("apps/v1", "ReplicaSet"), ("apps/v1", "StatefulSet"), ("apps/v1", "DaemonSet"), ("v1", "ReplicationController")}
+)
 RANK_KEYS = (
     "batch.kubernetes.io/job-completion-index",
     LEADERWORKERSET + "worker-index",
@@ -80,6 +91,7 @@ class Pod(Record, frozen=True, kw_only=True):
     ready: bool = False
     unscheduled: Condition | None = None  # PodScheduled, if it is False
     disruption: Condition | None = None  # DisruptionTarget, if it is True
+    uncounted: bool = False  # it has succeeded, and its Job's status may not say so yet
     version: str = ""  # the resourceVersion, while the pod is unbound
     problem: str | None = None  # why the pod could not be read whole
 
@@ -103,11 +115,18 @@ class Pod(Record, frozen=True, kw_only=True):
         return self.owner.uid if self.owner else BARE_RUN
 
     @property
+    def rolled_by(self) -> Ref | None:
+        """The StatefulSet or Deployment that replaces the pod in a rollout."""
+        owner = self.owner
+        if owner and owner.kind == "ReplicaSet" and (revision := self.labels.get(TEMPLATE_HASH)):
+            return Ref("Deployment", self.namespace, owner.name.removesuffix(f"-{revision}"))
+        return owner.ref(self.namespace) if owner and owner.kind == "StatefulSet" else None
+
+    @property
     def rank(self) -> int | None:
         for key in RANK_KEYS:
-            index = self.value(key)
-            if index and index.isascii() and index.isdigit() and len(index) < 10:
-                return int(index)
+            if (index := number(self.value(key))) is not None:
+                return index
         return None
 
 
@@ -193,7 +212,7 @@ def _record(pod: PodJSON, kept: tuple[str, ...]) -> Pod:
     conditions = {condition.type: condition for condition in status.conditions}
     resize = conditions.get("PodResizePending")
     infeasible = resize is not None and resize.reason == "Infeasible"
-    annotations = meta.annotations
+    state, annotations = _state(pod), meta.annotations
     if spec.node_name and annotations:
         annotations = {key: value for key, value in annotations.items() if key.startswith(kept)}
     return Pod(
@@ -203,7 +222,7 @@ def _record(pod: PodJSON, kept: tuple[str, ...]) -> Pod:
         shape=shape_of(
             spec, meta.namespace, meta.labels, status.container_statuses + status.init_container_statuses, infeasible
         ),
-        state=_state(pod),
+        state=state,
         node=intern(spec.node_name) or None,
         labels=_shared(tuple(meta.labels.items())),
         annotations=_shared(tuple(annotations.items())) if spec.node_name else annotations,
@@ -222,18 +241,33 @@ def _record(pod: PodJSON, kept: tuple[str, ...]) -> Pod:
         ready=_with_status(conditions.get("Ready"), "True") is not None,
         unscheduled=_with_status(conditions.get("PodScheduled"), "False"),
         disruption=_with_status(conditions.get("DisruptionTarget"), "True"),
+        uncounted=state is State.SUCCEEDED and JOB_TRACKING in meta.finalizers,
         version="" if spec.node_name else meta.resource_version,
     )
 
 
 def _state(pod: PodJSON) -> State:
     if pod.status.phase == "Succeeded":
-        return State.SUCCEEDED
+        return State.FAILED if _was_stopped(pod) else State.SUCCEEDED
     if pod.status.phase == "Failed":
         return State.FAILED
     if pod.spec.node_name:
         return State.TERMINATING if pod.metadata.deletion_timestamp else State.BOUND
     return State.WITHHELD if pod.metadata.deletion_timestamp or pod.spec.scheduling_gates else State.PENDING
+
+
+def _was_stopped(pod: PodJSON) -> bool:
+    """Whether something other than the end of its work may have stopped a pod that exited 0.
+
+    A pod that is deleted after it has finished looks the same as one that ended because it was deleted. It loses
+    nothing by that: its success was counted when it happened.
+    """
+    meta, owner = pod.metadata, pod.metadata.controller
+    return (
+        meta.deletion_timestamp is not None
+        or any(each.type == "DisruptionTarget" and each.status == "True" for each in pod.status.conditions)
+        or (owner is not None and (owner.api_version, owner.kind) in REPLACING_OWNERS)
+    )
 
 
 def _with_status(condition: Condition | None, status: str) -> Condition | None:

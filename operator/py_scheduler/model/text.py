@@ -1,4 +1,4 @@
-"""Wording shared by messages, logs and terminals."""
+"""Small conversions between values and the text of messages, logs and labels."""
 
 
 def plain(text: str) -> str:
@@ -10,3 +10,8 @@ def plain(text: str) -> str:
 
 def counted(number: int, noun: str) -> str:
     return f"{number} {noun}" if number == 1 else f"{number} {noun}s"
+
+
+def number(text: str | None) -> int | None:
+    """The whole number in a label or annotation, if that is all it holds."""
+    return int(text) if text and text.isascii() and text.isdigit() and len(text) < 10 else None

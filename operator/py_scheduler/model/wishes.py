@@ -3,6 +3,7 @@
 import re
 
 from py_scheduler.model import keys
+from py_scheduler.model.pods import WorkloadRef
 from py_scheduler.model.selectors import Record
 
 MOST_PREFERRED = 4
@@ -21,6 +22,11 @@ class Wishes(Record, frozen=True):
     preferred: tuple[str, ...] = ()
     disrupt_all: bool | None = None
     problem: str | None = None  # a value that makes no sense
+
+    @property
+    def asks(self) -> bool:
+        """Whether these call for a group, or were meant to."""
+        return bool(self.gang or self.topology or self.preferred or self.disrupt_all or self.problem)
 
     def over(self, other: "Wishes") -> "Wishes":
         """These, with what they leave open taken from the other."""
@@ -52,7 +58,7 @@ class Marks(Record, frozen=True):
 class _PodSpec(Record, frozen=True):
     scheduler_name: str = ""
     scheduling_group: dict[str, object] | None = None
-    workload_ref: dict[str, object] | None = None
+    workload_ref: WorkloadRef | None = None
 
 
 class TemplateJSON(Record, frozen=True):

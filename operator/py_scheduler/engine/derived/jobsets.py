@@ -14,7 +14,6 @@ from py_scheduler.engine.derived.wanted import (
     Source,
     Unresolved,
     mode_of,
-    number,
     shortage,
     staged,
     taking_part,
@@ -26,6 +25,7 @@ from py_scheduler.model.jobs import Job
 from py_scheduler.model.jobsets import JobSet, ReplicatedJob
 from py_scheduler.model.meta import Ref
 from py_scheduler.model.pods import JOBSET, Pod
+from py_scheduler.model.text import number
 
 # What must happen before its pods are created, and whether they are those that follow each Job's first pod.
 Stage = tuple[tuple[str, ...], bool]

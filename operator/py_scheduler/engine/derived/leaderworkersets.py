@@ -1,6 +1,7 @@
 """The gang of a LeaderWorkerSet's pod: one for each group and revision.
 
-It is one leaf, unless the leader and the workers start apart or ask for different things. Then each has its own.
+It is one leaf, unless the leader and the workers start apart, ask for different things, or not all workers are needed.
+Then each has its own, so that the minimum always includes the leader.
 """
 
 from py_scheduler.engine.derived.wanted import (
@@ -9,9 +10,8 @@ from py_scheduler.engine.derived.wanted import (
     Lookup,
     Source,
     Unresolved,
-    lone_leaf,
     mode_of,
-    number,
+    one_group,
     shortage,
     staged,
     taking_part,
@@ -22,6 +22,8 @@ from py_scheduler.model.groups import COMPOSITE, LEAF
 from py_scheduler.model.leaderworkersets import LeaderWorkerSet
 from py_scheduler.model.meta import Ref
 from py_scheduler.model.pods import LEADERWORKERSET, Pod
+from py_scheduler.model.text import number
+from py_scheduler.model.wishes import NO_WISHES
 
 
 def from_leaderworkerset(pod: Pod, lookup: Lookup, scheduler_names: frozenset[str]) -> Blueprint | Unresolved | None:
@@ -48,15 +50,21 @@ def from_leaderworkerset(pod: Pod, lookup: Lookup, scheduler_names: frozenset[st
     notes = shortage(owner.worker.wishes.over(outer), size)
     parts = tuple(filter(None, (index, pod.labels.get(LEADERWORKERSET + "template-revision-hash"))))
     together = not owner.leader_first and all(taking_part([owner.leader, owner.worker], scheduler_names))
-    if size == 1 or (together and owner.leader.wishes == owner.worker.wishes):
-        leaf = lone_leaf(source, parts, outer, inner, minimum, size)
+    alike = together and owner.leader.wishes == owner.worker.wishes
+    if size == 1 or (alike and minimum >= size):
+        leaf = one_group(source, LEAF, parts, outer, inner, minimum, size)
         each = len(leaf.lineage)
     else:
-        root = wished(source, None, COMPOSITE, parts, outer, min(2, minimum) if together else None, 2)
+        # Counting the spare workers as one more child keeps the default disruption mode `single` where there are any.
+        roles = 2 + (minimum < size)
+        root = one_group(source, COMPOSITE, parts, outer, inner if alike else NO_WISHES, 2 if together else None, roles)
         role, need, count = ("leader", 1, 1) if leads else ("workers", minimum - 1, size - 1)
-        leaf, each = wished(source, root, LEAF, (role,), inner.over(mode_of(outer)), need, count), 3
+        wishes = mode_of(inner.over(outer)) if alike else inner.over(mode_of(outer))
+        leaf, each = wished(source, root, LEAF, (role,), wishes, need, count), len(root.lineage) + 2
         if owner.leader_first:
             cause = f"With {owner.leader_first} the workers are created only once their leader is bound"
             notes += (staged(f"{cause}, so the leader is placed alone and then the workers as a gang."),)
     groups = owner.replicas * each
-    return source.too_large(groups) if groups > MOST_DERIVED else Blueprint(leaf, notes)
+    if groups > MOST_DERIVED:
+        return source.too_large(groups)
+    return Blueprint(leaf, notes, needless=together and minimum == 1 and not leads)

@@ -9,6 +9,7 @@ class Ledger:
     def __init__(self) -> None:
         self.blueprints: dict[Ref, Blueprint] = {}  # by leaf
         self.asked: dict[Ref, set[Ref]] = {}
+        self.finished: dict[Ref, dict[str, Blueprint]] = {}  # the leaves of Jobs with successes, by the Job's UID
         self.existing: dict[Ref, set[Ref]] = {}
         self.changed: set[Ref] = set()  # roots to reconcile; whoever does so empties it
 
@@ -22,6 +23,19 @@ class Ledger:
     def withdraw(self, leaf: Ref) -> None:
         if (blueprint := self.blueprints.pop(leaf, None)) is not None:
             self._remove(self.asked, blueprint.leaf.root, leaf)
+
+    def add_finished(self, job: str, blueprint: Blueprint) -> None:
+        self.finished.setdefault(blueprint.leaf.root, {})[job] = blueprint
+        self._finished_changed(blueprint)
+
+    def drop_finished(self, root: Ref, job: str) -> None:
+        self._finished_changed(self.finished[root].pop(job))
+        if not self.finished[root]:
+            del self.finished[root]
+
+    def _finished_changed(self, blueprint: Blueprint) -> None:
+        if blueprint.leaf.ref not in self.blueprints:
+            self.changed.add(blueprint.leaf.root)
 
     def regroup(self, old: Group | None, new: Group | None) -> None:
         if old is not None and old.derived:

@@ -7,8 +7,10 @@ from itertools import islice
 from py_scheduler.engine.derived.wanted import Blueprint, Note, Source, Wanted
 from py_scheduler.engine.derived.workloads import unnamed
 from py_scheduler.engine.groups.forest import Forest
+from py_scheduler.engine.groups.successes import read_stored
 from py_scheduler.model.groups import Group
 from py_scheduler.model.meta import Ref
+from py_scheduler.model.pods import BARE_RUN
 
 MOST_UNNAMED = 64  # groups of one instance that are created before any pod names them
 
@@ -39,7 +41,9 @@ def review(forest: Forest, root: Ref) -> Review:
     ledger = forest.ledger
     asked = sorted(ledger.asked.get(root, ()))
     existing = [group for ref in sorted(ledger.existing.get(root, ())) if (group := forest.group(ref))]
-    wanted, notes = wanted_groups(ledger.blueprints[leaf] for leaf in asked)
+    # A finished Job's leaf keeps its parent satisfied, so it is needed again whenever its tree has pods.
+    finished = sorted(ledger.finished.get(root, {}).items()) if asked else []
+    wanted, notes = wanted_groups([*(each for _, each in finished), *(ledger.blueprints[leaf] for leaf in asked)])
     found = Review(wanted[0].source if wanted else None, notes)
     running = {above.ref for leaf in existing if _runs(forest, leaf) for above in forest.lineage(leaf.ref)}
     for want in wanted:
@@ -69,6 +73,16 @@ def _still_counts(forest: Forest, group: Group, *, tree_has_pods: bool) -> bool:
     """A finished leaf keeps its parent satisfied. And users may point pods and groups of their own at ours."""
     if group.leaf:
         members = forest.members[group.ref]
-        return bool(members) or (tree_has_pods and bool(members.succeeded or group.status.succeeded))
+        if members or (tree_has_pods and (members.successes.total if members.successes else group.status.succeeded)):
+            return True
+        return _may_be_resumed(forest, group)
     children = map(forest.group, forest.children.get(group.ref, ()))
     return any(child is not None and child.derived is None for child in children)
+
+
+def _may_be_resumed(forest: Forest, leaf: Group) -> bool:
+    """Whether the leaf's status is the only record of successes whose owner may be suspended, and not done."""
+    *_, top = forest.lineage(leaf.ref)
+    if top.status.phase == "Finished" or forest.jobs.of(leaf):
+        return False
+    return any(count for run, count in read_stored(leaf.status.run).items() if run != BARE_RUN)

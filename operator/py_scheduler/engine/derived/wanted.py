@@ -137,6 +137,7 @@ class Wanted:
 class Blueprint(NamedTuple):
     leaf: Wanted
     notes: tuple[Note, ...] = ()
+    needless: bool = False  # the leaf's pods are all surplus, which no minimum of a stored group can say
 
 
 def wished(
@@ -158,8 +159,9 @@ def wished(
     return Wanted(source, parent, kind, parts, None if minimum is None else max(1, minimum), fields, most)
 
 
-def lone_leaf(
+def one_group(
     source: Source,
+    kind: str,
     parts: tuple[str, ...],
     outer: Wishes,
     inner: Wishes,
@@ -167,12 +169,12 @@ def lone_leaf(
     size: int,
     most: int | None = None,
 ) -> Wanted:
-    """One group for the wishes of an owner and its template; two if each requires a topology of its own."""
+    """The group for the wishes of an owner and its template. It has a parent if each requires a topology of its own."""
     if outer.topology and inner.topology and outer.topology != inner.topology:
         around = Wishes(topology=outer.topology, preferred=outer.preferred, disrupt_all=False)
         root = wished(source, None, COMPOSITE, parts, around, None if minimum is None else 1, 1)
-        return wished(source, root, LEAF, ("pods",), inner.over(mode_of(outer)), minimum, size, most)
-    return wished(source, None, LEAF, parts, inner.over(outer), minimum, size, most)
+        return wished(source, root, kind, ("pods",), inner.over(mode_of(outer)), minimum, size, most)
+    return wished(source, None, kind, parts, inner.over(outer), minimum, size, most)
 
 
 def mode_of(wishes: Wishes) -> Wishes:
@@ -196,10 +198,6 @@ def taking_part(templates: Sequence[PodTemplate], scheduler_names: frozenset[str
         and template.wishes.gang is not False
         for template in templates
     ]
-
-
-def number(text: str | None) -> int | None:
-    return int(text) if text and text.isascii() and text.isdigit() and len(text) < 10 else None
 
 
 @memo

@@ -1,14 +1,17 @@
 """Which pods are in which leaves, and which groups under which parents. Any of them may arrive in any order."""
 
+from collections import Counter
 from collections.abc import Iterator
 
 from py_scheduler.engine.derived.ledger import Ledger
 from py_scheduler.engine.derived.wanted import Blueprint, being_created
-from py_scheduler.engine.groups.members import Members
+from py_scheduler.engine.groups.job_index import JobIndex
+from py_scheduler.engine.groups.lookers import Lookers
+from py_scheduler.engine.groups.members import Members, tally
 from py_scheduler.engine.groups.membership import Unresolved, resolve
 from py_scheduler.engine.nodes.store import Store
 from py_scheduler.model.groups import Group
-from py_scheduler.model.meta import Object, Ref
+from py_scheduler.model.meta import Ref
 from py_scheduler.model.pods import Pod, State
 
 _ENDED = (State.TERMINATING, State.SUCCEEDED, State.FAILED)
@@ -23,25 +26,20 @@ class Forest:
         self.leaf_of: dict[str, Ref] = {}  # by the pod's UID
         self.unresolved: dict[str, Unresolved] = {}
         self.ledger = Ledger()
-        self._looked_up: dict[str, tuple[Ref, ...]] = {}
-        self._lookers: dict[Ref, set[str]] = {}
+        self.jobs = JobIndex(objects, self.ledger, scheduler_names)
+        # Bound pods of other schedulers that are in no group, by their StatefulSet or Deployment. In a rollout to
+        # our scheduler, they are the rest of that owner's gang.
+        self.foreign: Counter[Ref] = Counter()
+        self._lookers: Lookers[str] = Lookers(objects)
 
     def group(self, ref: Ref) -> Group | None:
         return self._objects.get(ref, Group)
 
     def join(self, pod: Pod) -> Ref | None:
         """Files a pod under its leaf, if it has one."""
-        looked_up: list[Ref] = []
-
-        def lookup(ref: Ref) -> Object | None:
-            looked_up.append(ref)
-            return self._objects.find(ref)
-
-        found = resolve(pod, lookup, self.scheduler_names)
-        if looked_up:
-            self._looked_up[pod.uid] = tuple(dict.fromkeys(looked_up))
-            for ref in looked_up:
-                self._lookers.setdefault(ref, set()).add(pod.uid)
+        found = resolve(pod, self._lookers.lookup_for(pod.uid), self.scheduler_names)
+        if found is None:
+            self._count_foreign(pod, 1)
         if isinstance(found, Unresolved):
             self.unresolved[pod.uid] = found
             return None
@@ -55,12 +53,10 @@ class Forest:
         return found
 
     def leave(self, pod: Pod) -> Ref | None:
-        for ref in self._looked_up.pop(pod.uid, ()):
-            self._lookers[ref].remove(pod.uid)
-            if not self._lookers[ref]:
-                del self._lookers[ref]
-        self.unresolved.pop(pod.uid, None)
-        leaf = self.leaf_of.pop(pod.uid, None)
+        self._lookers.forget(pod.uid)
+        unresolved, leaf = self.unresolved.pop(pod.uid, None), self.leaf_of.pop(pod.uid, None)
+        if unresolved is None and leaf is None:
+            self._count_foreign(pod, -1)
         if leaf is not None:
             self.members[leaf].remove(pod)
             self._prune(leaf)
@@ -76,10 +72,10 @@ class Forest:
 
     def lookers(self, ref: Ref) -> list[str]:
         """The UIDs of the pods whose membership depends on an object."""
-        return sorted(self._lookers.get(ref, ()))
+        return sorted(self._lookers.of(ref))
 
     def a_looker(self, ref: Ref) -> str | None:
-        return next(iter(self._lookers.get(ref, ())), None)
+        return next(iter(self._lookers.of(ref)), None)
 
     def regroup(self, old: Group | None, new: Group | None) -> None:
         """Call it after the store has changed."""
@@ -90,7 +86,7 @@ class Forest:
                 if not self.children[old.parent]:
                     del self.children[old.parent]
             if old.ref in self.members and (new is None or new.uid != old.uid):
-                self.members[old.ref].runs = None
+                self.members[old.ref].successes = None
                 self._prune(old.ref)
         if new is not None:
             if new.parent is not None:
@@ -138,6 +134,10 @@ class Forest:
             if pod.state is State.PENDING and self.group(leaf) is None:
                 self.unresolved[pod.uid] = Unresolved(being_created(blueprint.leaf.source))
         return leaf
+
+    def _count_foreign(self, pod: Pod, change: int) -> None:
+        if pod.state is State.BOUND and pod.scheduler not in self.scheduler_names and (owner := pod.rolled_by):
+            tally(self.foreign, owner, change)
 
     def _prune(self, leaf: Ref) -> None:
         if not self.members[leaf] and self.group(leaf) is None:

@@ -1,15 +1,13 @@
-"""The pods of one leaf, by state, and how many succeeded in its present run.
-
-A run begins when a pod of a new run is bound. A run of bare pods ends when its tree has no pod left that is pending or
-bound. Successes are counted as they happen, because finished pods get deleted.
-"""
+"""The pods of one leaf, by state."""
 
 from collections import Counter
+from typing import TypeVar
 
-from py_scheduler.model.groups import GroupStatus
-from py_scheduler.model.pods import BARE_RUN, Pod, State
+from py_scheduler.engine.groups.successes import Successes
+from py_scheduler.model.meta import Owner
+from py_scheduler.model.pods import Pod, State
 
-RECORDED_RUNS = 16
+K = TypeVar("K")
 
 
 class Members:
@@ -17,8 +15,11 @@ class Members:
         self.by_state: dict[State, dict[str, Pod]] = {state: {} for state in State}
         self.nodes: Counter[str] = Counter()  # of bound members
         self.unbound: Counter[tuple[str, int]] = Counter()  # by scheduler name and priority
-        self.runs: frozenset[str] | None = None  # None until `resume`
-        self.succeeded = 0
+        self.pending_runs: Counter[str] = Counter()
+        self.bound_runs: Counter[str] = Counter()
+        self.owners: Counter[Owner | None] = Counter()  # of pending and bound members
+        self.uncounted: Counter[str] = Counter()  # successes that a Job's status may lack, by the Job's UID
+        self.successes: Successes | None = None  # None until the group's status has been read
 
     def __len__(self) -> int:
         return sum(map(len, self.by_state.values()))
@@ -32,16 +33,16 @@ class Members:
         return self.by_state[State.BOUND]
 
     @property
+    def succeeded(self) -> dict[str, Pod]:
+        return self.by_state[State.SUCCEEDED]
+
+    @property
     def gated(self) -> int:
         return sum(pod.deleted is None for pod in self.by_state[State.WITHHELD].values())
 
     @property
     def active(self) -> bool:
         return bool(self.pending or self.bound or self.gated)
-
-    @property
-    def recorded_run(self) -> str:
-        return ",".join(sorted(self.runs or ())[:RECORDED_RUNS])
 
     def add(self, pod: Pod) -> None:
         self.by_state[pod.state][pod.uid] = pod
@@ -52,46 +53,31 @@ class Members:
         self._count(pod, -1)
 
     def witness(self, before: State | None, pod: Pod) -> None:
-        """The API server showed the pod in a new state."""
-        if self.runs is None or pod.state not in (State.BOUND, State.SUCCEEDED):
+        """The API server showed the pod for the first time, or in a new state."""
+        successes = self.successes
+        if successes is None:
             return
-        if pod.run not in self.runs and (pod.state is State.BOUND or before is State.PENDING):
-            self.runs = frozenset({pod.run, *(member.run for member in self.bound.values())})
-            self.succeeded = self._successes(self.runs - {BARE_RUN})
-        elif pod.state is State.SUCCEEDED and pod.run in self.runs:
-            self.succeeded += 1
-
-    def resume(self, status: GroupStatus, *, tree_is_running: bool) -> None:
-        """Works out the present run from the pods at hand and from what the status recorded."""
-        recorded = frozenset(status.run.split(",")) - {""}
-        bound = {pod.run for pod in self.bound.values()}
-        if recorded and bound <= recorded:
-            self.runs = recorded
-            self.succeeded = max(status.succeeded, self._successes(recorded - {BARE_RUN}))
-            return
-        finished = {pod.run for pod in self.by_state[State.SUCCEEDED].values()}
-        # An earlier run of bare pods looks just like this one, so its successes count only if no status knows better.
-        bare_counts = tree_is_running and not status.phase
-        waiting = {pod.run for pod in self.pending.values()} & finished
-        self.runs = frozenset(bound | (waiting - {BARE_RUN}) or finished - (set() if bare_counts else {BARE_RUN}))
-        self.succeeded = self._successes(self.runs if bare_counts else self.runs - {BARE_RUN})
-        if not self.runs:
-            self.succeeded = max(status.succeeded, len(self.by_state[State.SUCCEEDED]))
-
-    def end_bare_run(self) -> None:
-        if self.runs and BARE_RUN in self.runs:
-            self.runs -= {BARE_RUN}
-
-    def _successes(self, runs: frozenset[str]) -> int:
-        return sum(pod.run in runs for pod in self.by_state[State.SUCCEEDED].values())
+        if before is None:
+            successes.take_back(pod)
+        if pod.state is State.BOUND or (pod.state is State.SUCCEEDED and before is not None):
+            successes.begin({pod.run, *self.bound_runs})
+        if pod.state is State.SUCCEEDED:
+            successes.add(pod)
 
     def _count(self, pod: Pod, change: int) -> None:
+        if pod.state is State.BOUND or pod.state is State.PENDING:
+            tally(self.bound_runs if pod.state is State.BOUND else self.pending_runs, pod.run, change)
+            tally(self.owners, pod.owner, change)
         if pod.state is State.BOUND and pod.node:
-            self.nodes[pod.node] += change
-            if not self.nodes[pod.node]:
-                del self.nodes[pod.node]
+            tally(self.nodes, pod.node, change)
         elif pod.node is None and pod.deleted is None and pod.state in (State.PENDING, State.WITHHELD):
-            key = (pod.scheduler, pod.priority)
-            self.unbound[key] += change
-            if not self.unbound[key]:
-                del self.unbound[key]
+            tally(self.unbound, (pod.scheduler, pod.priority), change)
+        elif pod.uncounted and pod.owner:
+            tally(self.uncounted, pod.owner.uid, change)
+
+
+def tally(counts: Counter[K], key: K, change: int) -> None:
+    """Changes a count, and drops its key at zero."""
+    counts[key] += change
+    if not counts[key]:
+        del counts[key]

@@ -3,15 +3,23 @@
 from py_scheduler.engine.decisions import Reason
 from py_scheduler.engine.derived.jobsets import from_jobset
 from py_scheduler.engine.derived.leaderworkersets import from_leaderworkerset
-from py_scheduler.engine.derived.owners import from_owner
+from py_scheduler.engine.derived.owners import OWNERS, from_owner
 from py_scheduler.engine.derived.wanted import Blueprint, Lookup, Unresolved
 from py_scheduler.engine.derived.workloads import from_workload
-from py_scheduler.model import keys
+from py_scheduler.engine.groups.unread import unread_request
+from py_scheduler.model import jobsets, keys, leaderworkersets
 from py_scheduler.model.groups import COSCHEDULING_LEAF, LEAF, NATIVE_LEAF, Group
+from py_scheduler.model.jobs import Job
+from py_scheduler.model.jobsets import JobSet
+from py_scheduler.model.leaderworkersets import LeaderWorkerSet
 from py_scheduler.model.meta import Ref
-from py_scheduler.model.pods import JOBSET, LEADERWORKERSET, Pod
+from py_scheduler.model.owners import Controller
+from py_scheduler.model.pods import JOBSET, LEADERWORKERSET, Pod, State
+from py_scheduler.model.wishes import NO_WISHES, Wishes
 
 __all__ = ["Lookup", "Unresolved", "membership", "resolve"]
+
+Found = Ref | Blueprint | Unresolved | None
 
 _USUAL_NAMES = frozenset({keys.SCHEDULER_NAME})
 
@@ -22,27 +30,72 @@ def membership(pod: Pod, lookup: Lookup, scheduler_names: frozenset[str] = _USUA
     return found.leaf.ref if isinstance(found, Blueprint) else found
 
 
-def resolve(pod: Pod, lookup: Lookup, scheduler_names: frozenset[str]) -> Ref | Blueprint | Unresolved | None:
+def resolve(pod: Pod, lookup: Lookup, scheduler_names: frozenset[str]) -> Found:
     """Like `membership`, but a derived leaf comes with all that it takes to create it."""
+    found = _first_way(pod, lookup, scheduler_names)
+    if isinstance(found, Blueprint):
+        found = _unless_taken(found, lookup)
+    if isinstance(found, Unresolved):
+        return found
+    if found is not None and (gone := _owner_is_gone(pod, lookup)):
+        return gone
+    if pod.state is State.PENDING and pod.scheduler in scheduler_names:
+        return unread_request(pod, found, lookup) or found
+    return found
+
+
+def _first_way(pod: Pod, lookup: Lookup, scheduler_names: frozenset[str]) -> Found:
     if name := pod.value(keys.POD_GROUP):
         return Ref(LEAF, pod.namespace, name)
     if pod.scheduling_group:
-        native = Ref(NATIVE_LEAF, pod.namespace, pod.scheduling_group)
-        return native if lookup(native) else native._replace(kind=LEAF)
-    found: Blueprint | Unresolved | None
+        ref = Ref(NATIVE_LEAF, pod.namespace, pod.scheduling_group)
+        native = lookup(ref)
+        return _native(pod, native, lookup, scheduler_names) if isinstance(native, Group) else ref._replace(kind=LEAF)
     if pod.value(keys.WORKLOAD) or pod.workload_ref or pod.value(keys.TEMPLATE):
-        found = from_workload(pod, lookup)
-    elif name := pod.labels.get(keys.COSCHEDULING_POD_GROUP):
+        return from_workload(pod, lookup)
+    if name := pod.labels.get(keys.COSCHEDULING_POD_GROUP):
         return Ref(COSCHEDULING_LEAF, pod.namespace, name)
-    elif pod.scheduler not in scheduler_names:
+    return _derived(pod, lookup, scheduler_names) if pod.scheduler in scheduler_names else None
+
+
+def _derived(pod: Pod, lookup: Lookup, scheduler_names: frozenset[str], native: Wishes | None = None) -> Found:
+    if JOBSET + "jobset-name" in pod.labels:
+        return from_jobset(pod, lookup, scheduler_names)
+    if LEADERWORKERSET + "name" in pod.labels:
+        return from_leaderworkerset(pod, lookup, scheduler_names)
+    return from_owner(pod, lookup, native)
+
+
+def _native(pod: Pod, group: Group, lookup: Lookup, scheduler_names: frozenset[str]) -> Found:
+    """A group that a controller made for the pod's owner gives way to what that owner asks of us."""
+    made_for = group.owner
+    if made_for is None or pod.scheduler not in scheduler_names or group.resource_claims:
+        return group.ref
+    sets = {jobsets.KIND: JOBSET + "jobset-name", leaderworkersets.KIND: LEADERWORKERSET + "name"}
+    is_own = pod.owner is not None and pod.owner.uid == made_for.uid and (made_for.api_version, made_for.kind) in OWNERS
+    if not is_own and pod.labels.get(sets.get(made_for.kind, "")) != made_for.name:
+        return group.ref
+    owner = lookup(made_for.ref(pod.namespace))
+    if isinstance(owner, JobSet | LeaderWorkerSet):
+        return group.ref if owner.wishes == NO_WISHES else _derived(pod, lookup, scheduler_names)
+    # A Job's controller makes a group for every Job, also for those of a JobSet.
+    asked = Wishes(group.gang or None, group.minimum if group.gang else None, group.topology, (), group.disrupt_all)
+    found = _derived(pod, lookup, scheduler_names, asked)
+    opts_out = isinstance(owner, Job | Controller) and False in (owner.wishes.gang, owner.template.wishes.gang)
+    return group.ref if found is None and not opts_out else found
+
+
+def _owner_is_gone(pod: Pod, lookup: Lookup) -> Unresolved | None:
+    """The pods of a deleted owner take a while to go, and must not stand in for those of its namesake meanwhile."""
+    if pod.owner is None or (pod.owner.api_version, pod.owner.kind) not in OWNERS:
         return None
-    elif JOBSET + "jobset-name" in pod.labels:
-        found = from_jobset(pod, lookup, scheduler_names)
-    elif LEADERWORKERSET + "name" in pod.labels:
-        found = from_leaderworkerset(pod, lookup, scheduler_names)
-    else:
-        found = from_owner(pod, lookup)
-    return _unless_taken(found, lookup) if isinstance(found, Blueprint) else found
+    owner = lookup(pod.owner.ref(pod.namespace))
+    if not isinstance(owner, Job | Controller):
+        return None
+    name = f"{pod.owner.kind} {pod.owner.name}"
+    if owner.uid != pod.owner.uid:
+        return Unresolved(f"Waiting to see the {name} that owns the pod; the one that exists is another.")
+    return Unresolved(f"{name} is being deleted.") if owner.deleting else None
 
 
 def _unless_taken(blueprint: Blueprint, lookup: Lookup) -> Blueprint | Unresolved:

@@ -4,18 +4,20 @@ import re
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import chain
 
 from py_scheduler.engine.derived.wanted import being_created
+from py_scheduler.engine.groups.finished import NO_CREDIT, Credit, LeafWork, credits
 from py_scheduler.engine.groups.forest import Forest
 from py_scheduler.engine.groups.members import Members
+from py_scheduler.engine.groups.resume import resume
+from py_scheduler.engine.groups.staleness import too_many_pods, workers_of_a_former_leader
 from py_scheduler.engine.nodes.cluster import Cluster
 from py_scheduler.engine.search.goal import Goal
+from py_scheduler.model import leaderworkersets
 from py_scheduler.model.context import PriorityClass
 from py_scheduler.model.groups import MOST_LEVELS, Group
-from py_scheduler.model.jobs import Job
 from py_scheduler.model.meta import Ref
-from py_scheduler.model.pods import Pod
+from py_scheduler.model.pods import BARE_RUN, Pod
 
 MOST_PODS = 100_000
 MOST_GROUPS = 20_000
@@ -32,7 +34,9 @@ class Branch:
     parent: "Branch | None"
     level: int
     children: list["Branch"] = field(default_factory=list)
-    credit: int = 0  # the successes that count toward a leaf's minimum
+    credit: Credit = NO_CREDIT  # a leaf's finished work
+    foreign: int = 0  # see `Forest.foreign`
+    needless: bool = False  # see `Blueprint.needless`
 
     def walk(self) -> Iterator["Branch"]:
         stack = [self]
@@ -44,17 +48,25 @@ class Branch:
     @property
     def ancestors(self) -> list["Branch"]:
         """From the top down."""
-        return [*self.parent.ancestors, self.parent] if self.parent else []
+        above, branch = [], self.parent
+        while branch is not None:
+            above.append(branch)
+            branch = branch.parent
+        return above[::-1]
 
     @cached_property
     def counted(self) -> int:
         if self.group.leaf:
-            return len(self.members.bound) + self.credit
+            return len(self.members.bound) + self.foreign + self.credit.counted
         return sum(child.satisfied for child in self.children) if self.level < MOST_LEVELS else 0
 
     @property
+    def minimum(self) -> int:
+        return 0 if self.needless else self.group.minimum
+
+    @property
     def satisfied(self) -> bool:
-        return self.counted >= self.group.minimum
+        return self.counted >= self.minimum
 
     @cached_property
     def nodes(self) -> Collection[str]:
@@ -80,7 +92,7 @@ class Tree:
         self.branches = {top.ref: self.top}
         self._grow()
         self._leaves = [branch for branch in self.branches.values() if branch.group.leaf]
-        self._credit_successes()
+        self._credit_finished_work()
 
     @cached_property
     def invalid(self) -> str | None:
@@ -126,13 +138,16 @@ class Tree:
             blueprint = self._forest.ledger.blueprints.get(leaf.group.ref)
             if blueprint is None:
                 continue
-            source, most = blueprint.leaf.source, blueprint.leaf.most
+            source = blueprint.leaf.source
             for want in blueprint.leaf.lineage:
                 branch = self.branches.get(want.ref)
                 if not branch or want.resizes(branch.group) or want.outdates(branch.group, running=bool(branch.nodes)):
                     return being_created(source)
-            if most is not None and leaf.members.pending and len(leaf.members.pending) + len(leaf.members.bound) > most:
-                return f"{source} has more pods than the {most} that it runs at once; waiting for the two to agree."
+            if excess := too_many_pods(blueprint.leaf, leaf.members, self._cluster.objects):
+                return excess
+        owner = self.top.group.owner
+        if owner and owner.kind == leaderworkersets.KIND and any(leaf.members.pending for leaf in self._leaves):
+            return workers_of_a_former_leader([*self.top.pending(), *self.top.bound()], self._cluster.objects)
         return None
 
     def _own(self, branch: Branch) -> Goal:
@@ -147,7 +162,7 @@ class Tree:
         )
 
     def _fill(self, goal: Goal, branch: Branch, without: Collection[str]) -> None:
-        goal.need = branch.group.minimum
+        goal.need = branch.minimum
         if goal.leaf:
             goal.have, goal.gated = branch.counted, branch.members.gated
             goal.pods = sorted((pod for pod in branch.members.pending.values() if pod.uid not in without), key=_turn)
@@ -168,35 +183,27 @@ class Tree:
                     parent.children.append(branch)
                     stack.append(branch)
 
-    def _credit_successes(self) -> None:
-        """Successes count unless a pod of a run that hasn't begun is waiting: that one faces the whole barrier."""
-        leaves = self._leaves
+    def _credit_finished_work(self) -> None:
+        leaves, forest = self._leaves, self._forest
         running = any(leaf.members.bound for leaf in leaves)
+        active = running or any(leaf.members.active for leaf in leaves)
+        gangs: dict[Branch, dict[Branch, LeafWork]] = {}
         for leaf in leaves:
-            if leaf.members.runs is None:
-                leaf.members.resume(leaf.group.status, tree_is_running=running)
-        if not running and not any(leaf.members.active for leaf in leaves):
-            for leaf in leaves:
-                leaf.members.end_bare_run()
-        credited = [leaf for leaf in leaves if leaf.members.succeeded and leaf.members.runs]
-        if credited:
-            waiting = {(pod.run, leaf.members.runs) for leaf in leaves for pod in leaf.members.pending.values()}
-            fresh = {run for run, begun in waiting if run not in (begun or ())}
-            for leaf in credited:
-                leaf.credit = leaf.members.succeeded if fresh <= (leaf.members.runs or set()) else 0
-        for leaf in leaves:
-            if leaf.group.derived:
-                leaf.credit = max(leaf.credit, self._settled_by_job(leaf.members))
-
-    def _settled_by_job(self, members: Members) -> int:
-        """A Job remembers successes that we never saw, and indexes that it gave up. Neither gets a pod again."""
-        pod = next(chain(members.pending.values(), members.bound.values()), None)
-        if pod is None or pod.owner is None:
-            return 0
-        job = self._cluster.objects.get(Ref("Job", pod.namespace, pod.owner.name), Job)
-        if job is None or job.uid != pod.owner.uid or not job.settled:
-            return 0
-        return job.settled if all(other.owner == pod.owner for other in members.pending.values()) else 0
+            group, members = leaf.group, leaf.members
+            if members.successes is None:
+                objects = self._cluster.objects
+                members.successes = resume(group, members, objects, tree_is_active=active, tree_is_running=running)
+            if not active:
+                members.successes.end(BARE_RUN)
+            work = LeafWork(group.minimum, members, members.successes, forest.jobs.of(group))
+            members.successes.follow(work.by_job_run(), in_sets={job.run for job in work.jobs if job.in_set})
+            gangs.setdefault(next((above for above in leaf.ancestors if above.group.gang), leaf), {})[leaf] = work
+            if blueprint := forest.ledger.blueprints.get(group.ref):
+                leaf.needless, leaf.foreign = blueprint.needless, forest.foreign.get(blueprint.leaf.source.ref, 0)
+        for works in gangs.values():
+            if any(work.jobs or work.successes.total for work in works.values()):
+                for leaf, credit in zip(works, credits(list(works.values())), strict=True):
+                    leaf.credit = credit
 
     def _root_levels(self) -> Iterator[Branch]:
         """The groups with no gang above them."""

@@ -153,5 +153,5 @@ class Victims:
         if ref not in self._allowances:
             if not leaf.satisfied or not any(branch.group.gang for branch in (*leaf.ancestors, leaf)):
                 return None
-            self._allowances[ref] = Allowance(leaf.counted - leaf.group.minimum, budget=False)
+            self._allowances[ref] = Allowance(leaf.counted - leaf.minimum, budget=False)
         return self._allowances[ref]

@@ -90,8 +90,8 @@ class RecordedCluster(Cluster):
     def starts(self, count, *, gang=None, room_since=None):
         """Waits until `count` new pods run, and checks that none was bound too early.
 
-        If nodes are cordoned, the first gang must wait whole until they are uncordoned. It has `gang` pods, if not all.
-        `room_since` is a Node that was created to make room.
+        They are one gang, or in the order of their names gangs of `gang` pods. If nodes are cordoned, one gang must
+        wait whole until they are uncordoned. `room_since` is a Node that was created to make room.
         """
         gang = gang or count
         if self._cordoned:
@@ -106,9 +106,10 @@ class RecordedCluster(Cluster):
         pods = self.wait_until(running, f"{count} new pods to run")
         if room_since:
             self._assert_no_bind(before=_time(room_since), why="with too little room")
-        created = sorted(self._created[each["metadata"]["uid"]] for each in pods)
-        early = [name_of(each) for each in pods if self._bound[each["metadata"]["uid"]] < created[gang - 1]]
-        assert not early, f"bound before the rest of their gang existed: {early}"
+        for first in range(0, count, gang):
+            uids = [each["metadata"]["uid"] for each in pods[first : first + gang]]
+            early = [self._names[uid] for uid in uids if self._bound[uid] < max(map(self._created.get, uids))]
+            assert not early, f"bound before the rest of their gang existed: {early}"
         self._old = set(self._names)
         return pods
 

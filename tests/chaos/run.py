@@ -138,12 +138,12 @@ class Chaos:
         return self._cluster.status(tree.name, "CompositePodGroup")[0]
 
     def _nothing_is_left_short(self):
-        pods = self._cluster.list("Pod")
+        jobs, pods = self._cluster.list("Job"), self._cluster.list("Pod")
         degraded = 0
         for tree in self._trees:
-            if 0 < (running := len(tree.running(pods))) < tree.size:
+            if tree.running(pods) and (lacking := tree.lacks(pods, jobs)):
                 assert not tree.may_roll_back, f"{tree.name} is short, and could be rolled back"
-                assert sum(self._free(pods).values()) < tree.size - running, f"{tree.name} could be completed"
+                assert sum(self._free(pods).values()) < lacking, f"{tree.name} could be completed"
                 assert self._phase(tree) == "Degraded", f"{tree.name} is short and doesn't say so"
                 degraded += 1
         self.counts["trees reported Degraded"] += degraded
@@ -151,12 +151,11 @@ class Chaos:
 
     def _run_to_the_end(self):
         """Lets whatever is whole finish, which makes room for the rest."""
-        pods = self._cluster.list("Pod")
+        jobs, pods = self._cluster.list("Job"), self._cluster.list("Pod")
         finishing = [each for each in pods if each["metadata"]["name"] in self._lone and uses_node(each)]
         for tree in self._trees:
-            running = tree.running(pods)
-            tree.was_whole |= len(running) == tree.size
-            finishing += running if tree.was_whole else []
+            tree.was_whole |= not tree.lacks(pods, jobs)
+            finishing += tree.running(pods) if tree.was_whole else []
         for each in finishing:
             if each["status"]["phase"] == "Running":
                 with suppress(ApiError):

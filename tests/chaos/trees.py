@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from py_scheduler.model import keys
+from py_scheduler.sandbox.kubelet import EXIT_CODE_ON_DELETE
 from tests.chaos.observer import uses_node
 from tests.support.cluster import group, members, owner, pod
 
@@ -25,12 +26,13 @@ class Tree:
     name: str
     sort: str
     leaves: dict
+    exit_code: int  # of a pod that is deleted
     was_whole: bool = False
 
     @classmethod
     def random(cls, rng, name, sort=None):
         leaves = {f"{name}-{letter}": rng.randint(2, 3) for letter in "ab"[: rng.randint(1, 2)]}
-        return cls(name, sort or rng.choice(SORTS), leaves)
+        return cls(name, sort or rng.choice(SORTS), leaves, rng.choice((143, 0)))
 
     @property
     def size(self):
@@ -42,14 +44,23 @@ class Tree:
 
     def manifests(self):
         found = [group(self.name, len(self.leaves), kind="CompositePodGroup")]
+        annotations = {EXIT_CODE_ON_DELETE: str(self.exit_code)}
         for leaf, size in self.leaves.items():
             found.append(group(leaf, size, parent=self.name))
             if self.sort == "bare":
-                found += members(leaf, size)
+                found += members(leaf, size, annotations=annotations)
             else:
-                template = pod("", labels={keys.POD_GROUP: leaf})
+                template = pod("", labels={keys.POD_GROUP: leaf}, annotations=annotations)
                 found.append(owner("Job", leaf, template, parallelism=size, completions=size, **JOBS[self.sort][0]))
         return found
+
+    def lacks(self, pods, jobs):
+        """How many more pods must run. A Job never replaces a pod that exits 0, even one that was rolled back.
+
+        List the Jobs before the pods, so that no pod counts both as running and as done.
+        """
+        done = sum(job["status"].get("succeeded", 0) for job in jobs if job["metadata"]["name"] in self.leaves)
+        return self.size - done - len(self.running(pods))
 
     def running(self, pods):
         mine = (each for each in pods if each["metadata"].get("labels", {}).get(keys.POD_GROUP) in self.leaves)

@@ -24,7 +24,7 @@ from tests.support.waiting import wait_until
 PATIENCE = 30  # seconds for the operator to do what is due
 # How long nothing must change before the next move, and how often each pause is drawn. With none, the next move lands
 # among this one's effects. The longest outlasts the second for which the Job controller gathers changes to pods.
-PAUSES = {0: 20, 0.06: 72, 1.1: 8}
+PAUSES = {0: 20, 0.06: 75, 1.1: 5}
 
 
 @dataclass(frozen=True)

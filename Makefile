@@ -79,3 +79,7 @@ lifecycle: $(READY)
 
 integration: $(READY)
 	$(BIN)/python -m tests.integration $(ARGS)
+
+.PHONY: same-decisions
+same-decisions: $(READY)
+	$(BIN)/python -m benchmarks.decisions $(ARGS)

@@ -83,3 +83,7 @@ integration: $(READY)
 .PHONY: same-decisions
 same-decisions: $(READY)
 	$(BIN)/python -m benchmarks.decisions $(ARGS)
+
+.PHONY: compat
+compat: $(READY)
+	$(BIN)/python -m tests.compat $(ARGS)

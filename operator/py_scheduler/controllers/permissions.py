@@ -21,6 +21,10 @@ from py_scheduler.model.kinds import KINDS, Kind
 from py_scheduler.model.settings import Settings
 
 READ = ("list", "watch")
+# Rights that the roles of an earlier release lack, and what is off without each.
+NEWER_RIGHTS = {
+    Need("patch", resource_of(KINDS["ReplicaSet"]), "scale"): "rolling a Deployment out past pods that never ran",
+}
 
 log = structlog.get_logger()
 
@@ -33,6 +37,9 @@ class Granted(NamedTuple):
 async def check(api: Api, settings: Settings) -> Granted:
     """Fails with one line if something essential is denied. An optional kind that is denied is left out."""
     await access.require(api, _essential(api, settings))
+    for need in await access.denied(api, NEWER_RIGHTS):
+        missing = f"permission to {need.verb} {need.target}"
+        log.warning("a feature is off", feature=NEWER_RIGHTS[need], missing=missing, fix="apply manifests/rbac.yaml")
     optional = {resource_of(kind): kind for kind in KINDS.values() if kind.optional}
     denied = {need.resource for need in await access.denied(api, [(v, r) for r in (*optional, CRDS) for v in READ])}
     left_out = []

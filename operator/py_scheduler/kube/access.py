@@ -21,6 +21,13 @@ class Need(NamedTuple):
     namespace: str = ""  # empty for all namespaces
     name: str = ""
 
+    @property
+    def target(self) -> str:
+        target = str(self.resource) + (f"/{self.subresource}" if self.subresource else "")
+        return (
+            target + (f" named {self.name}" if self.name else "") + (f" in {self.namespace}" if self.namespace else "")
+        )
+
 
 async def denied(api: Api, needs: Iterable[Need | tuple[str, Resource]]) -> list[Need]:
     wanted = [Need(*need) for need in needs]
@@ -42,9 +49,7 @@ async def require(api: Api, needs: Iterable[Need | tuple[str, Resource]]) -> Non
     """Fail with one line that names every permission we lack."""
     verbs: dict[str, list[str]] = {}
     for need in await denied(api, needs):
-        target = str(need.resource) + (f"/{need.subresource}" if need.subresource else "")
-        target += (f" named {need.name}" if need.name else "") + (f" in {need.namespace}" if need.namespace else "")
-        verbs.setdefault(target, []).append(need.verb)
+        verbs.setdefault(need.target, []).append(need.verb)
     if verbs:
         lacking = "; ".join(f"{', '.join(missing)} {target}" for target, missing in verbs.items())
         raise Failure(f"missing permission to {lacking}. The roles in manifests/rbac.yaml grant what is needed")

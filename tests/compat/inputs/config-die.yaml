@@ -1,0 +1,5 @@
+apiVersion: kubescheduler.config.k8s.io/v1
+kind: KubeSchedulerConfiguration
+profiles:
+  - pluginConfig:
+      - {name: CompactScaleIn, args: {scale_in_priority: die}}

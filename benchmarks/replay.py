@@ -83,7 +83,7 @@ def replay(jobs, node_count, settings):
             if isinstance(decision, Bind):
                 for member, node, _ in decision.placements:
                     world.put(replace(member, state=State.BOUND, node=node, started=now))
-                scheduler.settle(decision, (), {}, now)
+                scheduler.bind_finished(decision, (), {}, now)
                 number = int(member.name[3:9])
                 starts[number] = now
                 heapq.heappush(events, (now + jobs[number].duration, 0, number))

@@ -112,7 +112,7 @@ def test_kubernetes_own_kinds_are_listed_and_watched_in_every_version(sandbox, v
                 world.put(scenario.record(scenario.pod(name, workloadRef={"name": name, "podGroup": "a"})))
                 world.put(scenario.record(scenario.pod(f"{name}-2", schedulingGroup={"podGroupName": name})))
             last = Ref(NATIVE_LEAF, scenario.NAMESPACE, "watched")
-            await eventually(lambda: len(world.forest.ledger.asked) == 2)
+            await eventually(lambda: len(world.forest.derived.asked) == 2)
             await eventually(lambda: LEAF not in NATIVE[version] or world.forest.group(last))
             return world
 
@@ -121,7 +121,7 @@ def test_kubernetes_own_kinds_are_listed_and_watched_in_every_version(sandbox, v
     derive_offline(world)
     leaves = {world.pods[uid].name: world.forest.group(leaf) for uid, leaf in world.forest.leaf_of.items()}
     assert [leaves[name].minimum for name in ("listed", "watched")] == [2, 2]
-    for blueprint in world.forest.ledger.blueprints.values():
+    for blueprint in world.forest.derived.blueprints.values():
         assert blueprint.leaf.manifest()["metadata"]["ownerReferences"][0]["apiVersion"] == proxy.api_version
     for name in ("listed-2", "watched-2") if LEAF in NATIVE[version] else ():
         assert (leaves[name].ref.kind, leaves[name].minimum, leaves[name].disrupt_all) == (NATIVE_LEAF, 2, True)

@@ -35,7 +35,7 @@ class Derived(Scenario):
 
     def reviews(self):
         forest = self.world.forest
-        return [review(forest, root) for root in forest.ledger.asked.keys() | forest.ledger.existing.keys()]
+        return [review(forest, root) for root in forest.derived.asked.keys() | forest.derived.existing.keys()]
 
 
 def derive(*items):

@@ -11,7 +11,7 @@ def allow(scenario, consult, node):
     advice = [Advice(uid=question.pod.uid, allowed=frozenset({node})) for question in consult.questions]
     scenario.scheduler.advise(consult.root, advice)
     [plan] = scenario.decide()
-    scenario.scheduler.settle(plan, (), {}, scenario.now)
+    scenario.scheduler.bind_finished(plan, (), {}, scenario.now)
     return {placement.pod.name: placement.node for placement in plan.placements}
 
 

@@ -252,6 +252,6 @@ def test_a_count_that_the_first_release_got_right_is_kept(owner):
 def test_a_derived_group_of_the_first_release_is_corrected_too():
     given = [node("n0", cpu=3), stateful_set("train", 4, GANG, podManagementPolicy="Parallel")]
     members = [owned(3, "StatefulSet", on="n0"), owned(1, "StatefulSet", first=3)]
-    [blueprint] = derive(given, members).world.forest.ledger.blueprints.values()
+    [blueprint] = derive(given, members).world.forest.derived.blueprints.values()
     old = blueprint.leaf.manifest() | {"status": {"run": f"StatefulSet/{NAMESPACE}/train", "succeeded": 4}}
     assert Derived().put(given, members, old).run().status(old["metadata"]["name"]).progress == "3/4"

@@ -55,7 +55,7 @@ class Server:
             for member, on, _ in plan.placements:
                 self.change(member.name, state=State.BOUND, node=on)
             self.check(plan)
-        self.scenario.scheduler.settle(plan, uids if refused else (), refused, self.scenario.now)
+        self.scenario.scheduler.bind_finished(plan, uids if refused else (), refused, self.scenario.now)
 
     def decide(self):
         for decision in self.scenario.decide(self.rng.choice([0, 0, 1, 90])):

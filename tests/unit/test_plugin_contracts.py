@@ -71,7 +71,7 @@ class Game:
         return self.rules.applicable(sample.shape).dynamic
 
     def place(self, sample, name):
-        self.cluster.place(replace(sample, uid=f"copy-{next(self._serial)}"), name)
+        self.rules.place(replace(sample, uid=f"copy-{next(self._serial)}"), name, self.cluster)
 
     def moves(self, count=12):
         """Places copies of the pods on random feasible nodes, and yields each move once it is made."""

@@ -194,7 +194,7 @@ def test_a_victim_that_the_server_protects_is_passed_over():
     result = Scenario().put(nodes(2, cpu=1), running("n0"), running("n1", priority=1), pod("urgent", **HIGH))
     eviction = result.decide()[0]
     protected = [result.pod("n0-0").uid]
-    result.scheduler.spare(eviction, protected, protected, "denied by policy", result.now)
+    result.scheduler.eviction_refused(eviction, protected, protected, "denied by policy", result.now)
     assert evictions(result.decide()) == []
     assert "denied by policy" in result.reasons["urgent"]
     assert (result.run().evicted, result.pod("n0-0").state) == (["n1-0"], State.BOUND)
@@ -234,7 +234,7 @@ def test_a_root_whose_binds_keep_failing_evicts_ever_more_rarely():
                 result.delete("Pod", "n0-0")
             elif isinstance(decision, Bind):
                 uid = result.pod("urgent").uid
-                result.scheduler.settle(decision, [uid], {uid: "no volume"}, result.now)
+                result.scheduler.bind_finished(decision, [uid], {uid: "no volume"}, result.now)
                 result.put(running("n0"))
     assert rounds == 5
 

@@ -9,7 +9,7 @@ import pytest
 from benchmarks import exact, planted
 from py_scheduler.engine.decisions import Bind, Reason
 from py_scheduler.engine.nodes.plugin import Filter, Refusal
-from py_scheduler.engine.search.problem import Budget
+from py_scheduler.engine.search.problem import StepBudget
 from py_scheduler.model.keys import HOSTNAME, RACK, ZONE
 from py_scheduler.model.settings import Profile, Settings
 from tests.support.scenario import Scenario, affinity, composite, leaf, node, nodes, schedule
@@ -191,7 +191,7 @@ def test_surplus_that_takes_many_rounds_is_bound_over_several_plans():
 
 
 def test_a_share_of_the_budget_ends_early_and_leaves_the_rest():
-    budget = Budget(100)
+    budget = StepBudget(100)
     with budget.share(0.25):
         while True:
             budget.spend()

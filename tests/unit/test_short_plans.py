@@ -28,7 +28,7 @@ def half_bound(kind):
 
 def refuse(result, plan, name):
     uids = [placement.pod.uid for placement in plan.placements]
-    result.scheduler.settle(plan, uids, {result.pod(name).uid: "denied"}, result.now)
+    result.scheduler.bind_finished(plan, uids, {result.pod(name).uid: "denied"}, result.now)
 
 
 def test_a_refused_root_backs_off_shows_the_message_and_blocks_nobody():

@@ -67,7 +67,7 @@ def play(waves):
         list(scenario.run().scheduler.statuses())
         derive_offline(scenario.world)
         scenario.decisions.clear()
-        scenario.world.forest.ledger.changed.clear()  # as the controller of derived groups does
+        scenario.world.forest.derived.changed.clear()  # as the controller of derived groups does
         yield scenario
 
 

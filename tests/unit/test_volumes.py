@@ -5,12 +5,12 @@ from itertools import permutations, product
 import pytest
 
 from py_scheduler.engine.decisions import Reason
-from py_scheduler.engine.nodes.cluster import Placement
+from py_scheduler.engine.nodes.cluster import HeldPlacement
 from py_scheduler.engine.nodes.view import Nodes
 from py_scheduler.model.keys import HOSTNAME, ZONE
 from py_scheduler.model.meta import Ref
 from py_scheduler.model.storage import CLAIM
-from py_scheduler.plugins.storage.choices import Choices
+from py_scheduler.plugins.storage.grants import GrantedVolumes
 from tests.support.scenario import Scenario, affinity, composite, leaf, node, nodes, pod, record, schedule
 from tests.support.storage import DRIVER, bound, capacity, claim, csi_driver, csi_node, mounts, storage_class, volume
 
@@ -47,7 +47,7 @@ def scratch_of(name, of="new"):
 
 
 def chosen(scenario, name):
-    return scenario.world.cluster.index(Choices).of(Ref(CLAIM, "default", name))
+    return scenario.world.cluster.index(GrantedVolumes).of(Ref(CLAIM, "default", name))
 
 
 C, CD = mounts("c"), mounts("c", "d")
@@ -105,7 +105,7 @@ def test_members_never_get_one_volume():
     objects = [CLUSTER, [claim(name) for name in "cde"], volume("v", on=["a1"]), volume("w", zones=["b"])]
     assert schedule(objects, members(*"cde")).placed == {}
     result = schedule(objects, members(*"cd"))
-    assert {chosen(result, name)[1:] for name in "cd"} == {("a1", "v"), ("b1", "w")}
+    assert {(grant.node, grant.volume) for grant in (chosen(result, name) for name in "cd")} == {("a1", "v"), ("b1", "w")}
 
 
 def test_members_that_share_an_unbound_claim_agree_on_its_node():
@@ -166,7 +166,7 @@ def test_a_volume_counts_until_it_is_detached_and_only_once():
 
 def test_held_room_pins_no_claim():
     scenario = Scenario().put(CLUSTER, claim("c", "new"))
-    scenario.world.cluster.add(Placement(record(pod("nominee", volumes=C)), "a1", held=True))
+    scenario.world.cluster.add(HeldPlacement(record(pod("nominee", volumes=C)), "a1"))
     assert feasible(scenario, C) == ALL
 
 

@@ -62,7 +62,7 @@ def command(name: str | None, all_namespaces: bool, watch: bool, output: str | N
     def redraw(trouble: str | None) -> None:
         nonlocal shown
         world.news = News()
-        world.forest.ledger.changed.clear()
+        world.forest.derived.changed.clear()
         if trouble:
             warn([f"this may be out of date: {trouble}"])
         elif (found := views(world)) != shown:

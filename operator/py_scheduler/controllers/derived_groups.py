@@ -85,7 +85,7 @@ class DerivedGroups:
                 self._queue.add(group.derived.root)
             return
         for leaf in {forest.leaf_of.get(uid) for uid in forest.lookers(ref)}:
-            if leaf and (blueprint := forest.ledger.blueprints.get(leaf)):
+            if leaf and (blueprint := forest.derived.blueprints.get(leaf)):
                 self._queue.add(blueprint.leaf.root)
 
     def _changed(self, kind: Kind, uid: str, record: Object | None) -> None:
@@ -94,7 +94,7 @@ class DerivedGroups:
         self._take_changes()
 
     def _take_changes(self) -> None:
-        changed = self._forest.ledger.changed
+        changed = self._forest.derived.changed
         while changed:
             self._queue.add(changed.pop())
 

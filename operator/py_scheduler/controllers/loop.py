@@ -12,15 +12,16 @@ from py_scheduler.controllers.extenders import ExtenderClient
 from py_scheduler.controllers.group_reports import GroupReports
 from py_scheduler.controllers.journal import Journal
 from py_scheduler.controllers.pod_reports import PodReports
+from py_scheduler.controllers.preparation import Preparation, Preparer
 from py_scheduler.controllers.rollouts import Rollouts
-from py_scheduler.controllers.volumes import VolumeBinder
+from py_scheduler.controllers.volumes import VolumePreparer
 from py_scheduler.controllers.waits import Waits
 from py_scheduler.engine.decisions import Bind, Consult, Decision, Evict, Wait
 from py_scheduler.engine.scheduler import Scheduler
 from py_scheduler.kube.api import Api
 from py_scheduler.kube.binder import Binder, Outcome
 from py_scheduler.kube.events import Recorder
-from py_scheduler.kube.evictor import Evictor, Refused
+from py_scheduler.kube.evictor import EvictionRefused, Evictor
 from py_scheduler.kube.feed import Feed
 from py_scheduler.kube.writer import Writer
 from py_scheduler.model.kinds import Kind
@@ -45,8 +46,8 @@ class Loop:
         self.waits = Waits(scheduler, self._report, self.binding)
         self.rollouts = Rollouts(api, scheduler, feed, Recorder(api, self.writer))
         self._pods = PodReports(api, scheduler, self.writer)
-        self._evictor = Evictor(api, self.binder, scheduler.wants)
-        self._volumes = VolumeBinder(api, scheduler)
+        self._evictor = Evictor(api, self.binder, scheduler.still_needs)
+        self._preparers: list[Preparer] = [VolumePreparer(api, scheduler)]
         self._scheduler = scheduler
         self._feed = feed
         self._extenders = extenders
@@ -128,15 +129,15 @@ class Loop:
         self._pods.waiting(wait.pods, wait.verdict)
 
     async def _bind(self, plan: Bind, outcome: Outcome, ms: float) -> None:
-        await self.binder.carry_out(plan, outcome, self._prepare)
+        preparation = Preparation(self._preparers)
+        await self.binder.carry_out(plan, outcome, preparation.prepare)
         bound = {placement.pod.uid for placement in outcome.bound}
         unbound = [placement.pod.uid for placement in plan.placements if placement.pod.uid not in bound]
-        self._scheduler.settle(plan, unbound, outcome.refused, time.time())
+        if unbound:
+            await preparation.undo(bound)
+        self._scheduler.bind_finished(plan, unbound, outcome.refused, time.time())
         self._pods.bound(outcome.bound)
         self._journal.settled(plan, outcome, ms)
-
-    async def _prepare(self, plan: Bind) -> dict[str, str]:
-        return await self._volumes.ready(plan) if self._volumes.needed(plan) else {}
 
     async def _consult(self, consult: Consult) -> None:
         self._scheduler.advise(consult.root, await self._extenders.consult(consult.questions))
@@ -145,13 +146,13 @@ class Loop:
         deleted: list[Pod] = []
         try:
             await self._evictor.carry_out(eviction, deleted)
-        except Refused as refusal:
-            if self._scheduler.wants(eviction):
+        except EvictionRefused as refusal:
+            if self._scheduler.still_needs(eviction):
                 log.warning("cannot evict", root=str(eviction.root), message=str(refusal))
             elif eviction.victims:
                 log.info("eviction called off", root=str(eviction.root))
             spared = {pod.uid for pod in eviction.victims} - {pod.uid for pod in deleted}
-            self._scheduler.spare(eviction, spared, refusal.uids, str(refusal), time.time())
+            self._scheduler.eviction_refused(eviction, spared, refusal.uids, str(refusal), time.time())
         self._pods.evicted(eviction, deleted)
 
     def _start(self, work: Coroutine[Any, Any, None], outcome: Outcome | None) -> None:

@@ -1,12 +1,15 @@
 """Gets a plan's claims bound before any of its pods is.
 
 An existing volume is given to a claim by its `claimRef`, and a new one is asked for by the claim's `selected-node`.
-The PersistentVolume controller and the provisioner do the rest. Each write holds only for the version that we saw.
+The PersistentVolume controller and the provisioner do the rest. Each write holds only for the version that we saw,
+and is undone only if nobody has changed the object since: once a controller has acted, the volume may hold data.
 """
 
 import asyncio
 from collections.abc import Mapping
+from functools import partial
 
+from py_scheduler.controllers.preparation import Undo
 from py_scheduler.engine.decisions import Bind
 from py_scheduler.engine.nodes.cluster import Cluster, Placement
 from py_scheduler.engine.scheduler import Scheduler
@@ -14,8 +17,8 @@ from py_scheduler.kube.api import Api, ApiError, Json, Resource, Unreachable
 from py_scheduler.model import storage
 from py_scheduler.model.meta import Ref
 from py_scheduler.model.storage import Claim, PersistentVolume, volume_ref
-from py_scheduler.plugins.storage.choices import Choice, Choices
 from py_scheduler.plugins.storage.claims import UnusableClaim, claim_refs, claims_of, volume_of
+from py_scheduler.plugins.storage.grants import VolumeGrant
 from py_scheduler.plugins.storage.reach import reach
 
 CLAIMS = Resource("", "v1", "persistentvolumeclaims", storage.CLAIM)
@@ -25,18 +28,14 @@ FIRST_PAUSE = 0.02
 LONGEST_PAUSE = 0.5
 
 
-class VolumeBinder:
+class VolumePreparer:
     def __init__(self, api: Api, scheduler: Scheduler) -> None:
         self._api = api
         self._scheduler = scheduler
         self._slots = asyncio.Semaphore(WRITES_IN_FLIGHT)
 
-    def needed(self, plan: Bind) -> bool:
-        """True even if all claims look bound: one may have been bound since the plan, to a volume out of reach."""
-        return bool(self._claimants(plan))
-
-    async def ready(self, plan: Bind) -> dict[str, str]:
-        """Waits for the plan's volumes. Returns, by UID, why each pod that must not be bound mustn't."""
+    async def prepare(self, plan: Bind, undos: list[Undo]) -> dict[str, str]:
+        """Also checks claims that look bound: one may have been bound since the plan, to a volume out of reach."""
         waiting = self._claimants(plan)
         if not waiting:
             return {}
@@ -44,8 +43,7 @@ class VolumeBinder:
         patience = self._scheduler.rules[waiting[0].pod.scheduler].profile.volume_bind_timeout_seconds
         deadline, pause = clock() + patience, FIRST_PAUSE
         essential = {placement.pod.uid for stage in plan.stages[:1] for placement in stage}
-        refs = {ref for placement in waiting for ref in claim_refs(placement.pod)}
-        requests = {ref: _Request(cluster.index(Choices).of(ref), cluster) for ref in refs}
+        requests = _requests(waiting, cluster)
         failures: dict[str, str] = {}
         while True:
             unbound: dict[str, list[Claim]] = {}
@@ -62,7 +60,7 @@ class VolumeBinder:
             # Pods whose volumes are there stay under watch, since much can happen while the others wait.
             waiting = [placement for placement in waiting if placement.pod.uid not in failures]
             due = {claim.ref: claim for claims in unbound.values() for claim in claims}
-            await asyncio.gather(*(self._write(requests[ref], claim) for ref, claim in due.items()))
+            await asyncio.gather(*(self._write(requests[ref], claim, undos) for ref, claim in due.items()))
             if clock() >= deadline:
                 late = f"was not bound within {patience} s"
                 return failures | {uid: UnusableClaim(claims[0].ref, late).cause for uid, claims in unbound.items()}
@@ -100,12 +98,12 @@ class VolumeBinder:
                 unbound.append(claim)
         return unbound
 
-    async def _write(self, request: "_Request", claim: Claim) -> None:
+    async def _write(self, request: "_Request", claim: Claim, undos: list[Undo]) -> None:
         async with self._slots:
             if write := request.next_write(claim):
-                path, patch = write
+                path, patch, inverse = write
                 try:
-                    await self._api.patch(path, patch)
+                    answer = await self._api.patch(path, patch)
                 except Unreachable:
                     return
                 except ApiError as error:
@@ -115,7 +113,19 @@ class VolumeBinder:
                         request.refusal = str(error)
                 else:
                     request.written = True
+                    inverse["metadata"]["resourceVersion"] = answer["metadata"]["resourceVersion"]
+                    undos.append(Undo(request.pods, partial(self._api.patch, path, inverse)))
                 request.tried = patch["metadata"]["resourceVersion"]
+
+
+def _requests(placements: list[Placement], cluster: Cluster) -> dict[Ref, "_Request"]:
+    """One for each claim."""
+    requests: dict[Ref, _Request] = {}
+    for placement in placements:
+        grants = {grant.claim: grant for grant in placement.grants if isinstance(grant, VolumeGrant)}
+        for ref in claim_refs(placement.pod):
+            requests.setdefault(ref, _Request(grants.get(ref), cluster)).pods.add(placement.pod.uid)
+    return requests
 
 
 class _Lost(Exception):
@@ -125,54 +135,62 @@ class _Lost(Exception):
 
 
 class _Request:
-    """How far one claim's choice has been carried out."""
+    """How far one claim's grant has been carried out."""
 
-    def __init__(self, choice: Choice | None, cluster: Cluster) -> None:
-        self._choice = choice
+    def __init__(self, grant: VolumeGrant | None, cluster: Cluster) -> None:
+        self._grant = grant
         self._cluster = cluster
+        self.pods: set[str] = set()  # the UIDs of those that use the claim
         self.tried: str | None = None  # the version of the object that our last answered write was for
         self.written = False
         self.refusal: str | None = None
 
     def trouble(self, claim: Claim) -> str | None:
         """Why the claim, which names no volume yet, will not get the one that was chosen."""
-        choice = self._choice
+        grant = self._grant
         if self.refusal:
             return f"could not be given a volume: {self.refusal}"
-        if choice is None or choice.claim_uid != claim.uid:
+        if grant is None or grant.claim_uid != claim.uid:
             return "can no longer get the volume that was planned"
-        if choice.volume is None:
-            if claim.selected_node not in (None, choice.node):
+        if grant.volume is None:
+            if claim.selected_node not in (None, grant.node):
                 return f"is being provisioned for another node, {claim.selected_node}"
             if claim.selected_node is None and self.written and claim.version != self.tried:
-                return f"could not be provisioned for {choice.node}; see its events"
+                return f"could not be provisioned for {grant.node}; see its events"
             return None
-        volume = self._volume(choice.volume)
+        volume = self._volume(grant.volume)
         if volume is None or not volume.holds(claim.needs) or (volume.claim and not volume.promised_to(claim)):
-            return f"lost the volume {choice.volume}"
+            return f"lost the volume {grant.volume}"
         if volume.claim is None and self.written and volume.version != self.tried:
-            return f"was unbound from the volume {choice.volume}"
+            return f"was unbound from the volume {grant.volume}"
         return None
 
-    def next_write(self, claim: Claim) -> tuple[str, Json] | None:
-        choice = self._choice
-        if choice is None or claim.volume or self.written or self.trouble(claim):
+    def next_write(self, claim: Claim) -> tuple[str, Json, Json] | None:
+        """A path, a patch, and the patch that takes it back."""
+        grant = self._grant
+        if grant is None or claim.volume or self.written or self.trouble(claim):
             return None
-        if choice.volume is None:
+        if grant.volume is None:
             if claim.selected_node is not None or claim.version == self.tried:
                 return None
-            metadata = {"resourceVersion": claim.version, "annotations": {storage.SELECTED_NODE: choice.node}}
-            return CLAIMS.path(claim.ref.namespace, claim.ref.name), {"metadata": metadata}
-        volume = self._volume(choice.volume)
+            metadata = {"resourceVersion": claim.version, "annotations": {storage.SELECTED_NODE: grant.node}}
+            inverse: Json = {"metadata": {"annotations": {storage.SELECTED_NODE: None}}}
+            return CLAIMS.path(claim.ref.namespace, claim.ref.name), {"metadata": metadata}, inverse
+        volume = self._volume(grant.volume)
         if volume is None or volume.version == self.tried or (volume.claim and volume.claim.uid):
             return None
         # The mark lets the controller free the volume if the claim ends up with another. An admin's promise has none.
         marks = {} if volume.claim else {storage.BOUND_BY_CONTROLLER: "yes"}
         target = {"namespace": claim.ref.namespace, "name": claim.ref.name, "uid": claim.uid}
-        return VOLUMES.path(name=choice.volume), {
+        patch = {
             "metadata": {"resourceVersion": volume.version, "annotations": marks},
             "spec": {"claimRef": {"apiVersion": "v1", "kind": storage.CLAIM, **target}},
         }
+        inverse = {
+            "metadata": {"annotations": dict.fromkeys(marks)},
+            "spec": {"claimRef": {"uid": None} if volume.claim else None},
+        }
+        return VOLUMES.path(name=grant.volume), patch, inverse
 
     def _volume(self, name: str) -> PersistentVolume | None:
         return self._cluster.objects.get(volume_ref(name), PersistentVolume)

@@ -18,7 +18,7 @@ from py_scheduler.engine.room.reservation import Reservation
 from py_scheduler.engine.roots import Root
 from py_scheduler.engine.search.goal import Goal
 from py_scheduler.engine.search.planner import Planner
-from py_scheduler.engine.search.problem import Budget, Problem
+from py_scheduler.engine.search.problem import Problem, StepBudget
 from py_scheduler.engine.search.replay import current, replay
 from py_scheduler.engine.search.shortfall import wakes
 from py_scheduler.engine.search.solver import DEFAULT_STEPS, MOST_STEPS
@@ -70,7 +70,7 @@ class Attempt:
             outcome.until = min(outcome.until, self._trouble.retry_at)
         if advised:  # an extender may change its mind at any time
             outcome.until = min(outcome.until, self._now + self._context.settings.max_backoff_seconds)
-        if root.branch and root.ref.kind != "Pod" and outcome.verdict.reason is not Reason.PREEMPTING:
+        if root.subtree and root.ref.kind != "Pod" and outcome.verdict.reason is not Reason.PREEMPTING:
             return self._roll_back(outcome)
         return outcome
 
@@ -89,7 +89,7 @@ class Attempt:
                 context.queue.wake_by(lot, context.reservation.due(root, None))
             return lot
         tries = trouble.gave_up
-        budget = Budget(min(MOST_STEPS, DEFAULT_STEPS << tries) if tries <= TIMED_RETRIES else DEFAULT_STEPS)
+        budget = StepBudget(min(MOST_STEPS, DEFAULT_STEPS << tries) if tries <= TIMED_RETRIES else DEFAULT_STEPS)
         if plan := self._bind(goal, budget):
             context.holds.drop(root.ref)
             return plan
@@ -108,19 +108,19 @@ class Attempt:
         """The roots of a basic group share its domain, which their nominations fix as their binds do."""
         root = self._root
         goal = root.goal(self._trouble.refused_pods if self._backing_off else ())
-        if root.branch and self._binding_holds:
-            for branch, level in zip((*root.branch.ancestors, root.branch), goal.walk(), strict=False):
-                if level.topology and level.pinned is None and not branch.group.gang:
-                    level.pinned = self._context.holds.domain(self._binding_holds, branch.group.ref, level.topology)
+        if root.subtree and self._binding_holds:
+            for subtree, level in zip((*root.subtree.ancestors, root.subtree), goal.walk(), strict=False):
+                if level.topology and level.pinned is None and not subtree.group.gang:
+                    level.pinned = self._context.holds.domain(self._binding_holds, subtree.group.ref, level.topology)
         return goal
 
     def _obstacle(self, goal: Goal) -> Verdict | None:
         """What stands in the way, however much room there is."""
         root = self._root
-        if root.branch and "DynamicResources" in self._rules.profile.filters:
-            for branch in root.branch.walk():
-                if branch.group.resource_claims and branch.members.pending:
-                    message = f"{branch.group.ref.name} has resourceClaims, which py-scheduler doesn't evaluate."
+        if root.subtree and "DynamicResources" in self._rules.profile.filters:
+            for subtree in root.subtree.walk():
+                if subtree.group.resource_claims and subtree.members.pending:
+                    message = f"{subtree.group.ref.name} has resourceClaims, which py-scheduler doesn't evaluate."
                     return Verdict(Reason.UNSUPPORTED, message)
         if self._backing_off and (root.ref.kind == "Pod" or not goal.reachable or not any(goal.all_pods())):
             return Verdict(Reason.BIND_REFUSED, self._trouble.message)
@@ -142,7 +142,7 @@ class Attempt:
             shape = Problem(goal, self._rules, self._nodes).likeness()
         return self._rules, shape, root.priority, root.never_preempts, len(self._binding_holds)
 
-    def _bind(self, goal: Goal, budget: Budget) -> Bind | None:
+    def _bind(self, goal: Goal, budget: StepBudget) -> Bind | None:
         """A fresh plan, or failing that the one that room was held for."""
         root, cluster = self._root, self._nodes.cluster
         for scope in self._scopes():
@@ -155,8 +155,8 @@ class Attempt:
         hold = self._context.holds.by_root.get(root.ref)
         if hold and self._gave_up and (minimum := current(goal, hold.placements, cluster)):
             with cluster.trial():
-                if replay(minimum, self._rules, self._nodes):
-                    planner.plan(0, minimum)
+                if placed := replay(minimum, self._rules, self._nodes):
+                    planner.plan(0, placed)
                     return Bind(root.ref, planner.stages, planner.surplus, root.since)
         return None
 
@@ -172,7 +172,7 @@ class Attempt:
         problem = Problem(goal, self._rules, self._nodes)
         return Lot(key, verdicts.surplus_waits(problem), wakes(problem))
 
-    def _make_room(self, goal: Goal, key: Hashable, budget: Budget) -> Evict | Lot:
+    def _make_room(self, goal: Goal, key: Hashable, budget: StepBudget) -> Evict | Lot:
         root, context, trouble, now = self._root, self._context, self._trouble, self._now
         hold = context.holds.by_root.get(root.ref)
         if hold and not hold.reservation:
@@ -189,7 +189,7 @@ class Attempt:
             if found:
                 return context.preemption.begin(root, found, trouble, now)
         for loser in context.reservation.tend(root, goal, self._rules, trouble, _renewed(budget), now):
-            context.world.news.stir(loser)
+            context.world.news.requeue(loser)
         problem = Problem(goal, self._rules, self._nodes)
         # A retry spends on its larger search the time that it would take to describe the shortfall again.
         known = trouble.gave_up_verdict if self._gave_up and trouble.gave_up <= TIMED_RETRIES else None
@@ -202,7 +202,7 @@ class Attempt:
 
     def _roll_back(self, lot: Lot) -> Evict | Lot:
         root, now = self._root, self._now
-        short = short_plan(root.branch, self._context.world) if root.branch else None
+        short = short_plan(root.subtree, self._context.world) if root.subtree else None
         if short is None:
             return lot
         due = max(short.since + self._context.settings.gang.rollback_after_seconds, self._trouble.evict_after)
@@ -220,7 +220,7 @@ class Attempt:
         return lot
 
 
-def _renewed(budget: Budget) -> Budget:
+def _renewed(budget: StepBudget) -> StepBudget:
     """Leaves the default number of steps for the next stage of the attempt."""
     budget.steps = budget.spent + DEFAULT_STEPS
     return budget

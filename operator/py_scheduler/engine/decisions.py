@@ -57,7 +57,7 @@ class Wait:
 
 @dataclass(frozen=True)
 class Bind:
-    """The pods already count as bound. The root is not planned again until `Scheduler.settle` is called.
+    """The pods already count as bound. The root is not planned again until `Scheduler.bind_finished` is called.
 
     Each stage satisfies a group, and is of use only whole and after the stages before it. Surplus comes last.
     """
@@ -89,7 +89,7 @@ class Consult:
 
 @dataclass(frozen=True)
 class Evict:
-    """Nominate first, then evict. The victims already count as terminating; `Scheduler.spare` takes that back."""
+    """Nominate first, then evict. The victims count as terminating, unless `Scheduler.eviction_refused` is called."""
 
     root: Ref
     nominations: list[Placement]

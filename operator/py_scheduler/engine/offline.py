@@ -36,7 +36,7 @@ def carry_out(scheduler: Scheduler, decision: Decision, now: float) -> None:
         case Bind():
             for pod, node, _ in decision.placements:
                 scheduler.world.put(replace(pod, state=State.BOUND, node=node, started=now, nominated=None))
-            scheduler.settle(decision, (), {}, now)
+            scheduler.bind_finished(decision, (), {}, now)
         case Evict():
             for victim in decision.victims:
                 scheduler.world.delete("Pod", victim.uid)

@@ -93,11 +93,11 @@ def _of_deployment(owner: Controller, waiting: list[Pod], world: World) -> Itera
 
 
 def _waiting_for_a_minimum(root: Root) -> Iterator[Pod]:
-    if root.branch is None or root.ref.kind == "Pod":
+    if root.subtree is None or root.ref.kind == "Pod":
         return
-    for leaf in root.branch.walk():
+    for leaf in root.subtree.walk():
         if leaf.members.pending and not all(
-            branch.satisfied for branch in (*leaf.ancestors, leaf) if branch.group.gang
+            subtree.satisfied for subtree in (*leaf.ancestors, leaf) if subtree.group.gang
         ):
             yield from leaf.members.pending.values()
 

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from datetime import datetime
 from typing import NamedTuple
 
-from py_scheduler.engine.groups.tree import Branch
+from py_scheduler.engine.groups.tree import Subtree
 from py_scheduler.engine.status import SCHEDULED
 from py_scheduler.engine.world import World
 from py_scheduler.model.jobs import Job
@@ -29,22 +29,22 @@ class Short(NamedTuple):
     obstacle: str | None  # why they may not be evicted
 
 
-def short_plan(root: Branch, world: World) -> Short | None:
-    shorts = filter(None, (_short(branch, world) for branch in _unsatisfied(root)))
+def short_plan(root: Subtree, world: World) -> Short | None:
+    shorts = filter(None, (_short(subtree, world) for subtree in _unsatisfied(root)))
     return min(shorts, key=lambda short: (short.obstacle is not None, short.since), default=None)
 
 
-def _unsatisfied(branch: Branch) -> Iterator[Branch]:
-    if not branch.satisfied:
-        yield branch
+def _unsatisfied(subtree: Subtree) -> Iterator[Subtree]:
+    if not subtree.satisfied:
+        yield subtree
     else:
-        for child in branch.children:
+        for child in subtree.children:
             yield from _unsatisfied(child)
 
 
-def _short(branch: Branch, world: World) -> Short | None:
+def _short(subtree: Subtree, world: World) -> Short | None:
     plans: defaultdict[tuple[float, str], list[tuple[Pod, PlanMark]]] = defaultdict(list)
-    for pod in branch.bound():
+    for pod in subtree.bound():
         if mark := plan_mark(pod):
             plans[mark.time, mark.id].append((pod, mark))
     pods: list[Pod] = []
@@ -57,25 +57,25 @@ def _short(branch: Branch, world: World) -> Short | None:
         since = time
     if not pods:
         return None
-    whole = _whole_after(since, branch)
-    obstacle = f"{branch.group.ref.name} may have had its minimum since" if whole else _obstacle(pods, branch, world)
+    whole = _whole_after(since, subtree)
+    obstacle = f"{subtree.group.ref.name} may have had its minimum since" if whole else _obstacle(pods, subtree, world)
     return Short(since, sorted(pods, key=lambda pod: pod.name), obstacle)
 
 
-def _whole_after(time: float, branch: Branch) -> bool:
+def _whole_after(time: float, subtree: Subtree) -> bool:
     """Whether the group has been satisfied, and its status doesn't show that this ended by that time."""
-    conditions = {condition.type: condition for condition in branch.group.status.conditions}
-    once, present = conditions.get(f"{branch.group.ref.kind}InitiallyScheduled"), conditions.get(SCHEDULED)
+    conditions = {condition.type: condition for condition in subtree.group.status.conditions}
+    once, present = conditions.get(f"{subtree.group.ref.kind}InitiallyScheduled"), conditions.get(SCHEDULED)
     if once is None or once.status != "True" or present is None or not present.last_transition_time:
         return False
     changed = datetime.fromisoformat(present.last_transition_time).timestamp()
     return present.status == "True" or changed > time + STATUS_DELAY_SECONDS
 
 
-def _obstacle(pods: list[Pod], branch: Branch, world: World) -> str | None:
+def _obstacle(pods: list[Pod], subtree: Subtree, world: World) -> str | None:
     # A Job's status lags, so pods that it may not have counted yet are counted again.
     lost = (State.TERMINATING, State.FAILED)
-    losses = Counter(p.owner for b in branch.walk() for state in lost for p in b.members.by_state[state].values())
+    losses = Counter(p.owner for b in subtree.walk() for state in lost for p in b.members.by_state[state].values())
     owners: defaultdict[Owner | None, list[Pod]] = defaultdict(list)
     for pod in sorted(pods, key=lambda pod: pod.name):
         owners[pod.owner].append(pod)

@@ -4,7 +4,7 @@ from collections.abc import Collection
 from dataclasses import dataclass
 
 from py_scheduler.engine.decisions import Reason, Verdict
-from py_scheduler.engine.groups.tree import Branch, Tree
+from py_scheduler.engine.groups.tree import Subtree, Tree
 from py_scheduler.engine.queue import Order
 from py_scheduler.engine.search.goal import Goal
 from py_scheduler.engine.world import World
@@ -17,7 +17,7 @@ class Root:
     ref: Ref
     pods: list[Pod]  # pending and ours, the oldest first; never empty
     tree: Tree | None = None
-    branch: Branch | None = None  # the gang, or the leaf of a pod that queues alone
+    subtree: Subtree | None = None  # the gang, or the leaf of a pod that queues alone
     blocked: Verdict | None = None  # why it can't be planned at all
 
     @property
@@ -31,8 +31,8 @@ class Root:
     @property
     def short(self) -> bool:
         """Whether it has bound members, yet is not satisfied."""
-        branch = self.branch
-        return self.ref.kind != "Pod" and branch is not None and not branch.satisfied and bool(branch.nodes)
+        subtree = self.subtree
+        return self.ref.kind != "Pod" and subtree is not None and not subtree.satisfied and bool(subtree.nodes)
 
     @property
     def order(self) -> Order:
@@ -42,16 +42,16 @@ class Root:
     def never_preempts(self) -> bool:
         if any(pod.never_preempts for pod in self.pods):
             return True
-        if self.tree is None or self.branch is None:
+        if self.tree is None or self.subtree is None:
             return False
-        groups = [branch.group for branch in (*self.branch.ancestors, self.branch)]
+        groups = [subtree.group for subtree in (*self.subtree.ancestors, self.subtree)]
         classes = filter(None, map(self.tree.priority_class, groups))
         return any(group.never_preempts for group in groups) or any(named.never_preempts for named in classes)
 
     def goal(self, without: Collection[str] = ()) -> Goal:
-        if self.tree is None or self.branch is None:
+        if self.tree is None or self.subtree is None:
             return Goal.of(self.pods[0])
-        return self.tree.goal(self.branch, self.pods[0] if self.ref.kind == "Pod" else None, without)
+        return self.tree.goal(self.subtree, self.pods[0] if self.ref.kind == "Pod" else None, without)
 
 
 class Roots:
@@ -87,16 +87,16 @@ class Roots:
             return Root(ref, [pod], blocked=Verdict(unresolved.reason, unresolved.message))
         leaf = forest.leaf_of.get(pod.uid)
         tree = self.tree(leaf) if leaf else None
-        return _root(ref, [pod], tree, tree.branches.get(leaf) if tree and leaf else None)
+        return _root(ref, [pod], tree, tree.subtrees.get(leaf) if tree and leaf else None)
 
     def _group_at(self, ref: Ref) -> Root | None:
         forest = self._world.forest
         if forest.root(ref) != ref:
             return None
         tree = self.tree(ref)
-        branch = tree.branches.get(ref) if tree else None
-        if branch is not None:
-            waiting = list(branch.pending())
+        subtree = tree.subtrees.get(ref) if tree else None
+        if subtree is not None:
+            waiting = list(subtree.pending())
         else:
             waiting = list(forest.members[ref].pending.values()) if ref in forest.members else []
         pods = sorted((pod for pod in waiting if pod.scheduler in forest.scheduler_names), key=_age)
@@ -104,14 +104,14 @@ class Roots:
             return None
         if tree is None:
             return Root(ref, pods, blocked=Verdict(Reason.MISSING_OBJECT, f"{ref.kind} {ref.name} doesn't exist."))
-        return _root(ref, pods, tree, branch)
+        return _root(ref, pods, tree, subtree)
 
 
-def _root(ref: Ref, pods: list[Pod], tree: Tree | None, branch: Branch | None) -> Root:
+def _root(ref: Ref, pods: list[Pod], tree: Tree | None, subtree: Subtree | None) -> Root:
     blocked = tree_verdict(tree) if tree else None
     if blocked is None and (odd := next((pod for pod in pods if pod.problem), None)):
         blocked = Verdict(Reason.UNSUPPORTED, f"Pod {odd.name} has a rule that can't be read: {odd.problem}.")
-    return Root(ref, pods, tree, branch, blocked)
+    return Root(ref, pods, tree, subtree, blocked)
 
 
 def tree_verdict(tree: Tree) -> Verdict | None:

@@ -64,7 +64,7 @@ class Scheduler:
                 return self._commit(decision)
         return None
 
-    def settle(self, plan: Bind, unbound: Collection[str], refused: Mapping[str, str], now: float) -> None:
+    def bind_finished(self, plan: Bind, unbound: Collection[str], refused: Mapping[str, str], now: float) -> None:
         """Reports the end of a plan: the UIDs that were not bound, and for those of them that were refused, why."""
         for uid in unbound:
             self.world.unassume(uid)
@@ -87,19 +87,21 @@ class Scheduler:
         self._advice[root] = advice
         self._release(root)
 
-    def wants(self, eviction: Evict) -> bool:
+    def still_needs(self, eviction: Evict) -> bool:
         """False once the root has been bound elsewhere, or has no use for the room any more."""
         hold = self.holds.by_root.get(eviction.root)
         return not eviction.nominations or (hold is not None and hold.placements is eviction.nominations)
 
-    def spare(self, eviction: Evict, spared: Collection[str], culprits: Collection[str], why: str, now: float) -> None:
+    def eviction_refused(
+        self, eviction: Evict, spared: Collection[str], culprits: Collection[str], why: str, now: float
+    ) -> None:
         """Reports a refused eviction: the UIDs of the victims that stay, and of those that the server protects."""
         for uid in spared:
             self.world.unassume(uid)
-        if self.wants(eviction):
+        if self.still_needs(eviction):
             trouble = self._troubles.setdefault(eviction.root, Trouble())
             self._context.preemption.refused(eviction.root, culprits, why, trouble, now)
-        self.world.news.stir(eviction.root)
+        self.world.news.requeue(eviction.root)
 
     def pending_pods(self) -> dict[str, int]:
         """By kube-scheduler's names for its queues."""
@@ -112,7 +114,7 @@ class Scheduler:
         roots, forest = Roots(self.world), self.world.forest
         tops, self._restate = {forest.top(ref) for ref in self._restate}, set()
         for tree in filter(None, map(roots.tree, sorted(tops))):
-            if any(map(self.queue.busy, tree.branches)):
+            if any(map(self.queue.busy, tree.subtrees)):
                 self._restate.add(tree.top.group.ref)
             else:
                 yield from statuses(tree, self.verdicts.get, self._reservation_status)
@@ -125,7 +127,7 @@ class Scheduler:
 
     def _release(self, ref: Ref) -> None:
         self.queue.release(ref)
-        self.world.news.stir(ref)
+        self.world.news.requeue(ref)
 
     def _read_news(self, now: float) -> None:
         if self.world.news.nominations:
@@ -163,7 +165,7 @@ class Scheduler:
             if ref in forest.members:
                 stirred.update(pod.ref for pod in forest.members[ref].pending.values())
         for tree in set(filter(None, map(roots.tree, news.groups))):
-            stirred.update(tree.branches, (pod.ref for pod in tree.top.pending()))
+            stirred.update(tree.subtrees, (pod.ref for pod in tree.top.pending()))
         if self._blocked and news.leaves:
             tops = set(map(forest.top, news.leaves))
             stirred.update(ref for ref, top in self._blocked.items() if top in tops)
@@ -211,7 +213,7 @@ class Scheduler:
             self.verdicts.pop(decision.root, None)
             self._parked_as.pop(decision.root, None)
             for placement in decision.placements:
-                self.world.assume_bound(placement.pod.uid, placement.node)
+                self.world.assume_bound(placement)
         elif isinstance(decision, Evict):
             for victim in decision.victims:
                 self.world.assume_evicted(victim.uid)

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 
 from py_scheduler.engine.decisions import Reason, Verdict
-from py_scheduler.engine.groups.tree import Branch, Tree
+from py_scheduler.engine.groups.tree import Subtree, Tree
 from py_scheduler.engine.roots import tree_verdict
 from py_scheduler.engine.search.shortfall import absent
 from py_scheduler.model.groups import Group, GroupStatus, ReservationStatus
@@ -18,68 +18,70 @@ def statuses(
 ) -> Iterator[tuple[Group, GroupStatus]]:
     """The conditions come without times."""
     blocked = tree_verdict(tree)
-    for branch in tree.branches.values():
-        group, members = branch.group, branch.members
-        phase = _phase(tree, branch)
-        count = branch.counted if not group.leaf else len(members.bound) + branch.foreign
-        scheduled = _scheduled(branch, phase, blocked or (None if branch.satisfied else _why(tree, branch, verdict_of)))
+    for subtree in tree.subtrees.values():
+        group, members = subtree.group, subtree.members
+        phase = _phase(tree, subtree)
+        count = subtree.counted if not group.leaf else len(members.bound) + subtree.foreign
+        scheduled = _scheduled(
+            subtree, phase, blocked or (None if subtree.satisfied else _why(tree, subtree, verdict_of))
+        )
         waiting = len(members.pending) + members.gated
         status = GroupStatus(
             phase=phase,
             observed_generation=group.generation,
             policy="gang" if group.gang else "basic",
             bound=count,
-            needed=branch.minimum,
-            total=count + waiting if group.leaf else len(branch.children),
+            needed=subtree.minimum,
+            total=count + waiting if group.leaf else len(subtree.children),
             pending=waiting,
-            succeeded=branch.credit.succeeded,
+            succeeded=subtree.credit.succeeded,
             run=members.successes.stored if members.successes else "",
-            progress=f"{_ended(branch) if phase == 'Finished' else branch.counted}/{branch.minimum}",
-            domain=_domain(tree, branch),
+            progress=f"{_ended(subtree) if phase == 'Finished' else subtree.counted}/{subtree.minimum}",
+            domain=_domain(tree, subtree),
             reservation=reservation_of(group.ref),
             conditions=(scheduled, _initially(group, scheduled)),
         )
         yield group, status
 
 
-def _ended(branch: Branch) -> int:
+def _ended(subtree: Subtree) -> int:
     """The pods that succeeded, or the children that finished."""
-    return branch.credit.succeeded if branch.group.leaf else sum(map(_finished, branch.children))
+    return subtree.credit.succeeded if subtree.group.leaf else sum(map(_finished, subtree.children))
 
 
-def _finished(branch: Branch) -> bool:
-    return not any(part.members.active for part in branch.walk()) and _ended(branch) >= branch.group.minimum
+def _finished(subtree: Subtree) -> bool:
+    return not any(part.members.active for part in subtree.walk()) and _ended(subtree) >= subtree.group.minimum
 
 
-def _phase(tree: Tree, branch: Branch) -> str:
+def _phase(tree: Tree, subtree: Subtree) -> str:
     if tree.invalid:
         return "Invalid"
-    if _finished(branch):
+    if _finished(subtree):
         return "Finished"
-    if branch.satisfied:
+    if subtree.satisfied:
         return "Scheduled"
-    return "Degraded" if branch.nodes else "Pending"
+    return "Degraded" if subtree.nodes else "Pending"
 
 
-def _why(tree: Tree, branch: Branch, verdict_of: Callable[[Ref], Verdict | None]) -> Verdict:
+def _why(tree: Tree, subtree: Subtree, verdict_of: Callable[[Ref], Verdict | None]) -> Verdict:
     """The verdict on the root that the group's pods queue under, or else what the group lacks."""
-    gangs = [part for part in (*branch.ancestors, branch) if part.group.gang]
+    gangs = [part for part in (*subtree.ancestors, subtree) if part.group.gang]
     if gangs:
         roots = iter([gangs[0].group.ref])
     else:
-        roots = (ref for part in branch.walk() for ref in (part.group.ref, *_first_pod(part)))
-    if any(True for _ in branch.pending()):
+        roots = (ref for part in subtree.walk() for ref in (part.group.ref, *_first_pod(part)))
+    if any(True for _ in subtree.pending()):
         return next(filter(None, map(verdict_of, roots)), Verdict(Reason.UNSCHEDULABLE, "Waiting in the queue."))
-    goal = next(part for part in tree.goal(branch, None, ()).walk() if part.ref == branch.group.ref)
+    goal = next(part for part in tree.goal(subtree, None, ()).walk() if part.ref == subtree.group.ref)
     return Verdict(Reason.WAITING_FOR_MEMBERS, str(absent(goal)))
 
 
-def _first_pod(branch: Branch) -> list[Ref]:
-    return [min(pod.ref for pod in branch.members.pending.values())] if branch.members.pending else []
+def _first_pod(subtree: Subtree) -> list[Ref]:
+    return [min(pod.ref for pod in subtree.members.pending.values())] if subtree.members.pending else []
 
 
-def _scheduled(branch: Branch, phase: str, verdict: Verdict | None) -> Condition:
-    wanted = counted(branch.minimum, "pod" if branch.group.leaf else "group")
+def _scheduled(subtree: Subtree, phase: str, verdict: Verdict | None) -> Condition:
+    wanted = counted(subtree.minimum, "pod" if subtree.group.leaf else "group")
     if phase == "Finished":
         return Condition(SCHEDULED, "True", "Finished", f"The minimum of {wanted} ran to the end.")
     if verdict is not None:
@@ -95,9 +97,9 @@ def _initially(group: Group, scheduled: Condition) -> Condition:
     return Condition(kind, "False", Reason.UNSCHEDULABLE.value, "See the Scheduled condition.")
 
 
-def _domain(tree: Tree, branch: Branch) -> dict[str, str]:
+def _domain(tree: Tree, subtree: Subtree) -> dict[str, str]:
     """The required domains that the group is in, and the preferred ones that it keeps within."""
-    group = branch.group
-    keys = [part.group.topology for part in (*branch.ancestors, branch)] + list(group.preferred_topology)
-    found = {key: tree.values(branch, key) for key in keys if key}
+    group = subtree.group
+    keys = [part.group.topology for part in (*subtree.ancestors, subtree)] + list(group.preferred_topology)
+    found = {key: tree.values(subtree, key) for key in keys if key}
     return {key: values[0] for key, values in found.items() if len(values) == 1}

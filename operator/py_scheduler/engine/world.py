@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from msgspec.structs import replace
 
 from py_scheduler.engine.groups.forest import Forest
-from py_scheduler.engine.nodes.cluster import Cluster, Placement
+from py_scheduler.engine.nodes.cluster import Cluster, Grant, Placement
 from py_scheduler.engine.nodes.plugin import Change
 from py_scheduler.model import memos
 from py_scheduler.model.groups import NATIVE_LEAF, Group
@@ -43,7 +43,7 @@ class News:
     gone: list[Pod] = field(default_factory=list)
     nominations: bool = False  # `World.nominated` changed
 
-    def stir(self, root: Ref) -> None:
+    def requeue(self, root: Ref) -> None:
         """Has a root looked at again."""
         (self.pods if root.kind == "Pod" else self.leaves).add(root)
 
@@ -59,6 +59,7 @@ class World:
         self._refs: defaultdict[str, dict[str, Ref]] = defaultdict(dict)  # by kind and UID; not for pods
         self._shown: dict[str, Pod] = {}  # for pods with a write laid on top
         self._binding: dict[str, str] = {}
+        self._grants: dict[str, tuple[Grant, ...]] = {}  # of the pods that we bound, for as long as they use that node
         self._evicting: set[str] = set()
         self._deleted = 0  # pods, since the last sweep
 
@@ -110,8 +111,15 @@ class World:
     def being_bound(self, uid: str) -> bool:
         return uid in self._binding
 
-    def assume_bound(self, uid: str, node: str) -> None:
-        self._binding[uid] = node
+    def placement(self, pod: Pod) -> Placement:
+        """Of a pod that uses its node, also while a trial has lifted it."""
+        return Placement(pod, pod.node or "", self._grants.get(pod.uid, ()))
+
+    def assume_bound(self, placement: Placement) -> None:
+        uid = placement.pod.uid
+        self._binding[uid] = placement.node
+        if placement.grants:
+            self._grants[uid] = placement.grants
         self._lay_over(self._shown.get(uid) or self.pods[uid])
 
     def assume_evicted(self, uid: str) -> None:
@@ -171,7 +179,7 @@ class World:
             if material and pod is not None and self._ours_to_bind(pod):
                 self.news.pods.add(pod.ref)
             elif material and pod is not None and home is None and (owner := pod.rolled_by):
-                self._stir_leaf_of(self.forest.a_looker(owner))  # see `Forest.foreign`
+                self._requeue_leaf_of(self.forest.a_looker(owner))  # see `Forest.foreign`
 
     def _file(self, pod: Pod) -> object:
         self.pods[pod.uid] = pod
@@ -205,10 +213,12 @@ class World:
             return
         if old:
             self.cluster.remove(old.uid)
+            if new is None or new.node != old.node:
+                self._grants.pop(old.uid, None)
             if relabelled or (new and new.shape.requests != old.shape.requests):
                 self.news.changes |= Change.POD_LEFT
         if new and new.node:
-            self.cluster.add(Placement(new, new.node))
+            self.cluster.add(self.placement(new))
             if relabelled:
                 self.news.changes |= Change.POD_ARRIVED
 
@@ -230,12 +240,12 @@ class World:
         if refile:
             for uid in self.forest.lookers(ref):
                 self._swap(self.pods[uid], self.pods[uid])
-                self._stir_leaf_of(uid)
+                self._requeue_leaf_of(uid)
         elif _progress(old) != _progress(new):
-            self._stir_leaf_of(self.forest.a_looker(ref))
+            self._requeue_leaf_of(self.forest.a_looker(ref))
         self.news.leaves |= self.forest.jobs.refile(ref, lookers_too=refile)
 
-    def _stir_leaf_of(self, uid: str | None) -> None:
+    def _requeue_leaf_of(self, uid: str | None) -> None:
         if leaf := self.forest.leaf_of.get(uid or ""):
             self.news.leaves.add(leaf)
 

@@ -20,7 +20,7 @@ from py_scheduler.model.pods import Pod
 IN_FLIGHT = 16
 
 
-class Refused(Exception):
+class EvictionRefused(Exception):
     """The server won't let an eviction go on, or there is no point in it any more."""
 
     def __init__(self, message: str, uids: Sequence[str] = ()) -> None:
@@ -36,12 +36,12 @@ class Evictor:
         self._slots = asyncio.Semaphore(IN_FLIGHT)
 
     async def carry_out(self, eviction: Evict, deleted: list[Pod]) -> None:
-        """Adds each victim that is now going to `deleted`. Raises Refused."""
+        """Adds each victim that is now going to `deleted`. Raises EvictionRefused."""
         nodes = {placement.pod.uid: placement.node for placement in eviction.nominations}
         if eviction.victims and (refused := await self._binder.rehearse(eviction.nominations)):
             uid, why = next(iter(refused.items()))
             there = [pod.uid for pod in eviction.victims if pod.node == nodes[uid]]
-            raise Refused(f"a bind to {nodes[uid]} would fail: {why}", there)
+            raise EvictionRefused(f"a bind to {nodes[uid]} would fail: {why}", there)
 
         async def prepare(request: Callable[[Pod], Awaitable[None]], pods: Sequence[Pod]) -> list[bool]:
             async def if_wanted(pod: Pod) -> None:
@@ -51,7 +51,7 @@ class Evictor:
             return await self._each(if_wanted, pods)
 
         if not all(await prepare(partial(self._nominate, nodes), [p.pod for p in eviction.nominations])):
-            raise Refused("a pod that the room was for is gone")
+            raise EvictionRefused("a pod that the room was for is gone")
         await prepare(partial(self._delete, dry_run=True), eviction.victims)
         await prepare(partial(self._mark, eviction), eviction.victims)
         self._check(eviction)
@@ -64,7 +64,7 @@ class Evictor:
 
     def _check(self, eviction: Evict) -> None:
         if not self._wanted(eviction):
-            raise Refused("the room is no longer needed")
+            raise EvictionRefused("the room is no longer needed")
 
     async def _each(self, request: Callable[[Pod], Awaitable[None]], pods: Sequence[Pod]) -> list[bool]:
         """Whether each pod still existed. Every request runs to its end before a refusal is raised."""
@@ -73,7 +73,7 @@ class Evictor:
             pod.uid: answer for pod, answer in zip(pods, answers, strict=True) if isinstance(answer, BaseException)
         }
         for error in failed.values():
-            raise Refused(str(error), list(failed)) if isinstance(error, ApiError) else error
+            raise EvictionRefused(str(error), list(failed)) if isinstance(error, ApiError) else error
         return [bool(answer) for answer in answers]
 
     async def _insist(self, request: Callable[[], Awaitable[None]]) -> bool:

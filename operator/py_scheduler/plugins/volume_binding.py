@@ -2,20 +2,20 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 
+from py_scheduler.engine.nodes.allocator import Allocator
 from py_scheduler.engine.nodes.arrays import Ints, Mask
 from py_scheduler.engine.nodes.cluster import Cluster
 from py_scheduler.engine.nodes.plugin import Change, Refusal
 from py_scheduler.engine.nodes.view import Nodes
-from py_scheduler.engine.search.rationing import Rationing
 from py_scheduler.model.pods import Pod
 from py_scheduler.model.storage import Claim
 from py_scheduler.plugins.storage import rivalry
-from py_scheduler.plugins.storage.choices import Choices
 from py_scheduler.plugins.storage.claims import UnusableClaim, VolumePlugin, claims_of, volume_of, waits_for_consumer
+from py_scheduler.plugins.storage.grants import GrantedVolumes, VolumeGrant
 from py_scheduler.plugins.storage.reach import reach_mask
 
 
-class VolumeBinding(VolumePlugin, Rationing):
+class VolumeBinding(VolumePlugin, Allocator):
     wakes = Change.NODE | Change.POD_LEFT | Change.OBJECT
 
     def filter(self, pod: Pod, nodes: Nodes) -> Iterator[Refusal]:
@@ -30,13 +30,16 @@ class VolumeBinding(VolumePlugin, Rationing):
                 far = ~nodes.pick(reach_mask(volume.affinity, nodes.layout))
                 yield Refusal(far, "node(s) didn't match PersistentVolume's node affinity")
         if unbound := [claim for claim in claims if not claim.bound]:
-            for offer in cluster.index(Choices).offers(unbound):
+            for offer in cluster.index(GrantedVolumes).offers(unbound):
                 refused = ~nodes.pick(offer.possible)
                 if offer.too_small is not None:
                     too_small = nodes.pick(offer.too_small)
                     refused &= ~too_small
                     yield Refusal(too_small, "node(s) did not have enough free storage")
                 yield Refusal(refused, "node(s) didn't find available persistent volumes to bind")
+
+    def allocate(self, pod: Pod, node: str, cluster: Cluster) -> list[VolumeGrant]:
+        return cluster.index(GrantedVolumes).allocate(pod, node)
 
     def most_of(self, pods: Sequence[Pod], nodes: Nodes, room: Ints, domains: Ints) -> Ints | None:
         return rivalry.most_served(pods, nodes, room, domains)

@@ -25,7 +25,7 @@ from py_scheduler.whatif.reservations import restore_reservations
 BEST_NODES = 3
 
 
-class Refused(Record, frozen=True):
+class FilterRefusal(Record, frozen=True):
     filter: str
     reason: str
     nodes: int
@@ -46,7 +46,7 @@ class Level(Record, frozen=True):
     absent: str | None
     pod: str | None  # the first that finds no node
     nodes: int
-    refused: list[Refused]
+    refused: list[FilterRefusal]
     children: list["Level"]
 
 
@@ -182,7 +182,7 @@ class _Recorder(Rules):
 
     def __init__(self, rules: Rules) -> None:
         super().__init__(rules.profile, rules.filters, rules.scores)
-        self.seen: dict[tuple[str, str], Refused] = {}  # by the pod's UID and the reason
+        self.seen: dict[tuple[str, str], FilterRefusal] = {}  # by the pod's UID and the reason
 
     def refusals(self, pod: Pod, nodes: Nodes) -> Iterator[tuple[Filter, Refusal]]:
         names = dict(zip(self.filters, self.profile.filters, strict=False))
@@ -196,11 +196,13 @@ class _Recorder(Rules):
             if resource in pod.shape.requests:
                 free = int(nodes.free(resource)[refusal.nodes & ~earlier].max(initial=0))
                 amounts = [quantity.spell(resource, amount) for amount in (pod.shape.requests[resource], free)]
-            self.seen[pod.uid, refusal.reason] = Refused(names.get(plugin, "Extenders"), refusal.reason, 0, *amounts)
+            self.seen[pod.uid, refusal.reason] = FilterRefusal(
+                names.get(plugin, "Extenders"), refusal.reason, 0, *amounts
+            )
             yield plugin, refusal
 
 
-def _level(short: Shortfall, seen: dict[tuple[str, str], Refused]) -> Level:
+def _level(short: Shortfall, seen: dict[tuple[str, str], FilterRefusal]) -> Level:
     if len(short.children) == 1 and short.need == 1 and not (short.topology or short.absent):
         return _level(short.children[0], seen)
     stuck = short.refused

@@ -10,6 +10,7 @@ from functools import cache, partial
 import numpy as np
 from msgspec.structs import replace
 
+from py_scheduler.engine.nodes.cluster import Placement
 from py_scheduler.engine.nodes.plugin import Cure
 from py_scheduler.engine.nodes.rules import Rules
 from py_scheduler.engine.nodes.view import Nodes
@@ -18,7 +19,7 @@ from py_scheduler.engine.room.occupancy import permanent
 from py_scheduler.engine.room.reservation import Finishers
 from py_scheduler.engine.roots import Root
 from py_scheduler.engine.search.goal import Goal
-from py_scheduler.engine.search.problem import Budget, Problem
+from py_scheduler.engine.search.problem import Problem, StepBudget
 from py_scheduler.engine.search.shortfall import Shortfall
 from py_scheduler.engine.search.solver import DEFAULT_STEPS, NoFit, solve
 from py_scheduler.engine.world import World
@@ -82,7 +83,7 @@ class Remedies:
             return False
         with self._cluster.trial():
             problem = Problem(goal, self._rules, Nodes(self._cluster))
-            return not goal.missing or not isinstance(solve(problem, Budget(DEFAULT_STEPS), 0), NoFit)
+            return not goal.missing or not isinstance(solve(problem, StepBudget(DEFAULT_STEPS), 0), NoFit)
 
     def _more_nodes(self, pod: Pod, short: Shortfall) -> Iterator[str]:
         most = min(MOST_NEW_NODES, len(self._root.pods))
@@ -128,7 +129,7 @@ class Remedies:
             with cluster.trial():
                 for name in names:
                     for daemon in daemons:
-                        cluster.place(replace(daemon, uid=f"{daemon.uid}+{name}", node=name), name)
+                        cluster.place(Placement(replace(daemon, uid=f"{daemon.uid}+{name}", node=name), name))
                 yield
         finally:
             for name in names:
@@ -205,7 +206,9 @@ class Remedies:
 
     def _wait(self) -> Iterator[str]:
         finishers = Finishers(self._root, self._world, self._now)
-        found = displace(wanted_goal(self._root), self._rules, Nodes(self._cluster), finishers, Budget(DEFAULT_STEPS))
+        found = displace(
+            wanted_goal(self._root), self._rules, Nodes(self._cluster), finishers, StepBudget(DEFAULT_STEPS)
+        )
         if found and (pods := sorted(each.pod.ref.path for unit in found.units for each in unit.placements)):
             more = f" and {len(pods) - 2} more" if len(pods) > 2 else ""
             yield f"fits after the end of {', '.join(pods[:2])}{more}"

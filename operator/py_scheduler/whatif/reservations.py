@@ -6,7 +6,7 @@ from py_scheduler.engine.room.holds import Hold
 from py_scheduler.engine.room.reservation import Finishers, ends
 from py_scheduler.engine.roots import Roots
 from py_scheduler.engine.scheduler import Scheduler
-from py_scheduler.engine.search.problem import Budget
+from py_scheduler.engine.search.problem import StepBudget
 from py_scheduler.engine.search.solver import DEFAULT_STEPS
 from py_scheduler.whatif import trees
 
@@ -22,7 +22,7 @@ def restore_reservations(scheduler: Scheduler, now: float) -> None:
         if not (goal.missing and goal.reachable and scope):
             continue
         rules = scheduler.rules[root.pods[0].scheduler]
-        if found := displace(goal, rules, scope, Finishers(root, world, now), Budget(DEFAULT_STEPS)):
+        if found := displace(goal, rules, scope, Finishers(root, world, now), StepBudget(DEFAULT_STEPS)):
             blockers = [placement.pod for unit in found.units for placement in unit.placements]
             hold = Hold(order=root.order, placements=found.placements, since=now, reservation=True)
             hold.blockers = {pod.uid for pod in blockers}

@@ -52,7 +52,7 @@ def find(world: World, text: str, namespace: str) -> Subject:
             hint = f"; did you mean {meant}?"
         raise Failure(f"{text} is not in namespace {namespace}{hint}")
     if tree := Roots(world).tree(ref):
-        leaves = [part.group.ref for part in tree.branches[ref].walk() if part.group.leaf]
+        leaves = [part.group.ref for part in tree.subtrees[ref].walk() if part.group.leaf]
         members = (world.forest.members[leaf].by_state.values() for leaf in leaves)
         pods = [pod for states in members for state in states for pod in state.values()]
     else:

@@ -3,7 +3,7 @@
 from functools import cache
 
 from py_scheduler.engine.decisions import Reason, Verdict
-from py_scheduler.engine.groups.tree import Branch, Tree
+from py_scheduler.engine.groups.tree import Subtree, Tree
 from py_scheduler.engine.roots import Roots
 from py_scheduler.engine.status import SCHEDULED, statuses
 from py_scheduler.engine.verdicts import lacks_members
@@ -64,14 +64,14 @@ def forest(world: World, namespace: str | None) -> list[GroupView]:
 
 def view(tree: Tree, places: dict[Ref, int]) -> GroupView:
     def lacking(ref: Ref) -> Verdict | None:
-        goal = tree.goal(tree.branches[ref], None, ()) if ref in places and ref in tree.branches else None
+        goal = tree.goal(tree.subtrees[ref], None, ()) if ref in places and ref in tree.subtrees else None
         return lacks_members(goal) if goal and not goal.reachable else None
 
     fresh = {group.ref: status for group, status in statuses(tree, cache(lacking), lambda _: None)}
 
-    def of(branch: Branch) -> GroupView:
-        group, status = branch.group, fresh[branch.group.ref]
-        own = [places[pod.ref] for pod in branch.members.pending.values() if pod.ref in places]
+    def of(subtree: Subtree) -> GroupView:
+        group, status = subtree.group, fresh[subtree.group.ref]
+        own = [places[pod.ref] for pod in subtree.members.pending.values() if pod.ref in places]
         return GroupView(
             kind=group.ref.kind,
             namespace=group.ref.namespace,
@@ -79,14 +79,14 @@ def view(tree: Tree, places: dict[Ref, int]) -> GroupView:
             policy=status.policy,
             bound=status.bound,
             needed=status.needed,
-            pending=sum(fresh[part.group.ref].pending for part in branch.walk()),
+            pending=sum(fresh[part.group.ref].pending for part in subtree.walk()),
             phase=status.phase,
             topology=group.topology,
             domain=status.domain,
             queue=places.get(group.ref, min(own, default=None)),
             reserved=group.status.reservation.nodes if group.status.reservation else (),
             message=_message(status, group.status),
-            children=tuple(map(of, branch.children)) if branch.level <= MOST_LEVELS else (),
+            children=tuple(map(of, subtree.children)) if subtree.level <= MOST_LEVELS else (),
         )
 
     return of(tree.top)

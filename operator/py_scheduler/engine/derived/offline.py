@@ -11,7 +11,7 @@ from py_scheduler.model.groups import decode_group
 def derive_offline(world: World) -> list[tuple[Source, Note]]:
     """Creates and updates derived groups in the world as the operator would, and returns what its events would say."""
     notes: list[tuple[Source, Note]] = []
-    for root in sorted(world.forest.ledger.asked):
+    for root in sorted(world.forest.derived.asked):
         for group in review(world.forest, root).outdated:
             world.delete(group.ref.kind, group.uid)
         found = review(world.forest, root)

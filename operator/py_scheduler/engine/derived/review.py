@@ -38,12 +38,12 @@ def wanted_groups(blueprints: Iterable[Blueprint]) -> tuple[list[Wanted], list[N
 
 
 def review(forest: Forest, root: Ref) -> Review:
-    ledger = forest.ledger
-    asked = sorted(ledger.asked.get(root, ()))
-    existing = [group for ref in sorted(ledger.existing.get(root, ())) if (group := forest.group(ref))]
+    derived = forest.derived
+    asked = sorted(derived.asked.get(root, ()))
+    existing = [group for ref in sorted(derived.existing.get(root, ())) if (group := forest.group(ref))]
     # A finished Job's leaf keeps its parent satisfied, so it is needed again whenever its tree has pods.
-    finished = sorted(ledger.finished.get(root, {}).items()) if asked else []
-    wanted, notes = wanted_groups([*(each for _, each in finished), *(ledger.blueprints[leaf] for leaf in asked)])
+    finished = sorted(derived.finished.get(root, {}).items()) if asked else []
+    wanted, notes = wanted_groups([*(each for _, each in finished), *(derived.blueprints[leaf] for leaf in asked)])
     found = Review(wanted[0].source if wanted else None, notes)
     running = {above.ref for leaf in existing if _runs(forest, leaf) for above in forest.lineage(leaf.ref)}
     for want in wanted:

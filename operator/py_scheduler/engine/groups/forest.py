@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from py_scheduler.engine.derived.ledger import Ledger
+from py_scheduler.engine.derived.index import DerivedIndex
 from py_scheduler.engine.derived.wanted import Blueprint, being_created
 from py_scheduler.engine.groups.job_index import JobIndex
 from py_scheduler.engine.groups.lookers import Lookers
@@ -25,8 +25,8 @@ class Forest:
         self.children: dict[Ref, set[Ref]] = {}  # also of composites that don't exist
         self.leaf_of: dict[str, Ref] = {}  # by the pod's UID
         self.unresolved: dict[str, Unresolved] = {}
-        self.ledger = Ledger()
-        self.jobs = JobIndex(objects, self.ledger, scheduler_names)
+        self.derived = DerivedIndex()
+        self.jobs = JobIndex(objects, self.derived, scheduler_names)
         # Bound pods of other schedulers that are in no group, by their StatefulSet or Deployment. In a rollout to
         # our scheduler, they are the rest of that owner's gang.
         self.foreign: Counter[Ref] = Counter()
@@ -66,9 +66,9 @@ class Forest:
         """Call it once a pod has left the leaf for good, or is no longer bound in it."""
         members = self.members.get(leaf)
         if not members:
-            self.ledger.withdraw(leaf)
+            self.derived.withdraw(leaf)
         if not (members and members.bound) and (group := self.group(leaf)) and group.derived:
-            self.ledger.changed.add(group.derived.root)
+            self.derived.changed.add(group.derived.root)
 
     def lookers(self, ref: Ref) -> list[str]:
         """The UIDs of the pods whose membership depends on an object."""
@@ -79,7 +79,7 @@ class Forest:
 
     def regroup(self, old: Group | None, new: Group | None) -> None:
         """Call it after the store has changed."""
-        self.ledger.regroup(old, new)
+        self.derived.regroup(old, new)
         if old is not None:
             if old.parent is not None:
                 self.children[old.parent].remove(old.ref)
@@ -117,7 +117,7 @@ class Forest:
         In a tree that is broken, the top stands for all. The pods of a derived leaf wait alone until it is created.
         """
         groups = list(self.lineage(leaf))
-        if not groups and leaf in self.ledger.blueprints:
+        if not groups and leaf in self.derived.blueprints:
             return None
         if not groups or groups[-1].parent is not None:
             return self.top(leaf)
@@ -129,8 +129,8 @@ class Forest:
         if pod.scheduler in self.scheduler_names:
             members = self.members.get(leaf)
             overruled = pod.state in _ENDED and members is not None and (members.pending or members.bound)
-            if not overruled or leaf not in self.ledger.blueprints:
-                self.ledger.ask(blueprint)
+            if not overruled or leaf not in self.derived.blueprints:
+                self.derived.ask(blueprint)
             if pod.state is State.PENDING and self.group(leaf) is None:
                 self.unresolved[pod.uid] = Unresolved(being_created(blueprint.leaf.source))
         return leaf

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from py_scheduler.engine.derived.ledger import Ledger
+from py_scheduler.engine.derived.index import DerivedIndex
 from py_scheduler.engine.derived.wanted import Blueprint
 from py_scheduler.engine.groups.lookers import Lookers
 from py_scheduler.engine.groups.membership import resolve
@@ -20,9 +20,9 @@ Filed = tuple[Job, Ref, Ref | None]  # a Job, its leaf, and the derived root tha
 class JobIndex:
     """A source is a Job, or a JobSet, whose status speaks for finished Jobs that we are not shown."""
 
-    def __init__(self, objects: Store, ledger: Ledger, scheduler_names: frozenset[str]) -> None:
+    def __init__(self, objects: Store, derived: DerivedIndex, scheduler_names: frozenset[str]) -> None:
         self._objects = objects
-        self._ledger = ledger
+        self._derived = derived
         self._scheduler_names = scheduler_names
         self._by_leaf: dict[Ref, dict[str, Job]] = {}
         self._filed: dict[Ref, list[Filed]] = {}  # by source
@@ -56,7 +56,7 @@ class JobIndex:
             if not self._by_leaf[leaf]:
                 del self._by_leaf[leaf]
             if root is not None:
-                self._ledger.drop_finished(root, job.uid)
+                self._derived.drop_finished(root, job.uid)
         return filed
 
     def _file(self, source: Ref) -> list[Filed]:
@@ -70,7 +70,7 @@ class JobIndex:
             if isinstance(found, Blueprint):
                 if job.succeeded:
                     root = found.leaf.root
-                    self._ledger.add_finished(job.uid, found)
+                    self._derived.add_finished(job.uid, found)
                 found = found.leaf.ref
             if isinstance(found, Ref):
                 self._by_leaf.setdefault(found, {})[job.uid] = job

@@ -28,30 +28,30 @@ _NUMBER = re.compile(r"\d+")
 
 
 @dataclass(eq=False)
-class Branch:
+class Subtree:
     group: Group
     members: Members
-    parent: "Branch | None"
+    parent: "Subtree | None"
     level: int
-    children: list["Branch"] = field(default_factory=list)
+    children: list["Subtree"] = field(default_factory=list)
     credit: Credit = NO_CREDIT  # a leaf's finished work
     foreign: int = 0  # see `Forest.foreign`
     needless: bool = False  # see `Blueprint.needless`
 
-    def walk(self) -> Iterator["Branch"]:
+    def walk(self) -> Iterator["Subtree"]:
         stack = [self]
         while stack:
-            branch = stack.pop()
-            yield branch
-            stack += reversed(branch.children)
+            subtree = stack.pop()
+            yield subtree
+            stack += reversed(subtree.children)
 
     @property
-    def ancestors(self) -> list["Branch"]:
+    def ancestors(self) -> list["Subtree"]:
         """From the top down."""
-        above, branch = [], self.parent
-        while branch is not None:
-            above.append(branch)
-            branch = branch.parent
+        above, subtree = [], self.parent
+        while subtree is not None:
+            above.append(subtree)
+            subtree = subtree.parent
         return above[::-1]
 
     @cached_property
@@ -73,13 +73,13 @@ class Branch:
         """Where the live members of the whole subtree are."""
         if self.group.leaf:
             return self.members.nodes.keys()
-        return {node for branch in self.walk() for node in branch.members.nodes}
+        return {node for subtree in self.walk() for node in subtree.members.nodes}
 
     def pending(self) -> Iterator[Pod]:
-        return (pod for branch in self.walk() for pod in branch.members.pending.values())
+        return (pod for subtree in self.walk() for pod in subtree.members.pending.values())
 
     def bound(self) -> Iterator[Pod]:
-        return (pod for branch in self.walk() for pod in branch.members.bound.values())
+        return (pod for subtree in self.walk() for pod in subtree.members.bound.values())
 
 
 class Tree:
@@ -88,10 +88,10 @@ class Tree:
     def __init__(self, top: Group, forest: Forest, cluster: Cluster) -> None:
         self._forest = forest
         self._cluster = cluster
-        self.top = Branch(top, forest.members.get(top.ref, _NO_MEMBERS), None, 1)
-        self.branches = {top.ref: self.top}
+        self.top = Subtree(top, forest.members.get(top.ref, _NO_MEMBERS), None, 1)
+        self.subtrees = {top.ref: self.top}
         self._grow()
-        self._leaves = [branch for branch in self.branches.values() if branch.group.leaf]
+        self._leaves = [subtree for subtree in self.subtrees.values() if subtree.group.leaf]
         self._credit_finished_work()
 
     @cached_property
@@ -104,26 +104,26 @@ class Tree:
         group = self.top.group
         if group.derived and (stale := self._stale()):
             return stale
-        if group.parent is not None and group.parent not in self.branches:
+        if group.parent is not None and group.parent not in self.subtrees:
             return f"CompositePodGroup {group.parent.name}, the parent of {group.ref.name}, doesn't exist."
-        for branch in self._root_levels():
-            name = branch.group.priority_class
-            if name and self.priority_class(branch.group) is None:
-                return f"PriorityClass {name}, which {branch.group.ref.name} names, doesn't exist."
+        for subtree in self._root_levels():
+            name = subtree.group.priority_class
+            if name and self.priority_class(subtree.group) is None:
+                return f"PriorityClass {name}, which {subtree.group.ref.name} names, doesn't exist."
         return None
 
     def priority_class(self, group: Group) -> PriorityClass | None:
         return self._cluster.objects.get(Ref("PriorityClass", "", group.priority_class or ""), PriorityClass)
 
-    def domains(self, branch: Branch) -> list[str]:
+    def domains(self, subtree: Subtree) -> list[str]:
         """The values of the group's required label on the nodes of its live members."""
-        return self.values(branch, branch.group.topology) if branch.group.topology else []
+        return self.values(subtree, subtree.group.topology) if subtree.group.topology else []
 
-    def values(self, branch: Branch, key: str) -> list[str]:
+    def values(self, subtree: Subtree, key: str) -> list[str]:
         nodes = self._cluster.nodes
-        return sorted({nodes[n].labels[key] for n in branch.nodes if n in nodes and key in nodes[n].labels})
+        return sorted({nodes[n].labels[key] for n in subtree.nodes if n in nodes and key in nodes[n].labels})
 
-    def goal(self, root: Branch, only: Pod | None, without: Collection[str]) -> Goal:
+    def goal(self, root: Subtree, only: Pod | None, without: Collection[str]) -> Goal:
         """The goal of a gang, or of one pod of a basic leaf, inside the domains of the basic groups above it."""
         goal = self._own(root)
         if only is None:
@@ -135,13 +135,17 @@ class Tree:
     def _stale(self) -> str | None:
         """Nothing is bound under groups that are not yet what their source asks for."""
         for leaf in self._leaves:
-            blueprint = self._forest.ledger.blueprints.get(leaf.group.ref)
+            blueprint = self._forest.derived.blueprints.get(leaf.group.ref)
             if blueprint is None:
                 continue
             source = blueprint.leaf.source
             for want in blueprint.leaf.lineage:
-                branch = self.branches.get(want.ref)
-                if not branch or want.resizes(branch.group) or want.outdates(branch.group, running=bool(branch.nodes)):
+                subtree = self.subtrees.get(want.ref)
+                if (
+                    not subtree
+                    or want.resizes(subtree.group)
+                    or want.outdates(subtree.group, running=bool(subtree.nodes))
+                ):
                     return being_created(source)
             if excess := too_many_pods(blueprint.leaf, leaf.members, self._cluster.objects):
                 return excess
@@ -150,44 +154,44 @@ class Tree:
             return workers_of_a_former_leader([*self.top.pending(), *self.top.bound()], self._cluster.objects)
         return None
 
-    def _own(self, branch: Branch) -> Goal:
-        group = branch.group
+    def _own(self, subtree: Subtree) -> Goal:
+        group = subtree.group
         return Goal(
             ref=group.ref,
             leaf=group.leaf,
             topology=group.topology,
-            pinned=next(iter(self.domains(branch)), None),
+            pinned=next(iter(self.domains(subtree)), None),
             preferred=group.preferred_topology,
-            near=set(branch.nodes) if group.gang or group.preferred_topology else set(),
+            near=set(subtree.nodes) if group.gang or group.preferred_topology else set(),
         )
 
-    def _fill(self, goal: Goal, branch: Branch, without: Collection[str]) -> None:
-        goal.need = branch.minimum
+    def _fill(self, goal: Goal, subtree: Subtree, without: Collection[str]) -> None:
+        goal.need = subtree.minimum
         if goal.leaf:
-            goal.have, goal.gated = branch.counted, branch.members.gated
-            goal.pods = sorted((pod for pod in branch.members.pending.values() if pod.uid not in without), key=_turn)
-        for child in branch.children:
+            goal.have, goal.gated = subtree.counted, subtree.members.gated
+            goal.pods = sorted((pod for pod in subtree.members.pending.values() if pod.uid not in without), key=_turn)
+        for child in subtree.children:
             goal.children.append(self._own(child))
             self._fill(goal.children[-1], child, without)
 
     def _grow(self) -> None:
         forest = self._forest
         stack = [self.top]
-        while stack and len(self.branches) <= MOST_GROUPS:
+        while stack and len(self.subtrees) <= MOST_GROUPS:
             parent = stack.pop()
             groups = [group for ref in forest.children.get(parent.group.ref, ()) if (group := forest.group(ref))]
             for group in sorted(groups, key=lambda group: (group.created, _natural(group.ref.name), group.ref)):
-                if group.ref not in self.branches:
-                    branch = Branch(group, forest.members.get(group.ref, _NO_MEMBERS), parent, parent.level + 1)
-                    self.branches[group.ref] = branch
-                    parent.children.append(branch)
-                    stack.append(branch)
+                if group.ref not in self.subtrees:
+                    subtree = Subtree(group, forest.members.get(group.ref, _NO_MEMBERS), parent, parent.level + 1)
+                    self.subtrees[group.ref] = subtree
+                    parent.children.append(subtree)
+                    stack.append(subtree)
 
     def _credit_finished_work(self) -> None:
         leaves, forest = self._leaves, self._forest
         running = any(leaf.members.bound for leaf in leaves)
         active = running or any(leaf.members.active for leaf in leaves)
-        gangs: dict[Branch, dict[Branch, LeafWork]] = {}
+        gangs: dict[Subtree, dict[Subtree, LeafWork]] = {}
         for leaf in leaves:
             group, members = leaf.group, leaf.members
             if members.successes is None:
@@ -198,63 +202,63 @@ class Tree:
             work = LeafWork(group.minimum, members, members.successes, forest.jobs.of(group))
             members.successes.follow(work.by_job_run(), in_sets={job.run for job in work.jobs if job.in_set})
             gangs.setdefault(next((above for above in leaf.ancestors if above.group.gang), leaf), {})[leaf] = work
-            if blueprint := forest.ledger.blueprints.get(group.ref):
+            if blueprint := forest.derived.blueprints.get(group.ref):
                 leaf.needless, leaf.foreign = blueprint.needless, forest.foreign.get(blueprint.leaf.source.ref, 0)
         for works in gangs.values():
             if any(work.jobs or work.successes.total for work in works.values()):
                 for leaf, credit in zip(works, credits(list(works.values())), strict=True):
                     leaf.credit = credit
 
-    def _root_levels(self) -> Iterator[Branch]:
+    def _root_levels(self) -> Iterator[Subtree]:
         """The groups with no gang above them."""
         stack = [self.top]
         while stack:
-            branch = stack.pop()
-            yield branch
-            if not branch.group.gang:
-                stack += branch.children
+            subtree = stack.pop()
+            yield subtree
+            if not subtree.group.gang:
+                stack += subtree.children
 
     def _faults(self) -> Iterator[str]:
         top = self.top.group
-        if top.parent in self.branches:
+        if top.parent in self.subtrees:
             yield f"{top.ref.name} is its own ancestor, through parentCompositePodGroupName {top.parent.name}."
-        if len(self.branches) > MOST_GROUPS:
+        if len(self.subtrees) > MOST_GROUPS:
             yield f"The tree of {top.ref.name} has more than {MOST_GROUPS} groups."
         if sum(len(leaf.members.pending) + len(leaf.members.bound) for leaf in self._leaves) > MOST_PODS:
             yield f"The tree of {top.ref.name} has more than {MOST_PODS} pods."
-        for branch in self.branches.values():
-            name = branch.group.ref.name
-            if branch.level > MOST_LEVELS:
-                yield f"{name} is at level {branch.level}; a tree has at most {MOST_LEVELS} levels."
-            if len(branch.children) > MOST_CHILDREN:
+        for subtree in self.subtrees.values():
+            name = subtree.group.ref.name
+            if subtree.level > MOST_LEVELS:
+                yield f"{name} is at level {subtree.level}; a tree has at most {MOST_LEVELS} levels."
+            if len(subtree.children) > MOST_CHILDREN:
                 yield f"{name} has more than {MOST_CHILDREN} children."
-            if branch.group.problem:
-                yield f"{name} can't be read: {branch.group.problem}."
-        for branch in self.branches.values():
-            yield from self._member_faults(branch)
-        for branch in self._root_levels():
-            yield from self._priority_faults(branch)
+            if subtree.group.problem:
+                yield f"{name} can't be read: {subtree.group.problem}."
+        for subtree in self.subtrees.values():
+            yield from self._member_faults(subtree)
+        for subtree in self._root_levels():
+            yield from self._priority_faults(subtree)
 
-    def _member_faults(self, branch: Branch) -> Iterator[str]:
-        name = branch.group.ref.name
-        for scheduler, _ in sorted(branch.members.unbound):
+    def _member_faults(self, subtree: Subtree) -> Iterator[str]:
+        name = subtree.group.ref.name
+        for scheduler, _ in sorted(subtree.members.unbound):
             if scheduler not in self._forest.scheduler_names:
                 ours = min(self._forest.scheduler_names)
                 yield f"{name} has an unbound pod with schedulerName {scheduler}; recreate it with {ours}."
-        if len(domains := self.domains(branch)) > 1:
-            yield f"{name} requires one {branch.group.topology}, but its pods run in {domains[0]} and {domains[1]}."
+        if len(domains := self.domains(subtree)) > 1:
+            yield f"{name} requires one {subtree.group.topology}, but its pods run in {domains[0]} and {domains[1]}."
 
-    def _priority_faults(self, root: Branch) -> Iterator[str]:
+    def _priority_faults(self, root: Subtree) -> Iterator[str]:
         named = self.priority_class(root.group)
         for wanted in (root.group.priority, named.value if named else None):
             if wanted is None:
                 continue
-            for branch in root.walk():
-                for _, priority in sorted(branch.members.unbound):
+            for subtree in root.walk():
+                for _, priority in sorted(subtree.members.unbound):
                     if priority != wanted:
                         yield (
                             f"{root.group.ref.name} has priority {wanted}, but an unbound pod of "
-                            f"{branch.group.ref.name} has priority {priority}; give them the same priorityClassName."
+                            f"{subtree.group.ref.name} has priority {priority}; give them the same priorityClassName."
                         )
 
 

@@ -7,6 +7,7 @@ cluster in place, through `place` and `lift`, and an undo log takes those change
 from collections import defaultdict
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass
 from typing import NamedTuple, Protocol, TypeVar, cast, runtime_checkable
 from weakref import ref
 
@@ -24,11 +25,29 @@ KEPT_SUMS = 8
 _NO_COLUMN = np.zeros(0, np.int64)
 
 
+@dataclass(frozen=True)
+class Grant:
+    """Something that a pod gets with its node, such as a volume. Each allocator has a subclass of its own."""
+
+
 class Placement(NamedTuple):
     pod: Pod
     node: str
-    # Room that is kept for a pod which is not there yet. It keeps others away, but no rule may count on it.
-    held: bool = False
+    grants: tuple[Grant, ...] = ()
+
+    @property
+    def held(self) -> bool:
+        return False
+
+
+class HeldPlacement(Placement):
+    """Room that is kept for a pod which is not there yet. It keeps others away, but no rule may count on it."""
+
+    __slots__ = ()
+
+    @property
+    def held(self) -> bool:
+        return True
 
 
 class Index(Protocol):
@@ -156,8 +175,8 @@ class Cluster:
         placement = self.placements[pod.uid]._replace(pod=pod)
         self.placements[pod.uid] = self._on_node[placement.node][pod.uid] = placement
 
-    def place(self, pod: Pod, node: str) -> None:
-        placement = Placement(pod, node)
+    def place(self, placement: Placement) -> None:
+        """For a placement that has its grants. `Rules.place` makes a new one."""
         self.add(placement)
         self._log.append((placement, 1))
 

@@ -6,8 +6,9 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
+from py_scheduler.engine.nodes.allocator import Allocator
 from py_scheduler.engine.nodes.arrays import Floats, Mask, Scores
-from py_scheduler.engine.nodes.cluster import Cluster
+from py_scheduler.engine.nodes.cluster import Cluster, Placement
 from py_scheduler.engine.nodes.plugin import MAX_SCORE, Cure, Filter, Plugin, Refusal, Score, ShapePlugin
 from py_scheduler.engine.nodes.view import Nodes
 from py_scheduler.model.pods import Pod
@@ -35,6 +36,7 @@ class Applicable:
     filters: tuple[Filter, ...]
     static: tuple[Filter, ...]
     dynamic: tuple[Filter, ...]
+    allocators: tuple[Allocator, ...]
     scores: tuple[Weighted, ...]
     discerning: tuple[Plugin, ...]  # those that may tell pods of one shape apart
 
@@ -60,6 +62,7 @@ class Rules:
                 filters=filters,
                 static=tuple(plugin for plugin in filters if plugin.static),
                 dynamic=tuple(plugin for plugin in filters if not plugin.static),
+                allocators=tuple(plugin for plugin in filters if isinstance(plugin, Allocator)),
                 scores=scores,
                 discerning=tuple(plugin for plugin in every if type(plugin).identity is not ShapePlugin.identity),
             )
@@ -79,6 +82,19 @@ class Rules:
                 if ignoring is Cure.NONE or not refusal.cure & ignoring:
                     refused = refused | refusal.nodes
         return ~refused
+
+    def allocate(self, pod: Pod, node: str, cluster: Cluster) -> Placement:
+        """The pod on the node, with all that it would be granted there. It changes nothing."""
+        allocators = self.applicable(pod.shape).allocators
+        if not allocators:
+            return Placement(pod, node)
+        return Placement(pod, node, tuple(grant for each in allocators for grant in each.allocate(pod, node, cluster)))
+
+    def place(self, pod: Pod, node: str, cluster: Cluster) -> Placement:
+        """Allocates for the pod and puts it on the node, on the undo log."""
+        placement = self.allocate(pod, node, cluster)
+        cluster.place(placement)
+        return placement
 
     def refusals(self, pod: Pod, nodes: Nodes) -> Iterator[tuple[Filter, Refusal]]:
         """Every refusal that hits a node, in the order of the filters."""

@@ -13,14 +13,14 @@ from py_scheduler.engine.nodes.census import matches
 from py_scheduler.engine.nodes.cluster import Cluster, Placement
 from py_scheduler.engine.nodes.rules import Rules
 from py_scheduler.engine.nodes.view import Nodes
-from py_scheduler.engine.room.bidder import Bidder
-from py_scheduler.engine.room.occupancy import Prospect, Vacated
-from py_scheduler.engine.room.offers import Market
+from py_scheduler.engine.room.occupancy import NodesAfterEvictions, ProblemAfterEvictions
+from py_scheduler.engine.room.preempting_greedy import PreemptingGreedy
+from py_scheduler.engine.room.pricing import VictimPricer
 from py_scheduler.engine.room.sparing import Sparing
-from py_scheduler.engine.room.units import Candidates, Ledger, Unit, cost, lift
-from py_scheduler.engine.search.bounds import Survey
+from py_scheduler.engine.room.units import Candidates, LiftedUnits, Unit, cost, lift
+from py_scheduler.engine.search.bounds import CapacityBounds
 from py_scheduler.engine.search.goal import Goal
-from py_scheduler.engine.search.problem import Budget, OutOfSteps, Problem
+from py_scheduler.engine.search.problem import OutOfSteps, Problem, StepBudget
 from py_scheduler.engine.search.solver import NoFit, solve
 from py_scheduler.model.terms import PodMatch
 
@@ -33,14 +33,14 @@ class Displacement(NamedTuple):
     units: list[Unit]
 
 
-def displace(goal: Goal, rules: Rules, nodes: Nodes, candidates: Candidates, budget: Budget) -> Displacement | None:
+def displace(goal: Goal, rules: Rules, nodes: Nodes, candidates: Candidates, budget: StepBudget) -> Displacement | None:
     """The cluster is left as it was."""
     if not candidates.tiers:
         return None
-    prospect = Prospect(goal, rules, nodes)
-    if Survey(prospect, Vacated.of(nodes, candidates.tiers[-1][1])).rules_out(goal):
+    problem = ProblemAfterEvictions(goal, rules, nodes)
+    if CapacityBounds(problem, NodesAfterEvictions.of(nodes, candidates.tiers[-1][1])).rules_out(goal):
         return None
-    for found in _attempts(prospect, candidates, budget):
+    for found in _attempts(problem, candidates, budget):
         with nodes.cluster.trial():
             units = Sparing(found.placements, rules, nodes).needed(found.units)
         if units is not None:
@@ -48,46 +48,48 @@ def displace(goal: Goal, rules: Rules, nodes: Nodes, candidates: Candidates, bud
     return None
 
 
-def _attempts(prospect: Prospect, candidates: Candidates, budget: Budget) -> Iterator[Displacement]:
+def _attempts(problem: ProblemAfterEvictions, candidates: Candidates, budget: StepBudget) -> Iterator[Displacement]:
     """First pod by pod at the lowest cost. That can miss a placement, so then a full search with everyone gone."""
-    goal, cluster = prospect.goal, prospect.cluster
+    goal, cluster = problem.goal, problem.cluster
     found = None
-    market = Market(prospect, candidates, Ledger(cluster))
-    bidder = Bidder(market)
+    pricer = VictimPricer(problem, candidates, LiftedUnits(cluster))
+    greedy = PreemptingGreedy(pricer)
     with cluster.trial(), suppress(OutOfSteps):
-        if bidder.satisfy(goal, prospect.scope):
-            found = Displacement(bidder.placed, list(market.ledger.units))
-    _charge(budget, market.appraisals + bidder.budget.spent)
+        if greedy.satisfy(goal, problem.scope):
+            found = Displacement(greedy.placed, list(pricer.lifted.units))
+    _charge(budget, pricer.nodes_priced + greedy.budget.spent)
     if found:
         yield found
-    everyone = list(dict.fromkeys(filter(None, map(candidates.unit, _reachable(prospect, market)))))
+    everyone = list(dict.fromkeys(filter(None, map(candidates.unit, _reachable(problem, pricer)))))
     for units in _ever_dearer(
-        everyone, [term.pods for peers in prospect.peers for term in peers.pod.shape.affinity], cluster
+        everyone, [term.pods for peers in problem.peers for term in peers.pod.shape.affinity], cluster
     ):
         _charge(budget, sum(len(unit.placements) for unit in units) // LIFTS_PER_STEP)
         with cluster.trial():
             lift(units, cluster)
-            solved = solve(Problem(goal, prospect.rules, prospect.scope), budget)
+            solved = solve(Problem(goal, problem.rules, problem.scope), budget)
         if not isinstance(solved, NoFit):
             yield Displacement(solved, units)
 
 
-def _charge(budget: Budget, steps: int) -> None:
+def _charge(budget: StepBudget, steps: int) -> None:
     """Work that is never refused, but that the root rests for afterwards."""
     budget.spend_again(object(), steps)
 
 
-def _reachable(prospect: Prospect, market: Market) -> list[Placement]:
+def _reachable(problem: ProblemAfterEvictions, pricer: VictimPricer) -> list[Placement]:
     """The pods that could be in the way: those on nodes that could serve, or all if a rule looks beyond its node."""
-    cluster, vacated = prospect.cluster, market.vacated(prospect.scope)
-    useful = np.zeros(len(vacated), np.bool_)
-    for peers in prospect.peers:
-        fits = prospect.room(peers, vacated) > 0
+    cluster, after_evictions = problem.cluster, pricer.after_evictions(problem.scope)
+    useful = np.zeros(len(after_evictions), np.bool_)
+    for peers in problem.peers:
+        fits = problem.room(peers, after_evictions) > 0
         shape = peers.pod.shape
-        if shape.spread or shape.anti_affinity or (fits & ~prospect.rules.feasible(peers.pod, vacated)).any():
+        if shape.spread or shape.anti_affinity or (fits & ~problem.rules.feasible(peers.pod, after_evictions)).any():
             return sorted(cluster.placements.values(), key=_by_name)
         useful |= fits
-    return sorted((p for name in vacated.where(useful).names for p in cluster.on_node(name).values()), key=_by_name)
+    return sorted(
+        (p for name in after_evictions.where(useful).names for p in cluster.on_node(name).values()), key=_by_name
+    )
 
 
 def _by_name(placement: Placement) -> tuple[str, str]:

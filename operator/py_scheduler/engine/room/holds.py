@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
-from py_scheduler.engine.nodes.cluster import Placement
+from py_scheduler.engine.nodes.cluster import HeldPlacement, Placement
 from py_scheduler.engine.nodes.plugin import Change
 from py_scheduler.engine.queue import Order
 from py_scheduler.engine.roots import Root
@@ -105,7 +105,7 @@ class Holds:
         for hold in binding:
             if hold not in self._in_cluster:
                 for placement in hold.placements:
-                    cluster.add(Placement(replace(placement.pod, uid=_stand_in(placement)), placement.node, True))
+                    cluster.add(HeldPlacement(replace(placement.pod, uid=_stand_in(placement)), placement.node))
         self._in_cluster = set(binding)
         return binding
 

@@ -12,7 +12,7 @@ from py_scheduler.engine.search.problem import Peers, Problem
 from py_scheduler.model.pods import MIRROR, Pod, State
 
 
-class Stratum(NamedTuple):
+class PodClass(NamedTuple):
     priority: int
     scheduler: str
     terminating: bool
@@ -23,48 +23,48 @@ def permanent(pod: Pod) -> bool:
     return MIRROR in pod.annotations or (pod.owner is not None and pod.owner.kind in ("DaemonSet", "Node"))
 
 
-def _stratum(placement: Placement) -> Stratum | None:
+def _class_of(placement: Placement) -> PodClass | None:
     pod = placement.pod
     if placement.held or not pod.uses_node or permanent(pod):
         return None
-    return Stratum(pod.priority, pod.scheduler, pod.state is State.TERMINATING)
+    return PodClass(pod.priority, pod.scheduler, pod.state is State.TERMINATING)
 
 
-class Strata:
-    """Which strata have any pods. It is cheap, so that a cluster with one priority never pays for `Occupancy`."""
+class PodClasses:
+    """Which classes have any pods. It is cheap, so that a cluster with one priority never pays for `Occupancy`."""
 
     def __init__(self, cluster: Cluster) -> None:
-        self._counts: Counter[Stratum] = Counter()
+        self._counts: Counter[PodClass] = Counter()
 
     def update(self, placement: Placement, change: int) -> None:
-        if (stratum := _stratum(placement)) is not None:
-            self._counts[stratum] += change
-            if not self._counts[stratum]:
-                del self._counts[stratum]
+        if (pod_class := _class_of(placement)) is not None:
+            self._counts[pod_class] += change
+            if not self._counts[pod_class]:
+                del self._counts[pod_class]
 
     @property
-    def present(self) -> list[Stratum]:
+    def present(self) -> list[PodClass]:
         return sorted(self._counts)
 
 
 class Occupancy:
     def __init__(self, cluster: Cluster) -> None:
-        self.used: dict[Stratum, defaultdict[str, Tally]] = {}
+        self.used: dict[PodClass, defaultdict[str, Tally]] = {}
         self.largest: Counter[str] = Counter()  # the most that one pod has asked of each resource that is in use
 
     def update(self, placement: Placement, change: int) -> None:
-        stratum = _stratum(placement)
-        if stratum is None:
+        pod_class = _class_of(placement)
+        if pod_class is None:
             return
-        if stratum not in self.used:
-            self.used[stratum] = defaultdict(Tally)
-        used = self.used[stratum]
+        if pod_class not in self.used:
+            self.used[pod_class] = defaultdict(Tally)
+        used = self.used[pod_class]
         for resource, amount in placement.pod.shape.requests.items():
             used[resource].add(placement.node, change * amount)
             if amount > self.largest[resource]:
                 self.largest[resource] = amount
         if not used["pods"]:
-            del self.used[stratum]
+            del self.used[pod_class]
 
     def sweep(self) -> None:
         for used in self.used.values():
@@ -72,36 +72,36 @@ class Occupancy:
         self.largest = Counter({name: self.largest[name] for used in self.used.values() for name in used})
 
 
-class Vacated(Nodes):
-    """Nodes whose resources read as if the pods of some strata were gone."""
+class NodesAfterEvictions(Nodes):
+    """Nodes whose resources read as if the pods of some classes were gone."""
 
-    __slots__ = ("_strata",)
+    __slots__ = ("_pod_classes",)
 
-    def __init__(self, cluster: Cluster, positions: Ints | None, strata: Sequence[Stratum]) -> None:
+    def __init__(self, cluster: Cluster, positions: Ints | None, pod_classes: Sequence[PodClass]) -> None:
         super().__init__(cluster, positions)
-        self._strata = strata
+        self._pod_classes = pod_classes
 
     @classmethod
-    def of(cls, nodes: Nodes, strata: Sequence[Stratum]) -> "Vacated":
-        return cls(nodes.cluster, None if len(nodes) == len(nodes.layout) else nodes.positions, strata)
+    def of(cls, nodes: Nodes, pod_classes: Sequence[PodClass]) -> "NodesAfterEvictions":
+        return cls(nodes.cluster, None if len(nodes) == len(nodes.layout) else nodes.positions, pod_classes)
 
     def used(self, resource: str) -> Ints:
         used = super().used(resource)
         occupancy = self.cluster.index(Occupancy).used
-        for stratum in self._strata:
-            if stratum in occupancy and (tally := occupancy[stratum].get(resource)):
+        for pod_class in self._pod_classes:
+            if pod_class in occupancy and (tally := occupancy[pod_class].get(resource)):
                 used = used - self.pick(tally.column(self.layout))
         return used
 
     def by_load(self, key: Hashable, resources: Sequence[str], measure: Callable[[Nodes], Floats]) -> Floats:
         return measure(self)
 
-    def _at(self, positions: Ints) -> "Vacated":
-        return Vacated(self.cluster, positions, self._strata)
+    def _at(self, positions: Ints) -> "NodesAfterEvictions":
+        return NodesAfterEvictions(self.cluster, positions, self._pod_classes)
 
 
-class Prospect(Problem):
-    """A problem whose sums, over Vacated nodes, say what could fit once pods are gone."""
+class ProblemAfterEvictions(Problem):
+    """A problem whose sums, over `NodesAfterEvictions`, say what could fit once pods are gone."""
 
     def room(self, peers: Peers, nodes: Nodes) -> Ints:
         room = self.rules.feasible(peers.pod, nodes, Cure.EVICTION | Cure.PLACEMENT) * PLENTY

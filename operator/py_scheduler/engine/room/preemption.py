@@ -10,10 +10,10 @@ from py_scheduler.engine.nodes.rules import Rules
 from py_scheduler.engine.nodes.view import Nodes
 from py_scheduler.engine.room.displacement import Displacement, displace
 from py_scheduler.engine.room.holds import Hold, Holds
-from py_scheduler.engine.room.victims import OVERDUE_SECONDS, Budgets, Victims, leaf_branch, unit_branch
+from py_scheduler.engine.room.victims import OVERDUE_SECONDS, DisruptionBudgets, Victims, eviction_unit, leaf_of
 from py_scheduler.engine.roots import Root, Roots
 from py_scheduler.engine.search.goal import Goal
-from py_scheduler.engine.search.problem import Budget
+from py_scheduler.engine.search.problem import StepBudget
 from py_scheduler.engine.troubles import Trouble, doubled
 from py_scheduler.engine.world import World
 from py_scheduler.model.meta import Ref
@@ -31,7 +31,7 @@ class Preemption:
         self._world = world
         self._holds = holds
         self._foreign = settings.preempt_foreign_pods
-        self._budgets = Budgets(world)
+        self._budgets = DisruptionBudgets(world)
 
     def draining(self, hold: Hold, now: float) -> tuple[int, float]:
         """How many of a nomination's victims are still expected to go, and when the last of them is overdue."""
@@ -41,7 +41,7 @@ class Preemption:
         return len(awaited), max(awaited, default=now)
 
     def plan(
-        self, root: Root, goal: Goal, rules: Rules, trouble: Trouble, budget: Budget, now: float
+        self, root: Root, goal: Goal, rules: Rules, trouble: Trouble, budget: StepBudget, now: float
     ) -> tuple[Displacement | None, str, float | None]:
         """What would make room; or else a sentence for the verdict, and when to look again."""
         nodes = Nodes(self._world.cluster)
@@ -107,10 +107,10 @@ class Preemption:
         begun: dict[tuple[Ref, str], tuple[str, dict[str, Pod]]] = {}
         seen: set[tuple[Ref, str | None]] = set()
         for pod in marked:
-            leaf = leaf_branch(pod, self._world, roots)
+            leaf = leaf_of(pod, self._world, roots)
             if leaf is None or pod.disruption is None:
                 continue
-            whole = unit_branch(leaf)
+            whole = eviction_unit(leaf)
             if pod.disruption.reason == Cause.ROLLBACK:
                 pods = [pod] if pod.state is State.BOUND else []
             elif whole is None or (key := (whole.group.ref, pod.disruption.last_transition_time)) in seen:

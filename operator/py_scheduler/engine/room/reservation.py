@@ -14,12 +14,12 @@ from py_scheduler.engine.nodes.rules import Rules
 from py_scheduler.engine.nodes.view import Nodes
 from py_scheduler.engine.room.displacement import displace
 from py_scheduler.engine.room.holds import Hold, Holds
-from py_scheduler.engine.room.occupancy import Strata, Stratum, permanent
+from py_scheduler.engine.room.occupancy import PodClass, PodClasses, permanent
 from py_scheduler.engine.room.units import Unit
 from py_scheduler.engine.room.victims import overdue
 from py_scheduler.engine.roots import Root
 from py_scheduler.engine.search.goal import Goal
-from py_scheduler.engine.search.problem import Budget
+from py_scheduler.engine.search.problem import StepBudget
 from py_scheduler.engine.search.replay import current, replay
 from py_scheduler.engine.troubles import Trouble, doubled
 from py_scheduler.engine.world import World
@@ -56,11 +56,11 @@ class Finishers:
     def __init__(self, root: Root, world: World, now: float, staying: Collection[str] = ()) -> None:
         self._world = world
         self._now = now
-        own = root.branch.bound() if root.branch and root.ref.kind != "Pod" else ()
+        own = root.subtree.bound() if root.subtree and root.ref.kind != "Pod" else ()
         self._staying = {*staying, *(pod.uid for pod in own)}
         self._units: dict[str | Ref, Unit] = {}
-        present = world.cluster.index(Strata).present
-        self.tiers: Sequence[tuple[float, Sequence[Stratum]]] = [(-math.inf, present)] if present else []
+        present = world.cluster.index(PodClasses).present
+        self.tiers: Sequence[tuple[float, Sequence[PodClass]]] = [(-math.inf, present)] if present else []
 
     def unit(self, placement: Placement) -> Unit | None:
         pod = placement.pod
@@ -73,7 +73,7 @@ class Finishers:
         if key not in self._units:
             pods = list(filter(self._may_end, forest.members[key].bound.values())) if isinstance(key, Ref) else [pod]
             stay = max(expected_stay(member, self._now) for member in pods)
-            self._units[key] = Unit([Placement(member, member.node or "") for member in pods], stay, 1)
+            self._units[key] = Unit(list(map(self._world.placement, pods)), stay, 1)
         return self._units[key]
 
     def _may_end(self, pod: Pod) -> bool:
@@ -98,7 +98,7 @@ class Reservation:
             return math.inf
         return max(root.since + self._settings.reserve_after_seconds, trouble.reserve_after if trouble else 0)
 
-    def tend(self, root: Root, goal: Goal, rules: Rules, trouble: Trouble, budget: Budget, now: float) -> list[Ref]:
+    def tend(self, root: Root, goal: Goal, rules: Rules, trouble: Trouble, budget: StepBudget, now: float) -> list[Ref]:
         """Keeps, ends or begins the reservation of a root that doesn't fit. Returns the roots that lost theirs."""
         if (hold := self._holds.by_root.get(root.ref)) is not None:
             left = hold.blockers & self._world.cluster.placements.keys()
@@ -169,4 +169,4 @@ class Reservation:
             finishers = Finishers(root, self._world, now)
             for uid in [p.pod.uid for node in hold.nodes for p in cluster.on_node(node).values() if finishers.unit(p)]:
                 cluster.lift(uid)
-            return replay(placements, rules, Nodes(cluster))
+            return replay(placements, rules, Nodes(cluster)) is not None

@@ -52,8 +52,8 @@ class Sparing:
             return False
         cluster = self._nodes.cluster
         checkpoint = cluster.checkpoint()
-        for pod, node, _ in unit.placements:
-            cluster.place(pod, node)
+        for placement in unit.placements:
+            cluster.place(placement)
         if all(map(self._passes_on, {placement.node for placement in unit.placements} & self._on_node.keys())):
             return True
         cluster.rollback(checkpoint)
@@ -73,9 +73,9 @@ class Sparing:
             for pod in self._on_node[node]:
                 if not self._rules.feasible(pod, there, Cure.PLACEMENT)[0]:
                     return False
-                self._nodes.cluster.place(pod, node)
+                self._rules.place(pod, node, self._nodes.cluster)
         return True
 
     def _passes(self) -> bool:
         with self._nodes.cluster.trial():
-            return replay(self._placements, self._rules, self._nodes)
+            return replay(self._placements, self._rules, self._nodes) is not None

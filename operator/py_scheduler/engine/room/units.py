@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
 from py_scheduler.engine.nodes.cluster import Cluster, Placement
-from py_scheduler.engine.room.occupancy import Stratum
+from py_scheduler.engine.room.occupancy import PodClass
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -37,14 +37,14 @@ class Cost(NamedTuple):
 
 class Candidates(Protocol):
     @property
-    def tiers(self) -> Sequence[tuple[float, Sequence[Stratum]]]:
+    def tiers(self) -> Sequence[tuple[float, Sequence[PodClass]]]:
         """Rising levels, each with all the strata whose pods may have that level or less."""
 
     def unit(self, placement: Placement) -> Unit | None:
         """The same object for every pod of a unit, or None for a pod that must stay."""
 
 
-class Ledger:
+class LiftedUnits:
     """The units that are lifted. It follows the cluster's undo log."""
 
     def __init__(self, cluster: Cluster) -> None:

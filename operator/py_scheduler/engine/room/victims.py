@@ -10,10 +10,10 @@ import math
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 
-from py_scheduler.engine.groups.tree import Branch
+from py_scheduler.engine.groups.tree import Subtree
 from py_scheduler.engine.nodes.census import BySelector
 from py_scheduler.engine.nodes.cluster import Placement
-from py_scheduler.engine.room.occupancy import Strata, Stratum, permanent
+from py_scheduler.engine.room.occupancy import PodClass, PodClasses, permanent
 from py_scheduler.engine.room.units import Allowance, Unit
 from py_scheduler.engine.roots import Root, Roots
 from py_scheduler.engine.world import World
@@ -27,7 +27,7 @@ OVERDUE_SECONDS = 30.0
 STATUS_LAG_SECONDS = 30.0
 
 
-class Budgets:
+class DisruptionBudgets:
     """The disruption budgets, less our own recent evictions."""
 
     def __init__(self, world: World) -> None:
@@ -62,19 +62,26 @@ def overdue(pod: Pod, now: float) -> bool:
     return pod.deleted is not None and now >= pod.deleted + OVERDUE_SECONDS
 
 
-def unit_branch(leaf: Branch) -> Branch | None:
-    return next((branch for branch in (*leaf.ancestors, leaf) if branch.group.disrupt_all), None)
+def eviction_unit(leaf: Subtree) -> Subtree | None:
+    return next((subtree for subtree in (*leaf.ancestors, leaf) if subtree.group.disrupt_all), None)
 
 
-def leaf_branch(pod: Pod, world: World, roots: Roots) -> Branch | None:
+def leaf_of(pod: Pod, world: World, roots: Roots) -> Subtree | None:
     leaf = world.forest.leaf_of.get(pod.uid)
     tree = roots.tree(leaf) if leaf else None
-    return tree.branches.get(leaf) if tree and leaf else None
+    return tree.subtrees.get(leaf) if tree and leaf else None
 
 
 class Victims:
     def __init__(
-        self, root: Root, world: World, budgets: Budgets, now: float, *, foreign: bool, spared: Collection[str] = ()
+        self,
+        root: Root,
+        world: World,
+        budgets: DisruptionBudgets,
+        now: float,
+        *,
+        foreign: bool,
+        spared: Collection[str] = (),
     ) -> None:
         self._world = world
         self._roots = Roots(world)
@@ -82,12 +89,12 @@ class Victims:
         self._now = now
         self._foreign = foreign
         self._priority = root.priority
-        self._spared = {*spared, *(pod.uid for pod in (root.branch.bound() if root.branch else ()))}
-        self._units: dict[str | Branch, Unit | None] = {}
-        self._leaves: dict[Ref, tuple[Branch, Branch | None] | None] = {}
+        self._spared = {*spared, *(pod.uid for pod in (root.subtree.bound() if root.subtree else ()))}
+        self._units: dict[str | Subtree, Unit | None] = {}
+        self._leaves: dict[Ref, tuple[Subtree, Subtree | None] | None] = {}
         self._allowances: dict[Ref, Allowance] = {}
         self.passed_over = False  # a pod was spared only because its bind has not been confirmed yet
-        self.tiers = self._tiers(world.cluster.index(Strata).present)
+        self.tiers = self._tiers(world.cluster.index(PodClasses).present)
 
     def unit(self, placement: Placement) -> Unit | None:
         uid = placement.pod.uid
@@ -97,14 +104,18 @@ class Victims:
             self._units[uid] = self._unit(placement)
         return self._units[uid]
 
-    def _tiers(self, present: list[Stratum]) -> Sequence[tuple[float, Sequence[Stratum]]]:
-        lower = [stratum for stratum in present if stratum.priority < self._priority and self._may(stratum.scheduler)]
+    def _tiers(self, present: list[PodClass]) -> Sequence[tuple[float, Sequence[PodClass]]]:
+        lower = [
+            pod_class for pod_class in present if pod_class.priority < self._priority and self._may(pod_class.scheduler)
+        ]
         if not lower:
             return []
-        leaving = [stratum for stratum in present if stratum.terminating]
-        running = [stratum for stratum in lower if not stratum.terminating]
-        levels = [*([-math.inf] if leaving else []), *sorted({stratum.priority for stratum in running})]
-        return [(level, leaving + [stratum for stratum in running if stratum.priority <= level]) for level in levels]
+        leaving = [pod_class for pod_class in present if pod_class.terminating]
+        running = [pod_class for pod_class in lower if not pod_class.terminating]
+        levels = [*([-math.inf] if leaving else []), *sorted({pod_class.priority for pod_class in running})]
+        return [
+            (level, leaving + [pod_class for pod_class in running if pod_class.priority <= level]) for level in levels
+        ]
 
     def _may(self, scheduler: str) -> bool:
         return self._foreign or scheduler in self._world.forest.scheduler_names
@@ -113,14 +124,14 @@ class Victims:
         pod = placement.pod
         if pod.state is State.TERMINATING:
             return None if overdue(pod, self._now) or permanent(pod) else Unit([placement], -math.inf, 0)
-        leaf, whole = self._branches(pod) or (None, None)
+        leaf, whole = self._subtrees(pod) or (None, None)
         if whole is None:
             gang = self._gang_allowance(leaf) if leaf else None
             return self._priced([placement], [(gang, 1)] if gang else [])
         if whole not in self._units:
             pods = sorted(whole.bound(), key=lambda member: member.name)
             broken = [(Allowance(0, budget=False), 1)] if whole.group.gang and whole.satisfied else []
-            self._units[whole] = self._priced([Placement(member, member.node or "") for member in pods], broken)
+            self._units[whole] = self._priced([self._world.placement(member) for member in pods], broken)
         return self._units[whole]
 
     def _priced(self, placements: list[Placement], charges: list[tuple[Allowance, int]]) -> Unit | None:
@@ -140,18 +151,18 @@ class Victims:
                 charges.append((self._allowances[budget.ref], 1))
         return Unit(placements, level, len(placements), charges)
 
-    def _branches(self, pod: Pod) -> tuple[Branch, Branch | None] | None:
+    def _subtrees(self, pod: Pod) -> tuple[Subtree, Subtree | None] | None:
         """The pod's leaf, and the ancestor that it must go with."""
         ref = self._world.forest.leaf_of.get(pod.uid)
         if ref is not None and ref not in self._leaves:
-            leaf = leaf_branch(pod, self._world, self._roots)
-            self._leaves[ref] = (leaf, unit_branch(leaf)) if leaf else None
+            leaf = leaf_of(pod, self._world, self._roots)
+            self._leaves[ref] = (leaf, eviction_unit(leaf)) if leaf else None
         return self._leaves[ref] if ref else None
 
-    def _gang_allowance(self, leaf: Branch) -> Allowance | None:
+    def _gang_allowance(self, leaf: Subtree) -> Allowance | None:
         ref = leaf.group.ref
         if ref not in self._allowances:
-            if not leaf.satisfied or not any(branch.group.gang for branch in (*leaf.ancestors, leaf)):
+            if not leaf.satisfied or not any(subtree.group.gang for subtree in (*leaf.ancestors, leaf)):
                 return None
             self._allowances[ref] = Allowance(leaf.counted - leaf.minimum, budget=False)
         return self._allowances[ref]

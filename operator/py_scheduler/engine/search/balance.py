@@ -11,7 +11,7 @@ from itertools import combinations, product
 import numpy as np
 
 from py_scheduler.engine.nodes.arrays import Floats, Ints, Mask
-from py_scheduler.engine.search.problem import Budget
+from py_scheduler.engine.search.problem import StepBudget
 from py_scheduler.engine.search.stock import ENTRIES_PER_STEP
 
 NOWHERE = -1
@@ -53,7 +53,7 @@ class Balance:
         capacity: Floats,
         repulsions: list[Repulsion],
         random: np.random.Generator,
-        budget: Budget,
+        budget: StepBudget,
     ) -> None:
         budget.spend(4 + (2 * allowed.size + capacity.size) // ENTRIES_PER_STEP)
         self._random, self._budget = random, budget

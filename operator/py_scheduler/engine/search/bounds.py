@@ -9,14 +9,14 @@ import numpy as np
 from py_scheduler.engine.nodes.arrays import Floats, Ints
 from py_scheduler.engine.nodes.view import Nodes
 from py_scheduler.engine.search.goal import Goal
-from py_scheduler.engine.search.problem import Budget, Peers, Problem, filter_steps
+from py_scheduler.engine.search.problem import Peers, Problem, StepBudget, filter_steps
 from py_scheduler.model.pods import Pod
 
 # Sums are taken in floating point. This keeps a rounding error from ruling out an exact fit.
 ROUNDING = 1 + 1e-9
 
 
-class Survey:
+class CapacityBounds:
     """The room in one scope, as it is now. Make a new one after placing anything."""
 
     def __init__(self, problem: Problem, scope: Nodes) -> None:
@@ -69,7 +69,7 @@ class Survey:
     def rules_out(self, goal: Goal) -> bool:
         return bool(self.placeable(goal)[1] < 1)
 
-    def plugins_rule_out(self, goal: Goal, budget: Budget) -> bool:
+    def plugins_rule_out(self, goal: Goal, budget: StepBudget) -> bool:
         """A dearer test, which asks the filters how many of each set of peers fit together."""
         problem = self._problem
         if self._compete(goal, budget):
@@ -83,7 +83,7 @@ class Survey:
         out = {signature for signature, child in samples.items() if self.plugins_rule_out(child, budget)}
         return sum(problem.signature(child) not in out for child in goal.open_children) < goal.missing
 
-    def _compete(self, goal: Goal, budget: Budget) -> bool:
+    def _compete(self, goal: Goal, budget: StepBudget) -> bool:
         """Pods with a claim each are no peers, so the bounds for peers miss what they take from each other."""
         problem = self._problem
         members = problem.members(goal)
@@ -93,7 +93,7 @@ class Survey:
         keys = (goal.topology,) if goal.topology else ()
         pods, fewest = [pod for some in members.values() for pod in some], _fewest_pods(goal)
         possible = self.copies(goal, keys) >= 1
-        for plugin in problem.rationing(members):
+        for plugin in problem.allocators(members):
             if (most := plugin.most_of(pods, self.scope, self._joint_room(goal, members), self.ids(keys))) is not None:
                 possible[: len(most)] &= most >= fewest
         if not possible.any():
@@ -101,10 +101,10 @@ class Survey:
         kin: defaultdict[Hashable, dict[Peers, list[Pod]]] = defaultdict(dict)
         for peers, some in members.items():
             kin[_apart_from_volumes(peers)][peers] = some
-        sets = [each for each in kin.values() if len(each) > 1 and not problem.opaque]
+        sets = [each for each in kin.values() if len(each) > 1 and not problem.has_unknown_rules]
         return len(pods) - sum(self._excess(goal, each, budget) for each in sets) < fewest
 
-    def _excess(self, goal: Goal, kin: dict[Peers, list[Pod]], budget: Budget) -> int:
+    def _excess(self, goal: Goal, kin: dict[Peers, list[Pod]], budget: StepBudget) -> int:
         """How many of these pods, which differ only in their volumes, the other filters leave no place for."""
         problem, pod = self._problem, next(iter(kin)).pod
         budget.spend(2 * filter_steps(self.scope) + len(problem.peers_of) // 50)
@@ -128,11 +128,11 @@ class Survey:
             room = room * self.scope.has_label(goal.topology, goal.pinned)
         return room
 
-    def _most(self, peers: Peers, pods: list[Pod], budget: Budget) -> int:
+    def _most(self, peers: Peers, pods: list[Pod], budget: StepBudget) -> int:
         problem = self._problem
         if problem.plain(peers):
             return len(pods)
-        budget.spend(filter_steps(self.scope) + problem.leans(peers) * len(problem.peers_of) // 50)
+        budget.spend(filter_steps(self.scope) + problem.needs_other_pods(peers) * len(problem.peers_of) // 50)
         own = {pod.uid for pod in pods}
         others = [pod for some in dict.fromkeys(problem.helpers(peers)) for pod in some.pods if pod.uid not in own]
         filters = problem.rules.applicable(peers.pod.shape).dynamic

@@ -15,7 +15,7 @@ from py_scheduler.engine.nodes.arrays import Ints, Mask
 from py_scheduler.engine.nodes.cluster import Placement
 from py_scheduler.engine.search.goal import Goal
 from py_scheduler.engine.search.packing import Branch, Packing, first_found
-from py_scheduler.engine.search.problem import Budget, filter_steps
+from py_scheduler.engine.search.problem import StepBudget, filter_steps
 from py_scheduler.engine.search.stock import ENTRIES_PER_STEP, Stock
 
 
@@ -27,7 +27,7 @@ class Task(NamedTuple):
 
 
 class Exhaustive:
-    def __init__(self, stock: Stock, budget: Budget) -> None:
+    def __init__(self, stock: Stock, budget: StepBudget) -> None:
         self._stock, self._problem, self._budget = stock, stock.problem, budget
         self._leaves: list[tuple[Goal, Mask]] = []
         self._domain: dict[Goal, int] = {}
@@ -42,7 +42,7 @@ class Exhaustive:
         """False if what is never tried here could help: the surplus of a satisfied group, or another volume."""
         members = self._problem.members(self._problem.goal)
         pods = [pod for some in members.values() for pod in some]
-        if any(plugin.order_matters(pods, self._stock.nodes) for plugin in self._problem.rationing(members)):
+        if any(plugin.order_matters(pods, self._stock.nodes) for plugin in self._problem.allocators(members)):
             return False
         helpers = (helper for peers in members for helper in self._stock.helpers.get(peers, ()))
         return all(len(members.get(helper, ())) == len(helper.pods) for helper in helpers)

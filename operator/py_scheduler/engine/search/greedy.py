@@ -7,8 +7,8 @@ from py_scheduler.engine.nodes.cluster import Placement
 from py_scheduler.engine.nodes.view import Nodes
 from py_scheduler.engine.search import topology
 from py_scheduler.engine.search.goal import Goal
-from py_scheduler.engine.search.problem import Budget, Peers, Problem, filter_steps
-from py_scheduler.engine.search.ranks import clings, favoured
+from py_scheduler.engine.search.problem import Peers, Problem, StepBudget, filter_steps
+from py_scheduler.engine.search.ranks import favoured, packs_by_rank
 from py_scheduler.model import keys
 from py_scheduler.model.pods import Pod
 
@@ -19,7 +19,7 @@ PLACING_STEPS = 4
 class Greedy:
     """What it places stays in the cluster, on the undo log, and in `placed`."""
 
-    def __init__(self, problem: Problem, budget: Budget) -> None:
+    def __init__(self, problem: Problem, budget: StepBudget) -> None:
         self.problem = problem
         self.budget = budget
         self.placed: list[Placement] = []
@@ -42,7 +42,7 @@ class Greedy:
         if not goal.context and (levels := bool(goal.topology) + 2 * len(preferred)):
             sums = 3 + len(self.problem.members(goal)) + len(goal.children) // 4
             self.budget.spend_again((goal.ref, "survey"), levels * sums * filter_steps(scope))
-        unasked = preferred and goal.leaf and not (goal.preferred or goal.topology) and clings(goal)
+        unasked = preferred and goal.leaf and not (goal.preferred or goal.topology) and packs_by_rank(goal)
         if unasked and (best := favoured(self.problem, goal, scope)):
             yield from topology.candidates(self.problem, goal, best, preferred)
         yield from topology.candidates(self.problem, goal, scope, preferred)
@@ -71,7 +71,7 @@ class Greedy:
         """Places up to `wanted` of a leaf's pods. Returns how many, and the pods that found no node."""
         problem = self.problem
         pods = sorted(goal.pods[:wanted], key=lambda pod: self._urgency(problem.peers_of[pod.uid])) + goal.pods[wanted:]
-        close = clings(goal)
+        close = packs_by_rank(goal)
         count = 0
         while True:
             stuck: set[Peers] = set()
@@ -86,7 +86,7 @@ class Greedy:
                 else:
                     stuck.add(peers)
                     left.append(pod)
-            if count in (wanted, before) or not any(map(problem.leans, stuck)):
+            if count in (wanted, before) or not any(map(problem.needs_other_pods, stuck)):
                 return count, left
             pods = left
 
@@ -100,8 +100,7 @@ class Greedy:
         node = (neighbour and self._beside(pod, scope, neighbour)) or self.choose(pod, scope)
         if node is None:
             return False
-        self.problem.cluster.place(pod, node)
-        self.placed.append(Placement(pod, node))
+        self.placed.append(self.problem.rules.place(pod, node, self.problem.cluster))
         return True
 
     def _beside(self, pod: Pod, scope: Nodes, neighbour: str) -> str | None:
@@ -116,7 +115,7 @@ class Greedy:
         """Pods that need another pod beside them go after it."""
         if len(self.problem.peers) == 1:
             return False, 0
-        return bool(peers.pod.shape.affinity) and self.problem.leans(peers), self.problem.scarcity(peers)
+        return bool(peers.pod.shape.affinity) and self.problem.needs_other_pods(peers), self.problem.scarcity(peers)
 
     def _difficulty(self, goal: Goal) -> tuple[bool, bool, bool, float]:
         members = self.problem.members(goal)
@@ -137,7 +136,7 @@ class Greedy:
             goal.leaf
             and goal.topology != keys.RACK
             and len(scope.layout.domains(keys.RACK).values) > 2
-            and clings(goal)
+            and packs_by_rank(goal)
         ):
             return (keys.RACK, keys.ZONE)
         return ()

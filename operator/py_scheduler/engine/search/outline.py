@@ -7,7 +7,7 @@ import numpy as np
 from py_scheduler.engine.nodes.arrays import Floats, Mask
 from py_scheduler.engine.search.balance import NOWHERE
 from py_scheduler.engine.search.goal import Goal
-from py_scheduler.engine.search.problem import Budget, Peers, filter_steps
+from py_scheduler.engine.search.problem import Peers, StepBudget, filter_steps
 from py_scheduler.engine.search.stock import Stock
 from py_scheduler.model.pods import Pod
 
@@ -44,9 +44,11 @@ class Lot:
 class Outline:
     """It chooses the smallest, with sizes blurred by `noise`. With `fussy`, a preferred level counts as required."""
 
-    def __init__(self, stock: Stock, random: np.random.Generator, budget: Budget, *, noise: float, fussy: bool) -> None:
+    def __init__(
+        self, stock: Stock, random: np.random.Generator, budget: StepBudget, *, noise: float, require_preferred: bool
+    ) -> None:
         self._stock, self._random, self._budget = stock, random, budget
-        self._noise, self._fussy = noise, fussy
+        self._noise, self._fussy = noise, require_preferred
         self.fences: list[Fence] = []
         self.lots: list[Lot] = []
         everywhere = stock.nodes.everywhere()

@@ -19,7 +19,7 @@ from py_scheduler.engine.nodes.cluster import Placement
 from py_scheduler.engine.nodes.plugin import Cure
 from py_scheduler.engine.search.bounds import ROUNDING
 from py_scheduler.engine.search.goal import Goal
-from py_scheduler.engine.search.problem import Budget, Peers, filter_steps
+from py_scheduler.engine.search.problem import Peers, StepBudget, filter_steps
 from py_scheduler.engine.search.stock import ENTRIES_PER_STEP, Stock, copies_in
 
 # A search without recursion: a branch yields the branches below it, one at a time, or the placement that it found.
@@ -41,7 +41,7 @@ def first_found(root: Branch) -> list[Placement] | None:
 
 def order_bound(stock: Stock) -> set[Peers]:
     """The peers for which it matters who arrives first."""
-    if stock.problem.opaque:
+    if stock.problem.has_unknown_rules:
         return set(stock.problem.peers)
     # Claims take volumes in the order in which their pods arrive.
     bound = {peers for peers in stock.problem.peers if peers.pod.shape.volumes}
@@ -53,7 +53,7 @@ def order_bound(stock: Stock) -> set[Peers]:
 
 
 class Packing:
-    def __init__(self, stock: Stock, leaves: list[tuple[Goal, Mask]], budget: Budget) -> None:
+    def __init__(self, stock: Stock, leaves: list[tuple[Goal, Mask]], budget: StepBudget) -> None:
         self._stock, self._budget = stock, budget
         self._cluster, self._rules = stock.problem.cluster, stock.problem.rules
         lots = [(at, *lot) for at, (leaf, _) in enumerate(leaves) for lot in stock.problem.members(leaf).items()]
@@ -163,14 +163,15 @@ class Packing:
 
     def _may_defer(self, peers: Peers) -> bool:
         shape = peers.pod.shape
-        if self._stock.problem.opaque or any(spread.hard for spread in shape.spread):
+        if self._stock.problem.has_unknown_rules or any(spread.hard for spread in shape.spread):
             return False
         return not all(term.pods in peers.seen_by for term in shape.affinity)
 
     def _place(self, lot: int, node: int, room: Ints, *, deferred: bool) -> Branch:
         self._moves.append((lot, node))
         if self._is_new():
-            placement = Placement(self._pods[lot][-self._left[lot]], self._stock.nodes.name(node))
+            pod = self._pods[lot][-self._left[lot]]
+            placement = self._rules.allocate(pod, self._stock.nodes.name(node), self._cluster)
             checkpoint, waiting = self._cluster.checkpoint(), len(self._deferred)
             self._count(lot, node, 1)
             self._placed.append(placement)
@@ -179,7 +180,7 @@ class Packing:
             room[lot, node] -= 1
             room[:, node] = np.minimum(room[:, node], copies_in(self._free[node], self._requests))
             if not self._plain[lot]:
-                self._cluster.place(placement.pod, placement.node)
+                self._cluster.place(placement)
                 self._filter(room)
             yield self._branch(room)
             self._cluster.rollback(checkpoint)
@@ -222,5 +223,5 @@ class Packing:
         """Plain pods have so far been placed only in the matrices."""
         for (lot, _), placement in zip(self._moves, self._placed, strict=True):
             if self._plain[lot]:
-                self._cluster.place(placement.pod, placement.node)
+                self._cluster.place(placement)
         return self._placed

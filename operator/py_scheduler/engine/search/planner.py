@@ -9,7 +9,7 @@ from py_scheduler.engine.nodes.rules import Rules
 from py_scheduler.engine.nodes.view import Nodes
 from py_scheduler.engine.search.goal import Goal
 from py_scheduler.engine.search.greedy import Greedy
-from py_scheduler.engine.search.problem import Budget, OutOfSteps, Problem, filter_steps
+from py_scheduler.engine.search.problem import OutOfSteps, Problem, StepBudget, filter_steps
 from py_scheduler.engine.search.ranks import in_rank_order
 from py_scheduler.engine.search.solver import NoFit, solve
 
@@ -21,7 +21,7 @@ SURPLUS_STEPS = 4000
 class Planner:
     """Run it within a trial of the cluster. It changes the goal as it places pods."""
 
-    def __init__(self, goal: Goal, rules: Rules, scope: Nodes, budget: Budget) -> None:
+    def __init__(self, goal: Goal, rules: Rules, scope: Nodes, budget: StepBudget) -> None:
         self._goal = goal
         self._rules = rules
         self._scope = scope
@@ -51,7 +51,7 @@ class Planner:
                 if likeness not in failed and not self._satisfy(problem, child, path, attempt):
                     failed.add(likeness)
         # Surplus that is left over when these steps run out comes in the root's next plan.
-        rounds = Budget(SURPLUS_STEPS)
+        rounds = StepBudget(SURPLUS_STEPS)
         for leaf, ancestors in self._satisfied(self._goal, []):
             with suppress(OutOfSteps):
                 while leaf.pods and self._extend(leaf, ancestors):
@@ -62,7 +62,7 @@ class Planner:
         pod = self._goal.pods[0]
         node = self._rules.best(pod, self._scope)
         if node is not None:
-            self.stages.append([Placement(pod, node)])
+            self.stages.append([self._rules.allocate(pod, node, self._scope.cluster)])
         return node is not None
 
     def _satisfied(self, goal: Goal, ancestors: list[Goal]) -> Iterator[tuple[Goal, list[Goal]]]:
@@ -83,7 +83,7 @@ class Planner:
     def _extend(self, leaf: Goal, ancestors: list[Goal]) -> bool:
         """Places as many more pods as fit in the best domain that takes one."""
         problem = Problem(replace(leaf, need=leaf.have + 1).under(ancestors), self._rules, self._scope)
-        greedy = _Eager(problem, Budget(8 * len(leaf.pods) + 256))
+        greedy = _Eager(problem, StepBudget(8 * len(leaf.pods) + 256))
         with suppress(OutOfSteps):
             greedy.satisfy(problem.goal, self._scope)
         self.surplus += self._keep(problem, leaf, ancestors, greedy.placed)
@@ -96,7 +96,7 @@ class Planner:
         for old, _ in moved:
             cluster.lift(old.pod.uid)
         for _, new in moved:
-            cluster.place(new.pod, new.node)
+            cluster.place(new)
         self._record(goal, ancestors, dealt)
         return dealt
 

@@ -8,6 +8,7 @@ from functools import cached_property
 
 import numpy as np
 
+from py_scheduler.engine.nodes.allocator import Allocator
 from py_scheduler.engine.nodes.arrays import PLENTY, Ints
 from py_scheduler.engine.nodes.census import BySelector, matches
 from py_scheduler.engine.nodes.cluster import Cluster
@@ -15,7 +16,6 @@ from py_scheduler.engine.nodes.plugin import Cure
 from py_scheduler.engine.nodes.rules import Rules
 from py_scheduler.engine.nodes.view import Nodes
 from py_scheduler.engine.search.goal import Goal
-from py_scheduler.engine.search.rationing import Rationing
 from py_scheduler.model.pods import Pod
 from py_scheduler.model.terms import PodMatch
 
@@ -24,7 +24,7 @@ class OutOfSteps(Exception):
     pass
 
 
-class Budget:
+class StepBudget:
     """Bounds a search without a clock. One step is about the work of filtering a few nodes for one pod."""
 
     def __init__(self, steps: int) -> None:
@@ -94,7 +94,7 @@ class Problem:
         self._demand: dict[Goal, dict[str, int]] = {}
         self._signature: dict[Goal, int] = {}
         self._signatures: dict[Hashable, int] = {}
-        self._leans: dict[Peers, bool] = {}
+        self._needs_other_pods: dict[Peers, bool] = {}
         self._least: dict[Goal, dict[Peers, int]] = {}
         self._scarcity: dict[Peers, int] = {}
 
@@ -154,11 +154,11 @@ class Problem:
         """Equal for problems of which either both fit or neither does."""
         return self.signature(self.goal), tuple(self._signatures), tuple(peers.key for peers in self.peers)
 
-    def leans(self, peers: Peers) -> bool:
+    def needs_other_pods(self, peers: Peers) -> bool:
         """Whether placing some pod of this problem, even one of these, could lift a refusal of theirs."""
-        if peers not in self._leans:
-            self._leans[peers] = next(self.helpers(peers), None) is not None
-        return self._leans[peers]
+        if peers not in self._needs_other_pods:
+            self._needs_other_pods[peers] = next(self.helpers(peers), None) is not None
+        return self._needs_other_pods[peers]
 
     def helpers(self, peers: Peers) -> Iterator[Peers]:
         """Those whose placement could lift a refusal of these peers. One may come up more than once."""
@@ -174,7 +174,7 @@ class Problem:
                     yield other
 
     @cached_property
-    def opaque(self) -> bool:
+    def has_unknown_rules(self) -> bool:
         """Whether a rule that is not in the pods' specs may make one pod depend on another."""
         profile = self.rules.profile
         own = (profile.custom[name][0] for name in profile.filters if name in profile.custom)
@@ -185,16 +185,15 @@ class Problem:
         """Whether resources are all that these pods and the others of the problem have to do with each other."""
         shape = peers.pod.shape
         rules = shape.affinity or shape.anti_affinity or shape.ports or shape.volumes or shape.resource_claims
-        return not (self.opaque or rules or peers.seen_by or any(spread.hard for spread in shape.spread))
+        return not (self.has_unknown_rules or rules or peers.seen_by or any(spread.hard for spread in shape.spread))
 
-    def rationing(self, sets: Iterable[Peers]) -> list[Rationing]:
-        filters = dict.fromkeys(each for peers in sets for each in self.rules.applicable(peers.pod.shape).dynamic)
-        return [plugin for plugin in filters if isinstance(plugin, Rationing)]
+    def allocators(self, sets: Iterable[Peers]) -> list[Allocator]:
+        return list(dict.fromkeys(each for peers in sets for each in self.rules.applicable(peers.pod.shape).allocators))
 
     def room(self, peers: Peers, nodes: Nodes) -> Ints:
         """An upper bound on how many of the peers each node can still take, whatever else is placed."""
         pod = peers.pod
-        room = self.rules.feasible(pod, nodes, Cure.PLACEMENT if self.leans(peers) else Cure.NONE) * PLENTY
+        room = self.rules.feasible(pod, nodes, Cure.PLACEMENT if self.needs_other_pods(peers) else Cure.NONE) * PLENTY
         for plugin in self.rules.applicable(pod.shape).dynamic:
             room = plugin.room(pod, nodes, room)
         return room

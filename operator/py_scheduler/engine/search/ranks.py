@@ -15,7 +15,7 @@ from py_scheduler.model.accelerators import accelerators
 from py_scheduler.model.pods import LEADERWORKERSET, Pod
 
 
-def clings(leaf: Goal) -> bool:
+def packs_by_rank(leaf: Goal) -> bool:
     """Whether a leaf's pods should sit as close as they can: they are ranked, and have no wishes of their own."""
     if leaf.need + len(leaf.pods) <= 2:
         return False
@@ -73,7 +73,7 @@ def in_rank_order(problem: Problem, placements: list[Placement]) -> list[Placeme
                 places = _places(problem, [placements[slot].node for slot in slots], (keys.ZONE, *levels, keys.RACK))
                 slots.sort(key=lambda slot: places[placements[slot].node])
             for slot, pod in zip(slots, pods, strict=False):
-                dealt[slot] = Placement(pod, placements[slot].node)
+                dealt[slot] = placements[slot]._replace(pod=pod)
     return dealt
 
 

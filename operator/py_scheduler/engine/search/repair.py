@@ -13,7 +13,7 @@ from py_scheduler.engine.nodes.arrays import Floats, Ints, Mask
 from py_scheduler.engine.nodes.cluster import Placement
 from py_scheduler.engine.search.balance import NOWHERE, Balance, Repulsion
 from py_scheduler.engine.search.outline import Fence, Lot, Outline
-from py_scheduler.engine.search.problem import Budget, Peers, filter_steps
+from py_scheduler.engine.search.problem import Peers, StepBudget, filter_steps
 from py_scheduler.engine.search.stock import ENTRIES_PER_STEP, Stock
 
 ROUNDS = 40
@@ -26,7 +26,7 @@ BLAME_TO_CLIMB = 6  # each so many times that a group is driven out, the one abo
 
 
 class Repair:
-    def __init__(self, stock: Stock, budget: Budget, seed: int) -> None:
+    def __init__(self, stock: Stock, budget: StepBudget, seed: int) -> None:
         self._stock, self._budget = stock, budget
         self._cluster, self._rules = stock.problem.cluster, stock.problem.rules
         self._random = np.random.default_rng(seed)
@@ -35,14 +35,14 @@ class Repair:
         self._wary = False  # the filters have refused a placement that was in balance
         self._node: dict[str, int] = {}  # where each pod was in the last round
 
-    def run(self, *, fussy: bool) -> list[Placement]:
+    def run(self, *, require_preferred: bool) -> list[Placement]:
         """Goes on until it has a placement, which stays in the cluster, or the budget ends it."""
         choice = any(
             len(goal.pods or goal.open_children) > goal.missing > 0 for goal in self._stock.problem.goal.walk()
         )
         for restart in itertools.count():
             noise = min(1.0, 0.2 * restart + 0.05 * self._seed)
-            outline = Outline(self._stock, self._random, self._budget, noise=noise, fussy=fussy)
+            outline = Outline(self._stock, self._random, self._budget, noise=noise, require_preferred=require_preferred)
             tiers: defaultdict[tuple[str, ...], list[Fence]] = defaultdict(list)
             for fence in sorted(outline.fences, key=lambda fence: len(fence.keys)):
                 tiers[fence.keys].append(fence)
@@ -141,14 +141,13 @@ class Repair:
                 self._node.clear()
                 self._wary = True
                 return None
-            self._cluster.place(pod, node)
-            placed.append(Placement(pod, node))
+            placed.append(self._rules.place(pod, node, self._cluster))
         return placed
 
     def _beyond_sums(self, peers: Peers) -> bool:
         """Whether the peers have a rule that a balance doesn't know."""
         shape = peers.pod.shape
-        unseen = self._stock.problem.opaque or bool(shape.volumes or shape.ports)
+        unseen = self._stock.problem.has_unknown_rules or bool(shape.volumes or shape.ports)
         return bool(shape.affinity) or peers in self._stock.helpers or (unseen and self._wary)
 
     def _place_one_by_one(self, lots: list[Lot]) -> list[Placement] | None:
@@ -168,8 +167,8 @@ class Repair:
                     continue
                 leftover = stock.free_now()[feasible] @ stock.scale[: len(stock.resources)]
                 leftover *= np.exp(blur * self._random.standard_normal(len(feasible)))
-                placed.append(Placement(pod, stock.nodes.name(int(feasible[leftover.argmin()]))))
-                self._cluster.place(pod, placed[-1].node)
+                node = stock.nodes.name(int(feasible[leftover.argmin()]))
+                placed.append(self._rules.place(pod, node, self._cluster))
             if len(stuck) == len(waiting):
                 self._drive_out([lot.fence for lot, _ in stuck])
                 self._drive_out([lot.fence for lot in lots])

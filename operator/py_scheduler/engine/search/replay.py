@@ -18,7 +18,7 @@ def current(goal: Goal, placements: Sequence[Placement], cluster: Cluster) -> li
     where = {pod.uid: node for pod, node, _ in placements}
     if _nodes_if_met(goal, where, cluster) is None or not placements:
         return None
-    return [Placement(pending[pod.uid], node) for pod, node, _ in placements]
+    return [placement._replace(pod=pending[placement.pod.uid]) for placement in placements]
 
 
 def _nodes_if_met(goal: Goal, where: dict[str, str], cluster: Cluster) -> list[str] | None:
@@ -38,18 +38,19 @@ def _nodes_if_met(goal: Goal, where: dict[str, str], cluster: Cluster) -> list[s
     return nodes if count >= goal.need else None
 
 
-def replay(placements: Sequence[Placement], rules: Rules, nodes: Nodes) -> bool:
+def replay(placements: Sequence[Placement], rules: Rules, nodes: Nodes) -> list[Placement] | None:
     """Places the pods, on the undo log, if each passes the filters in some order. Otherwise it changes nothing.
 
-    Pods that need each other pass if each does with the others in place.
+    Returns the placements with the grants that they get now. Pods that need each other pass if each does with the
+    others in place.
     """
     cluster = nodes.cluster
     checkpoint = cluster.checkpoint()
     stuck = _place_in_turn(placements, rules, nodes)
     if stuck is not None and _vouch_for_each_other(stuck, rules, nodes):
-        return True
+        return [cluster.placements[placement.pod.uid] for placement in placements]
     cluster.rollback(checkpoint)
-    return False
+    return None
 
 
 def _place_in_turn(placements: Sequence[Placement], rules: Rules, nodes: Nodes) -> list[Placement] | None:
@@ -60,7 +61,7 @@ def _place_in_turn(placements: Sequence[Placement], rules: Rules, nodes: Nodes) 
         for placement in waiting:
             pod, there = placement.pod, nodes.only(placement.node)
             if rules.feasible(pod, there)[0]:
-                nodes.cluster.place(pod, placement.node)
+                rules.place(pod, placement.node, nodes.cluster)
             elif rules.feasible(pod, there, Cure.PLACEMENT)[0]:
                 stuck.append(placement)
             else:
@@ -74,7 +75,7 @@ def _vouch_for_each_other(stuck: list[Placement], rules: Rules, nodes: Nodes) ->
     cluster = nodes.cluster
     by_shape: defaultdict[object, list[Placement]] = defaultdict(list)
     for placement in stuck:
-        cluster.place(placement.pod, placement.node)
+        rules.place(placement.pod, placement.node, cluster)
         by_shape[placement.pod.shape].append(placement)
     for alike in by_shape.values():
         for placement in alike:

@@ -10,10 +10,10 @@ from py_scheduler.engine.nodes.arrays import PLENTY
 from py_scheduler.engine.nodes.plugin import Change, Cure
 from py_scheduler.engine.nodes.rules import Rules
 from py_scheduler.engine.nodes.view import Nodes
-from py_scheduler.engine.search.bounds import Survey
+from py_scheduler.engine.search.bounds import CapacityBounds
 from py_scheduler.engine.search.goal import Goal
 from py_scheduler.engine.search.greedy import Greedy
-from py_scheduler.engine.search.problem import Budget, Problem
+from py_scheduler.engine.search.problem import Problem, StepBudget
 from py_scheduler.model.meta import Ref
 from py_scheduler.model.pods import Pod
 from py_scheduler.model.text import counted
@@ -22,7 +22,7 @@ SHOWN_CHILDREN = 3
 
 
 @dataclass(frozen=True)
-class Refused:
+class NodeRefusals:
     """Why no node in a scope takes a pod. Each node is counted under the first filter that refuses it."""
 
     pod: Pod
@@ -43,7 +43,7 @@ class Shortfall:
     topology: str | None = None
     domain: str | None = None  # the value of `topology` that comes nearest, or None if no node has the label
     pinned: bool = False
-    refused: Refused | None = None
+    refused: NodeRefusals | None = None
     children: tuple["Shortfall", ...] = ()  # the first few that fall short
     absent: str | None = None  # set if too few pods or groups exist
 
@@ -72,7 +72,7 @@ class Shortfall:
         return " ".join(self.sentences())
 
 
-def refused(pod: Pod, rules: Rules, scope: Nodes) -> Refused:
+def refused(pod: Pod, rules: Rules, scope: Nodes) -> NodeRefusals:
     reasons: dict[str, np.ndarray] = {}
     blamed = earlier = np.zeros(len(scope), np.bool_)
     last = None
@@ -82,7 +82,7 @@ def refused(pod: Pod, rules: Rules, scope: Nodes) -> Refused:
         reasons[refusal.reason] = (refusal.nodes & ~earlier) | reasons.get(refusal.reason, False)
         blamed = blamed | refusal.nodes
     counts = Counter({reason: int(np.count_nonzero(mask)) for reason, mask in reasons.items()})
-    return Refused(pod, len(scope), dict((+counts).most_common()))
+    return NodeRefusals(pod, len(scope), dict((+counts).most_common()))
 
 
 def absent(goal: Goal) -> Shortfall:
@@ -104,7 +104,7 @@ def absent(goal: Goal) -> Shortfall:
 def shortfall(problem: Problem) -> Shortfall:
     """Places what fits in the domains that come nearest, and reports on the rest. The cluster is left as it was."""
     with problem.cluster.trial():
-        return _BestEffort(problem, Budget(PLENTY)).attempt(problem.goal, problem.scope)
+        return _BestEffort(problem, StepBudget(PLENTY)).attempt(problem.goal, problem.scope)
 
 
 class _BestEffort(Greedy):
@@ -150,7 +150,7 @@ class _BestEffort(Greedy):
         scope = self.problem.allowed(goal, scope)
         if goal.topology is None or not scope:
             return scope, None
-        survey = Survey(self.problem, scope)
+        survey = CapacityBounds(self.problem, scope)
         ids = survey.ids((goal.topology,))
         copies = survey.copies(goal, (goal.topology,))[ids]
         best = ids[np.where(copies >= 1, copies, np.inf).argmin() if copies.max() >= 1 else copies.argmax()]

@@ -9,10 +9,10 @@ from enum import Enum, auto
 from functools import cache, partial
 
 from py_scheduler.engine.nodes.cluster import Placement
-from py_scheduler.engine.search.bounds import Survey
+from py_scheduler.engine.search.bounds import CapacityBounds
 from py_scheduler.engine.search.exhaustive import Exhaustive
 from py_scheduler.engine.search.greedy import Greedy
-from py_scheduler.engine.search.problem import Budget, Problem
+from py_scheduler.engine.search.problem import Problem, StepBudget
 from py_scheduler.engine.search.repair import Repair
 from py_scheduler.engine.search.stock import Stock
 from py_scheduler.engine.search.topology import split_groups
@@ -34,13 +34,13 @@ class NoFit(Enum):
 Outcome = list[Placement] | NoFit
 
 
-def solve(problem: Problem, budget: Budget, attempt: int = 0) -> Outcome:
+def solve(problem: Problem, budget: StepBudget, attempt: int = 0) -> Outcome:
     """On success the placements stay in the cluster, on the undo log. On failure the cluster is as it was.
 
     The goal must be reachable and miss something. `attempt` counts earlier searches that gave up, so that a retry
     doesn't repeat them.
     """
-    survey = Survey(problem, problem.scope)
+    survey = CapacityBounds(problem, problem.scope)
     if survey.rules_out(problem.goal):
         return NoFit.PROVED
     checkpoint = problem.cluster.checkpoint()
@@ -53,7 +53,7 @@ def solve(problem: Problem, budget: Budget, attempt: int = 0) -> Outcome:
 
 
 def _methods(
-    problem: Problem, survey: Survey, budget: Budget, attempt: int
+    problem: Problem, survey: CapacityBounds, budget: StepBudget, attempt: int
 ) -> Iterator[tuple[float, Callable[[], Outcome | None]]]:
     """Each with the part of the remaining budget that it may spend. None leaves the question to the next."""
     stock = cache(partial(Stock, survey, problem, budget))
@@ -68,19 +68,19 @@ def _methods(
             problem.cluster.rollback(checkpoint)
             with budget.share(1):
                 if any(survey.copies(goal, levels).max() >= 1 for goal, levels in splits):
-                    closer = repair(fussy=True)
+                    closer = repair(require_preferred=True)
                     if len(list(split_groups(problem, closer))) < len(splits):
                         return closer
             problem.cluster.rollback(checkpoint)
-            for pod, node, _ in search.placed:
-                problem.cluster.place(pod, node)
+            for placement in search.placed:
+                problem.cluster.place(placement)
         return search.placed
 
     def bounds() -> Outcome | None:
         return NoFit.PROVED if survey.plugins_rule_out(problem.goal, budget) else None
 
-    def repair(*, fussy: bool = False) -> list[Placement]:
-        return Repair(stock(), budget, attempt).run(fussy=fussy)
+    def repair(*, require_preferred: bool = False) -> list[Placement]:
+        return Repair(stock(), budget, attempt).run(require_preferred=require_preferred)
 
     def exhaustive() -> Outcome:
         search = Exhaustive(stock(), budget)
@@ -92,8 +92,8 @@ def _methods(
     yield 0.2, bounds
     few = len(problem.peers_of) <= FEW_PODS
     if any(goal.preferred for goal in problem.goal.walk()):
-        yield 0.05 if few else 0.25, partial(repair, fussy=True)
-    leaning = any(map(problem.leans, problem.peers))
+        yield 0.05 if few else 0.25, partial(repair, require_preferred=True)
+    leaning = any(map(problem.needs_other_pods, problem.peers))
     if few:
         yield 0.05, exhaustive
         yield 0.3 if leaning else 0.15, repair

@@ -7,9 +7,9 @@ from functools import cached_property
 import numpy as np
 
 from py_scheduler.engine.nodes.arrays import PLENTY, Floats, Ints, Mask
-from py_scheduler.engine.search.bounds import ROUNDING, Survey
+from py_scheduler.engine.search.bounds import ROUNDING, CapacityBounds
 from py_scheduler.engine.search.goal import Goal
-from py_scheduler.engine.search.problem import Budget, Peers, Problem, filter_steps
+from py_scheduler.engine.search.problem import Peers, Problem, StepBudget, filter_steps
 from py_scheduler.model.pods import Pod
 from py_scheduler.model.terms import Term
 
@@ -25,14 +25,14 @@ class Stock:
     see what resources miss: two nodes with 4 GPUs left have no slot for a pod of 8.
     """
 
-    def __init__(self, survey: Survey, problem: Problem, budget: Budget) -> None:
+    def __init__(self, survey: CapacityBounds, problem: Problem, budget: StepBudget) -> None:
         budget.spend(8 + (8 + 4 * len(problem.peers)) * filter_steps(problem.scope))
         self.problem = problem
         self._budget = budget
         room = np.array([np.minimum(survey.room(peers), len(peers.pods)) for peers in problem.peers])
         useful = room.sum(axis=0) > 0
         self.nodes = problem.scope.where(useful)
-        self.survey = Survey(problem, self.nodes)
+        self.survey = CapacityBounds(problem, self.nodes)
         self.room: Ints = room[:, useful]
         self.resources = sorted({name for peers in problem.peers for name in peers.requests})
         self.requests: Ints = np.array(
@@ -70,7 +70,7 @@ class Stock:
     @cached_property
     def helpers(self) -> dict[Peers, list[Peers]]:
         """For each set of peers that leans on others, those others."""
-        leaning = [peers for peers in self.problem.peers if self.problem.leans(peers)]
+        leaning = [peers for peers in self.problem.peers if self.problem.needs_other_pods(peers)]
         self._budget.spend(len(leaning) * (1 + len(self.problem.peers) // 8))
         return {peers: list(dict.fromkeys(self.problem.helpers(peers))) for peers in leaning}
 

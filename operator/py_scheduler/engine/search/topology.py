@@ -13,7 +13,7 @@ import numpy as np
 from py_scheduler.engine.nodes.arrays import Floats, Ints
 from py_scheduler.engine.nodes.cluster import Placement
 from py_scheduler.engine.nodes.view import Nodes
-from py_scheduler.engine.search.bounds import Survey
+from py_scheduler.engine.search.bounds import CapacityBounds
 from py_scheduler.engine.search.goal import Goal
 from py_scheduler.engine.search.problem import Problem
 
@@ -29,7 +29,7 @@ def candidates(problem: Problem, goal: Goal, scope: Nodes, preferred: tuple[str,
     if not required and not preferred:
         yield scope
         return
-    survey = Survey(problem, scope)
+    survey = CapacityBounds(problem, scope)
     for level in range(len(preferred)):
         for domain in _fitting(survey, goal, (*required, *preferred[level:][:1], *_wider(survey, preferred, level))):
             yield from _gathered(problem, goal, domain, preferred[:level])
@@ -49,13 +49,13 @@ def split_groups(problem: Problem, placed: list[Placement]) -> Iterator[tuple[Go
                     yield goal, levels
 
 
-def _wider(survey: Survey, preferred: tuple[str, ...], level: int) -> list[str]:
+def _wider(survey: CapacityBounds, preferred: tuple[str, ...], level: int) -> list[str]:
     """The levels above, which tell two racks of one name apart. One that some nodes lack would shut those out."""
     labelled = survey.ids((preferred[level],)) > 0
     return [key for key in preferred[level + 1 :] if survey.ids((key,))[labelled].all()]
 
 
-def _fitting(survey: Survey, goal: Goal, keys: tuple[str, ...]) -> Iterator[Nodes]:
+def _fitting(survey: CapacityBounds, goal: Goal, keys: tuple[str, ...]) -> Iterator[Nodes]:
     copies, ids = survey.copies(goal, keys), survey.ids(keys)
     fitting = (copies >= 1).nonzero()[0]
     room = copies[fitting]
@@ -76,7 +76,7 @@ def _wish(goal: Goal) -> float:
     return sum(map(_wish, children)) / goal.missing
 
 
-def _members(survey: Survey, goal: Goal, keys: tuple[str, ...]) -> Floats:
+def _members(survey: CapacityBounds, goal: Goal, keys: tuple[str, ...]) -> Floats:
     """How many nodes with live members each domain has."""
     scope = survey.scope
     near = scope.pick(scope.layout.column(dict.fromkeys(goal.near, 1)))
@@ -86,7 +86,7 @@ def _members(survey: Survey, goal: Goal, keys: tuple[str, ...]) -> Floats:
 def _gathered(problem: Problem, goal: Goal, scope: Nodes, levels: tuple[str, ...]) -> Iterator[Nodes]:
     """Ever larger unions of domains of the widest level, each narrowed by the levels below, and then the scope."""
     if levels:
-        survey = Survey(problem, scope)
+        survey = CapacityBounds(problem, scope)
         for chosen in _fewest(problem, survey, goal, levels[-1:]):
             yield from _gathered(problem, goal, scope.where(np.isin(survey.ids(levels[-1:]), chosen)), levels[:-1])
         if len(levels) > 1:
@@ -95,7 +95,7 @@ def _gathered(problem: Problem, goal: Goal, scope: Nodes, levels: tuple[str, ...
     yield scope
 
 
-def _fewest(problem: Problem, survey: Survey, goal: Goal, keys: tuple[str, ...]) -> Iterator[Ints]:
+def _fewest(problem: Problem, survey: CapacityBounds, goal: Goal, keys: tuple[str, ...]) -> Iterator[Ints]:
     share = _share(problem, survey, goal, keys)
     share[0] = 0
     home = _members(survey, goal, keys) > 0
@@ -116,7 +116,7 @@ def _fewest(problem: Problem, survey: Survey, goal: Goal, keys: tuple[str, ...])
         count, step = count + step, step * 2
 
 
-def _share(problem: Problem, survey: Survey, goal: Goal, keys: tuple[str, ...]) -> Floats:
+def _share(problem: Problem, survey: CapacityBounds, goal: Goal, keys: tuple[str, ...]) -> Floats:
     """Roughly what part of the goal each domain could take."""
     if goal.leaf and len(problem.members(goal)) == 1:
         return survey.copies(goal, keys).copy()

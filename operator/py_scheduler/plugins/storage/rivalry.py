@@ -12,8 +12,8 @@ from py_scheduler.engine.nodes.view import Nodes
 from py_scheduler.model.meta import Ref
 from py_scheduler.model.pods import Pod
 from py_scheduler.model.storage import Claim
-from py_scheduler.plugins.storage.choices import Choices
 from py_scheduler.plugins.storage.claims import claim_refs, class_of, waits_for_consumer
+from py_scheduler.plugins.storage.grants import GrantedVolumes
 from py_scheduler.plugins.storage.supply import provisionable
 
 
@@ -41,10 +41,10 @@ def order_matters(pods: Sequence[Pod], nodes: Nodes) -> bool:
     for rivals in _rivals(pods, nodes.cluster):
         if len(rivals.users) < 2:
             continue
-        stock = nodes.cluster.index(Choices).stock()
+        free_volumes = nodes.cluster.index(GrantedVolumes).free_volumes()
         wanted = rivals.suitable.any(axis=0)
-        drawn_on = np.isin(stock.pair_pool, stock.pool[wanted])
-        pools = nodes.pick(np.bincount(stock.pair_node[drawn_on], minlength=len(nodes.layout)))
+        drawn_on = np.isin(free_volumes.pair_pool, free_volumes.pool[wanted])
+        pools = nodes.pick(np.bincount(free_volumes.pair_node[drawn_on], minlength=len(nodes.layout)))
         by_size = rivals.suitable[:, wanted]
         if (pools > 1).any() or (by_size[:, :-1] > by_size[:, 1:]).any():
             return True
@@ -52,7 +52,7 @@ def order_matters(pods: Sequence[Pod], nodes: Nodes) -> bool:
 
 
 def _rivals(pods: Sequence[Pod], cluster: Cluster) -> Iterator[_Rivals]:
-    choices = cluster.index(Choices)
+    granted = cluster.index(GrantedVolumes)
     by_class: defaultdict[str, dict[Ref, Claim]] = defaultdict(dict)
     users: defaultdict[Ref, list[str]] = defaultdict(list)
     for pod in pods:
@@ -60,27 +60,27 @@ def _rivals(pods: Sequence[Pod], cluster: Cluster) -> Iterator[_Rivals]:
             claim = cluster.objects.get(ref, Claim)
             if claim is None or not waits_for_consumer(claim, cluster) or claim.selected_node is not None:
                 continue
-            if not (choices.of(ref) or choices.stock().promised(claim)):
+            if not (granted.of(ref) or granted.free_volumes().promised(claim)):
                 by_class[claim.needs.storage_class][ref] = claim
                 users[ref].append(pod.uid)
     for claims in by_class.values():
-        storage_class, taken = class_of(next(iter(claims.values())), cluster), choices.taken()
+        storage_class, taken = class_of(next(iter(claims.values())), cluster), granted.taken()
         assert storage_class is not None
         needs = dict.fromkeys(claim.needs for claim in claims.values())
         yield _Rivals(
             {ref: users[ref] for ref in claims},
-            np.array([choices.stock().suitable(each, taken) for each in needs]),
+            np.array([granted.free_volumes().suitable(each, taken) for each in needs]),
             bool(provisionable(storage_class, cluster.layout).any()),
         )
 
 
 def _usable(wanted: Mask, nodes: Nodes, room: Ints, domains: Ints) -> Ints:
     """By domain id, the volumes within reach. A pool counts for no more than its nodes have `room` for."""
-    stock = nodes.cluster.index(Choices).stock()
+    free_volumes = nodes.cluster.index(GrantedVolumes).free_volumes()
     count = int(domains.max(initial=0)) + 1
     domain_at, room_at = np.zeros((2, len(nodes.layout)), np.int64)
     domain_at[nodes.positions], room_at[nodes.positions] = domains, room
-    cells, cell_of = np.unique(stock.pair_pool * count + domain_at[stock.pair_node], return_inverse=True)
-    volumes = np.bincount(stock.pool[wanted], minlength=len(stock.pool))[cells // count]
-    usable = np.minimum(volumes, np.bincount(cell_of, weights=room_at[stock.pair_node]))
+    cells, cell_of = np.unique(free_volumes.pair_pool * count + domain_at[free_volumes.pair_node], return_inverse=True)
+    volumes = np.bincount(free_volumes.pool[wanted], minlength=len(free_volumes.pool))[cells // count]
+    usable = np.minimum(volumes, np.bincount(cell_of, weights=room_at[free_volumes.pair_node]))
     return np.bincount(cells % count, weights=usable, minlength=count).astype(np.int64)

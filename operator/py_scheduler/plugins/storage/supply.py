@@ -17,7 +17,7 @@ from py_scheduler.plugins.storage.reach import reach, reach_mask, selected
 NO_VOLUME = 2**62
 
 
-class Stock:
+class FreeVolumes:
     """The unclaimed volumes as they stand, numbered from the smallest. Those with one affinity form a pool."""
 
     def __init__(self, cluster: Cluster) -> None:

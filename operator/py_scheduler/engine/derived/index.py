@@ -5,7 +5,7 @@ from py_scheduler.model.groups import Group
 from py_scheduler.model.meta import Ref
 
 
-class Ledger:
+class DerivedIndex:
     def __init__(self) -> None:
         self.blueprints: dict[Ref, Blueprint] = {}  # by leaf
         self.asked: dict[Ref, set[Ref]] = {}

@@ -8,33 +8,33 @@ from typing import NamedTuple
 import numpy as np
 
 from py_scheduler.engine.nodes.view import Nodes
-from py_scheduler.engine.room.occupancy import Occupancy, Prospect, Vacated
-from py_scheduler.engine.room.units import Candidates, Cost, Ledger, Unit, lift
+from py_scheduler.engine.room.occupancy import NodesAfterEvictions, Occupancy, ProblemAfterEvictions
+from py_scheduler.engine.room.units import Candidates, Cost, LiftedUnits, Unit, lift
 from py_scheduler.engine.search.problem import Peers
 
 UNKNOWN = Cost(over_budget=-1)
 
 
-class Offer(NamedTuple):
+class Eviction(NamedTuple):
     cost: Cost  # its pods are divided by the places gained, so that one large victim beats many small ones
     units: list[Unit]
 
 
-class Market:
-    def __init__(self, prospect: Prospect, candidates: Candidates, ledger: Ledger) -> None:
-        self.prospect = prospect
+class VictimPricer:
+    def __init__(self, problem: ProblemAfterEvictions, candidates: Candidates, lifted: LiftedUnits) -> None:
+        self.problem = problem
         self.candidates = candidates
-        self.ledger = ledger
-        self.appraisals = 0
+        self.lifted = lifted
+        self.nodes_priced = 0
 
-    def vacated(self, nodes: Nodes) -> Vacated:
-        return Vacated.of(nodes, self.candidates.tiers[-1][1])
+    def after_evictions(self, nodes: Nodes) -> NodesAfterEvictions:
+        return NodesAfterEvictions.of(nodes, self.candidates.tiers[-1][1])
 
-    def by_resources(self, peers: Peers, node: str, wanted: int) -> Offer | None:
+    def by_resources(self, peers: Peers, node: str, wanted: int) -> Eviction | None:
         """An estimate, which sees no filter but the one for resources."""
-        self.appraisals += 1
-        cluster = self.prospect.cluster
-        layout = self.prospect.scope.layout
+        self.nodes_priced += 1
+        cluster = self.problem.cluster
+        layout = self.problem.scope.layout
         position = layout.position[node]
         lacking, needs, slack = [], [], []
         for resource, amount in peers.requests.items():
@@ -54,46 +54,48 @@ class Market:
             return None
         victims = []
         # Small pods are spared first, which leaves the fewest victims.
-        for unit in self.ledger.dearest_first(sorted(holds, key=lambda unit: (holds[unit], _age(unit)))):
+        for unit in self.lifted.dearest_first(sorted(holds, key=lambda unit: (holds[unit], _age(unit)))):
             left = [spare - amount for spare, amount in zip(slack, holds[unit], strict=True)]
             if min(left) >= 0:
                 slack = left
             else:
                 victims.append(unit)
         gain = 1 + min((spare // need for spare, need in zip(slack, needs, strict=True)), default=0)
-        return self._offer(victims, min(gain, wanted))
+        return self._eviction(victims, min(gain, wanted))
 
-    def by_filters(self, peers: Peers, node: str, estimate: Offer) -> Offer | None:
+    def by_filters(self, peers: Peers, node: str, estimate: Eviction) -> Eviction | None:
         """The estimate if every filter agrees with it, and otherwise what it really takes on that node."""
-        cluster, rules = self.prospect.cluster, self.prospect.rules
-        there = self.prospect.scope.only(node)
+        cluster, rules = self.problem.cluster, self.problem.rules
+        there = self.problem.scope.only(node)
 
         def fits_without(units: list[Unit]) -> bool:
             with cluster.trial():
                 lift(units, cluster)
                 return bool(rules.feasible(peers.pod, there)[0])
 
-        self.appraisals += 1
-        if rules.feasible(peers.pod, self.vacated(there))[0] or fits_without(estimate.units):
+        self.nodes_priced += 1
+        if rules.feasible(peers.pod, self.after_evictions(there))[0] or fits_without(estimate.units):
             return estimate
         present = sorted(set(filter(None, map(self.candidates.unit, cluster.on_node(node).values()))), key=_age)
-        self.appraisals += len(present) ** 2 // 4
+        self.nodes_priced += len(present) ** 2 // 4
         if not fits_without(present):
             return None
-        victims = self.ledger.dearest_first(present)
+        victims = self.lifted.dearest_first(present)
         for unit in list(victims):
             if fits_without(others := [other for other in victims if other is not unit]):
                 victims = others
-        return self._offer(victims, 1)
+        return self._eviction(victims, 1)
 
     def floors(self, peers: Peers, scope: Nodes, wanted: int) -> Iterator[tuple[Cost, str]]:
         """Each node that could take the pod at all, with a cost that it can't beat, cheapest first."""
         level = np.full(len(scope), math.inf)
         room = np.zeros(len(scope), np.int64)
-        for tier, strata in self.candidates.tiers:
-            room = self.prospect.room(peers, Vacated.of(scope, strata))
+        for tier, pod_classes in self.candidates.tiers:
+            room = self.problem.room(peers, NodesAfterEvictions.of(scope, pod_classes))
             level = np.where(room > 0, np.minimum(level, tier), level)
-        leaving = Vacated.of(scope, [stratum for stratum in self.candidates.tiers[-1][1] if stratum.terminating])
+        leaving = NodesAfterEvictions.of(
+            scope, [pod_class for pod_class in self.candidates.tiers[-1][1] if pod_class.terminating]
+        )
         largest = scope.cluster.index(Occupancy).largest
         pods = np.zeros(len(scope))
         for resource, amount in peers.requests.items():
@@ -103,20 +105,20 @@ class Market:
         for index in order[room[order] > 0].tolist():
             yield Cost(0, level.item(index), 0, pods.item(index)), scope.name(index)
 
-    def _offer(self, units: list[Unit], gain: int) -> Offer:
-        over_budget, level, broken_gangs, pods = self.ledger.cost(units)
-        return Offer(Cost(over_budget, level, broken_gangs, pods / gain), units)
+    def _eviction(self, units: list[Unit], gain: int) -> Eviction:
+        over_budget, level, broken_gangs, pods = self.lifted.cost(units)
+        return Eviction(Cost(over_budget, level, broken_gangs, pods / gain), units)
 
 
-class Auction:
+class CheapestNodes:
     """Finds the cheapest node of a scope again and again, and appraises only nodes that could be the cheapest."""
 
-    def __init__(self, market: Market, peers: Peers, scope: Nodes, wanted: int) -> None:
-        self._market = market
+    def __init__(self, pricer: VictimPricer, peers: Peers, scope: Nodes, wanted: int) -> None:
+        self._pricer = pricer
         self._peers = peers
         self._inside = np.zeros(len(scope.layout), np.bool_)
-        self._floors = market.floors(peers, scope, wanted)
-        self._inside[scope.positions] = market.prospect.room(peers, market.vacated(scope)) > 0
+        self._floors = pricer.floors(peers, scope, wanted)
+        self._inside[scope.positions] = pricer.problem.room(peers, pricer.after_evictions(scope)) > 0
         self._position = scope.layout.position
         self._floor = next(self._floors, None)
         self._heap: list[tuple[Cost, str]] = []
@@ -126,25 +128,25 @@ class Auction:
         if node in self._position and self._inside[self._position[node]]:
             heapq.heappush(self._heap, (UNKNOWN, node))
 
-    def best(self, wanted: int) -> tuple[str, Offer] | None:
+    def best(self, wanted: int) -> tuple[str, Eviction] | None:
         while self._heap or self._floor:
             if self._floor and (not self._heap or self._floor[0] < self._heap[0][0]):
                 node, self._floor = self._floor[1], next(self._floors, None)
             else:
                 node = heapq.heappop(self._heap)[1]
-            offer = self._market.by_resources(self._peers, node, wanted)
-            if offer and self._leads(offer, node):
-                offer = self._market.by_filters(self._peers, node, offer)
-            if offer and self._leads(offer, node):
-                return node, offer
-            if offer:
-                heapq.heappush(self._heap, (offer.cost, node))
+            eviction = self._pricer.by_resources(self._peers, node, wanted)
+            if eviction and self._leads(eviction, node):
+                eviction = self._pricer.by_filters(self._peers, node, eviction)
+            if eviction and self._leads(eviction, node):
+                return node, eviction
+            if eviction:
+                heapq.heappush(self._heap, (eviction.cost, node))
         return None
 
-    def _leads(self, offer: Offer, node: str) -> bool:
-        if self._floor and offer.cost > self._floor[0]:
+    def _leads(self, eviction: Eviction, node: str) -> bool:
+        if self._floor and eviction.cost > self._floor[0]:
             return False
-        return not self._heap or (offer.cost, node) <= self._heap[0]
+        return not self._heap or (eviction.cost, node) <= self._heap[0]
 
 
 def _age(unit: Unit) -> tuple[float, str]:

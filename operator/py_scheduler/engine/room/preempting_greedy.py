@@ -8,12 +8,12 @@ from itertools import islice
 import numpy as np
 
 from py_scheduler.engine.nodes.view import Nodes
-from py_scheduler.engine.room.offers import Auction, Market, Offer
+from py_scheduler.engine.room.pricing import CheapestNodes, Eviction, VictimPricer
 from py_scheduler.engine.room.units import Cost, cost
-from py_scheduler.engine.search.bounds import Survey
+from py_scheduler.engine.search.bounds import CapacityBounds
 from py_scheduler.engine.search.goal import Goal
 from py_scheduler.engine.search.greedy import Greedy
-from py_scheduler.engine.search.problem import Budget, Peers
+from py_scheduler.engine.search.problem import Peers, StepBudget
 from py_scheduler.engine.search.solver import DEFAULT_STEPS
 from py_scheduler.model.pods import Pod
 
@@ -23,16 +23,16 @@ PRICED_PODS = 64
 TRIED_DOMAINS = 12
 
 
-class Bidder(Greedy):
+class PreemptingGreedy(Greedy):
     """Takes free room where there is some, and otherwise the cheapest offer. Cost outranks preferred topology."""
 
-    def __init__(self, market: Market) -> None:
+    def __init__(self, pricer: VictimPricer) -> None:
         # A pod is placed once more for each domain that is priced.
-        super().__init__(market.prospect, Budget(DEFAULT_STEPS + 20 * PRICED_DOMAINS * PRICED_PODS))
-        self._market = market
-        self._auctions: dict[tuple[Peers, Nodes], Auction] = {}
-        self._estimates: dict[tuple[Peers, str], Offer | None] = {}
-        self._wanted = _pods_needed(market.prospect.goal)
+        super().__init__(pricer.problem, StepBudget(DEFAULT_STEPS + 20 * PRICED_DOMAINS * PRICED_PODS))
+        self._pricer = pricer
+        self._cheapest: dict[tuple[Peers, Nodes], CheapestNodes] = {}
+        self._estimates: dict[tuple[Peers, str], Eviction | None] = {}
+        self._wanted = _pods_needed(pricer.problem.goal)
         self._priced = self._wanted > PRICED_PODS
 
     def domains(self, goal: Goal, scope: Nodes) -> Iterator[Nodes]:
@@ -51,29 +51,29 @@ class Bidder(Greedy):
             return node
         peers = self.problem.peers_of[pod.uid]
         wanted = max(1, min(len(peers.pods), self._wanted - len(self.placed)))
-        if (peers, scope) not in self._auctions:
-            self._auctions[peers, scope] = Auction(self._market, peers, scope, wanted)
-        won = self._auctions[peers, scope].best(wanted)
-        if won is None:
+        if (peers, scope) not in self._cheapest:
+            self._cheapest[peers, scope] = CheapestNodes(self._pricer, peers, scope, wanted)
+        best = self._cheapest[peers, scope].best(wanted)
+        if best is None:
             return None
-        node, offer = won
-        for unit in offer.units:
-            self._market.ledger.lift(unit)
-        for stirred in sorted({node, *(placement.node for unit in offer.units for placement in unit.placements)}):
-            for auction in self._auctions.values():
-                auction.reconsider(stirred)
+        node, eviction = best
+        for unit in eviction.units:
+            self._pricer.lifted.lift(unit)
+        for changed in sorted({node, *(placement.node for unit in eviction.units for placement in unit.placements)}):
+            for cheapest in self._cheapest.values():
+                cheapest.reconsider(changed)
         return node
 
     def _beside(self, pod: Pod, scope: Nodes, neighbour: str) -> str | None:
         return neighbour if self.problem.rules.feasible(pod, scope.only(neighbour))[0] else None
 
     def _price(self, goal: Goal, domain: Nodes) -> tuple[bool, Cost]:
-        count, lifted = len(self.placed), len(self._market.ledger.units)
+        count, earlier = len(self.placed), len(self._pricer.lifted.units)
         with self.problem.cluster.trial():
             fits = self.fill_leaf(goal, domain) if goal.leaf else self.fill_composite(goal, domain)
-            price = cost(self._market.ledger.units[lifted:])
+            price = cost(self._pricer.lifted.units[earlier:])
         del self.placed[count:]
-        self._auctions.clear()
+        self._cheapest.clear()
         return not fits, price
 
     def _ranked(self, goal: Goal, scope: Nodes, key: str) -> Iterator[Nodes]:
@@ -81,41 +81,41 @@ class Bidder(Greedy):
 
         A domain's nodes are appraised only once a cost that it can't beat has come up.
         """
-        survey = Survey(self.problem, self._market.vacated(scope))
-        ids = survey.ids((key,))
-        possible = survey.copies(goal, (key,))[ids] >= 1
+        bounds = CapacityBounds(self.problem, self._pricer.after_evictions(scope))
+        ids = bounds.ids((key,))
+        possible = bounds.copies(goal, (key,))[ids] >= 1
         members = self.problem.members(goal)
         peers = max(members, key=lambda peers: len(members[peers]))
         wanted = min(len(members[peers]), _pods_needed(goal))
-        room = survey.room(peers) * possible
+        room = bounds.room(peers) * possible
         free = np.minimum(self.problem.room(peers, scope), room) * self.problem.rules.feasible(peers.pod, scope)
-        missing = (wanted - survey.total(free, (key,))).tolist()
+        missing = (wanted - bounds.total(free, (key,))).tolist()
         places = dict(zip(scope.names, zip(ids.tolist(), (room - free).tolist(), strict=True), strict=True))
         floors: defaultdict[int, list[tuple[Cost, int, str]]] = defaultdict(list)
-        for floor, name in self._market.floors(peers, scope.where(room > free), wanted):
+        for floor, name in self._pricer.floors(peers, scope.where(room > free), wanted):
             domain, gain = places[name]
             floors[domain].append((floor, gain, name))
         heap = [(_sum_of_cheapest(floors[d], missing[d]), True, d) for d in np.unique(ids[possible]).tolist()]
         heapq.heapify(heap)
         while heap:
-            _, unappraised, domain = heapq.heappop(heap)
-            if unappraised and missing[domain] > 0:
-                offers = ((self._estimate(peers, name, wanted), gain, name) for _, gain, name in floors[domain])
-                bids = sorted((offer.cost, gain, name) for offer, gain, name in offers if offer)
-                heapq.heappush(heap, (_sum_of_cheapest(bids, missing[domain]), False, domain))
+            _, unpriced, domain = heapq.heappop(heap)
+            if unpriced and missing[domain] > 0:
+                evictions = ((self._estimate(peers, name, wanted), gain, name) for _, gain, name in floors[domain])
+                prices = sorted((eviction.cost, gain, name) for eviction, gain, name in evictions if eviction)
+                heapq.heappush(heap, (_sum_of_cheapest(prices, missing[domain]), False, domain))
             else:
                 yield scope.where(ids == domain)
 
-    def _estimate(self, peers: Peers, node: str, wanted: int) -> Offer | None:
+    def _estimate(self, peers: Peers, node: str, wanted: int) -> Eviction | None:
         if (peers, node) not in self._estimates:
-            self._estimates[peers, node] = self._market.by_resources(peers, node, wanted)
+            self._estimates[peers, node] = self._pricer.by_resources(peers, node, wanted)
         return self._estimates[peers, node]
 
 
-def _sum_of_cheapest(bids: list[tuple[Cost, int, str]], missing: float) -> tuple[bool, Cost]:
+def _sum_of_cheapest(prices: list[tuple[Cost, int, str]], missing: float) -> tuple[bool, Cost]:
     """Whether the bids, which are in order of cost, fall short; and what enough of them cost together."""
     total = Cost()
-    for each, places, _ in bids:
+    for each, places, _ in prices:
         if missing <= 0:
             break
         total = Cost(

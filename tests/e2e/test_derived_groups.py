@@ -6,7 +6,7 @@ from contextlib import asynccontextmanager
 import pytest
 
 from py_scheduler.controllers.derived_groups import DerivedGroups
-from py_scheduler.engine.derived.offline import derive_offline
+from py_scheduler.engine.derive_offline import derive_offline
 from py_scheduler.engine.world import World
 from py_scheduler.kube.api import Api
 from py_scheduler.kube.connection import connect

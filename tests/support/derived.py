@@ -2,8 +2,8 @@
 
 from msgspec.structs import replace
 
-from py_scheduler.engine.derived.offline import derive_offline
-from py_scheduler.engine.derived.review import review
+from py_scheduler.engine.derive_offline import derive_offline
+from py_scheduler.engine.groups.review import review
 from py_scheduler.model.groups import COMPOSITE, LEAF, Group
 from tests.support.scenario import NAMESPACE, Scenario, flatten, pod
 
@@ -29,7 +29,7 @@ class Derived(Scenario):
         return {name: each.minimum if each.gang else "basic" for name, each in self.groups.items()}
 
     def store_statuses(self):
-        for found, status in list(self.scheduler.statuses()):
+        for found, status, _ in self.changed_groups():
             self.world.put(replace(found, status=status))
         return self
 

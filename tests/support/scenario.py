@@ -231,12 +231,15 @@ class Scenario:
         labels = {name: found.labels for name, found in self.world.cluster.nodes.items()}
         return {labels[on].get(key) for name, on in self.placed.items() if name.startswith(prefix)}
 
+    def changed_groups(self):
+        return list(self.scheduler.view(self.scheduler.take_changed()).groups.values())
+
     def status(self, name):
-        self._statuses |= {found.ref.name: status for found, status in self.scheduler.statuses()}
+        self._statuses |= {found.ref.name: status for found, status, _ in self.changed_groups()}
         return self._statuses[name]
 
     def verdict(self, name, kind="PodGroup"):
-        return self.scheduler.verdicts[Ref(kind, NAMESPACE, name)]
+        return self.scheduler.verdict(Ref(kind, NAMESPACE, name))
 
 
 def schedule(*items, settings=None):

@@ -5,8 +5,8 @@ import re
 import pytest
 
 from py_scheduler.engine.decisions import Reason
-from py_scheduler.engine.derived.review import MOST_UNNAMED, Review
 from py_scheduler.engine.groups.membership import membership
+from py_scheduler.engine.groups.review import MOST_UNNAMED, Review
 from py_scheduler.model import jobsets, keys, leaderworkersets
 from py_scheduler.model.groups import LEAF
 from py_scheduler.model.pods import JOBSET, State

@@ -134,8 +134,16 @@ def test_the_random_histories_bind_many_pods_and_leave_no_state_behind():
             for uid in list(world.uids(kind)):
                 world.delete(kind, uid)
         server.scenario.decide(5)
-        assert list(scheduler.statuses()) == []
-        for holder in (scheduler, scheduler.queue, scheduler.holds, world.forest):
+        assert server.scenario.changed_groups() == []
+        for holder in (
+            scheduler,
+            scheduler._states,
+            scheduler.queue,
+            scheduler.holds,
+            world,
+            world.forest,
+            world.trees,
+        ):
             kept = {name: value for name, value in vars(holder).items() if isinstance(value, dict | set) and value}
-            assert kept.keys() <= {"rules"}
+            assert kept.keys() <= {"rules", "_refs"}
         assert not world.cluster.placements

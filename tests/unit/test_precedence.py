@@ -4,7 +4,7 @@ import pytest
 
 from py_scheduler.engine.decisions import Reason
 from py_scheduler.engine.outdated import DeletePod, RelabelPod, ScaleDown, replacements, rolling_owners
-from py_scheduler.engine.roots import Roots
+from py_scheduler.engine.roots import root_at
 from py_scheduler.model import keys
 from py_scheduler.model.pods import JOBSET, REVISION_HASH
 from tests.support.commands import data, run
@@ -144,7 +144,7 @@ def test_a_new_leader_does_not_join_the_workers_that_are_deleted_with_the_old_on
 
 
 def due(result):
-    [root] = filter(None, map(Roots(result.world).at, result.scheduler.verdicts))
+    [root] = (root_at(ref, result.world) for ref in result.scheduler.view().verdicts)
     owners = rolling_owners(root, result.world)
     return [step for owner in owners for step in replacements(root, owner, result.world)]
 
@@ -180,7 +180,7 @@ def test_a_deployments_outdated_replica_set_is_scaled_down_to_its_bound_pods():
     first["spec"] |= {"nodeName": "elsewhere"}
     given = [nodes(1), replica_set, first, others, revision("web", 2, 2, desired=4)]
     result = derive(deployment("web", 4, GANG), given)
-    assert next(iter(result.scheduler.verdicts.values())).reason is Reason.UNSCHEDULABLE
+    assert next(iter(result.scheduler.view().verdicts.values())).reason is Reason.UNSCHEDULABLE
     assert [(type(step), step.replica_set.ref.name, step.replicas) for step in due(result)] == [
         (ScaleDown, "web-r1", 1)
     ]

@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from py_scheduler.engine import world
-from py_scheduler.engine.derived.offline import derive_offline
+from py_scheduler.engine.derive_offline import derive_offline
 from py_scheduler.engine.nodes import census, layout, loads
 from py_scheduler.engine.nodes.recent import Recent
 from py_scheduler.model import memos
@@ -64,7 +64,7 @@ def play(waves):
             for uid in list(scenario.world.uids(kind)):
                 scenario.world.delete(kind, uid)
                 scenario.run(0)
-        list(scenario.run().scheduler.statuses())
+        scenario.run().changed_groups()
         derive_offline(scenario.world)
         scenario.decisions.clear()
         scenario.world.forest.derived.changed.clear()  # as the controller of derived groups does

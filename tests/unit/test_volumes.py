@@ -105,7 +105,10 @@ def test_members_never_get_one_volume():
     objects = [CLUSTER, [claim(name) for name in "cde"], volume("v", on=["a1"]), volume("w", zones=["b"])]
     assert schedule(objects, members(*"cde")).placed == {}
     result = schedule(objects, members(*"cd"))
-    assert {(grant.node, grant.volume) for grant in (chosen(result, name) for name in "cd")} == {("a1", "v"), ("b1", "w")}
+    assert {(grant.node, grant.volume) for grant in (chosen(result, name) for name in "cd")} == {
+        ("a1", "v"),
+        ("b1", "w"),
+    }
 
 
 def test_members_that_share_an_unbound_claim_agree_on_its_node():
@@ -211,7 +214,7 @@ def test_a_shortage_of_free_volumes_is_proved(homes, job):
     volumes = [volume(f"v{index}", on=[f"n{home}"]) for index, home in enumerate(homes)]
     result = schedule(cluster, storage_class("local"), volumes, [claim(f"c{index}") for index in range(12)], job)
     assert not result.placed
-    assert [verdict.reason for verdict in result.scheduler.verdicts.values()] == [Reason.UNSCHEDULABLE]
+    assert [verdict.reason for verdict in result.scheduler.view().verdicts.values()] == [Reason.UNSCHEDULABLE]
 
 
 SPREAD = {"maxSkew": 1, "topologyKey": ZONE, "whenUnsatisfiable": "DoNotSchedule"}

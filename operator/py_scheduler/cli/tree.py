@@ -29,6 +29,7 @@ HEADER = ("NAME", "POLICY", "BOUND", "PHASE", "QUEUE", "DOMAIN")
 @scene.flags
 def command(name: str | None, all_namespaces: bool, watch: bool, output: str | None, **flags: Any) -> None:
     """Show each tree of groups, or the one that holds NAME."""
+    from py_scheduler.engine.policy import policy_for
     from py_scheduler.whatif.trees import forest
 
     where = scene.Scene(**flags)
@@ -39,7 +40,8 @@ def command(name: str | None, all_namespaces: bool, watch: bool, output: str | N
     place = f"namespace {namespace}" if namespace else "any namespace"
 
     def views(world: "World") -> list["GroupView"]:
-        return [view for view in forest(world, namespace) if not name or view.find(name.rpartition("/")[2])]
+        every = forest(world, policy_for(world, where.settings), namespace)
+        return [view for view in every if not name or view.find(name.rpartition("/")[2])]
 
     def draw(found: list["GroupView"]) -> None:
         if output:
@@ -54,14 +56,14 @@ def command(name: str | None, all_namespaces: bool, watch: bool, output: str | N
     if not watch:
         return
 
-    from py_scheduler.engine.world import News, World
+    from py_scheduler.engine.world import World
     from py_scheduler.whatif.live import follow
 
     world = World(where.settings.scheduler_names)
 
     def redraw(trouble: str | None) -> None:
         nonlocal shown
-        world.news = News()
+        world.take_news()
         world.forest.derived.changed.clear()
         if trouble:
             warn([f"this may be out of date: {trouble}"])
@@ -125,5 +127,5 @@ def _notes(view: "GroupView") -> Iterator[str]:
     else:
         for child in view.children:
             yield from _notes(child)
-    if view.reserved and "reserving" not in view.message:
+    if view.reserved and not view.from_operator:
         yield f"{view.name} reserves room on {some(view.reserved)}."

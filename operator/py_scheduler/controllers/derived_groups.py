@@ -14,8 +14,8 @@ from typing import NamedTuple
 import structlog
 
 from py_scheduler.controllers.work_queue import WorkQueue
-from py_scheduler.engine.derived.review import Review, review
 from py_scheduler.engine.derived.wanted import Note, Source, Wanted
+from py_scheduler.engine.groups.review import Review, review
 from py_scheduler.engine.world import World
 from py_scheduler.kube.api import Api, ApiError, Resource, Unreachable
 from py_scheduler.kube.events import Recorder, Subject

@@ -36,7 +36,7 @@ class GroupReports:
             self.report()
 
     def report(self) -> None:
-        for group, status in self._scheduler.statuses():
+        for group, status, _ in self._scheduler.view(self._scheduler.take_changed()).groups.values():
             if not group.ours:
                 continue
             status = replace(status, conditions=_conditions(group, status))

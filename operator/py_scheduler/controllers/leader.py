@@ -121,7 +121,7 @@ class Leader:
         """A short gang that is part of another is not counted again."""
 
         def short(group: Group) -> bool:
-            return group.minimum is not None and group.status.phase == "Degraded"
+            return group.gang and group.status.phase == "Degraded"
 
         world = self._scheduler.world
         groups = (group for kind in (LEAF, COMPOSITE) for group in world.cluster.objects.all(kind, Group))

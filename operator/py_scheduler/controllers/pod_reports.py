@@ -1,8 +1,10 @@
 """Tells pods why they wait, or where they went: the `PodScheduled` condition, the nominated node, and events."""
 
+from collections.abc import Hashable
 from functools import partial
+from typing import NamedTuple
 
-from py_scheduler.engine.decisions import Cause, Evict, Reason, Verdict, gist
+from py_scheduler.engine.decisions import Cause, Evict, Reason, Verdict
 from py_scheduler.engine.nodes.cluster import Placement
 from py_scheduler.engine.scheduler import Scheduler
 from py_scheduler.kube.api import Api, Json
@@ -18,21 +20,30 @@ MESSAGE_BYTES = 2048
 _ERRORS = (Reason.ERROR, Reason.BIND_REFUSED)
 
 
+class _Report(NamedTuple):
+    reason: str
+    message: str
+    gist: Hashable  # see `Verdict.gist`
+
+
 class PodReports:
     def __init__(self, api: Api, scheduler: Scheduler, writer: Writer) -> None:
         self._api = api
         self._scheduler = scheduler
         self._writer = writer
         self._events = Recorder(api, writer)
+        self._shown: dict[str, _Report] = {}  # by UID, the last report that each waiting pod is known to have got
 
     def waiting(self, pods: list[Pod], verdict: Verdict) -> None:
         reason = "SchedulerError" if verdict.reason in _ERRORS else "Unschedulable"
-        message = cut(plain(verdict.message), MESSAGE_BYTES)
+        report = _Report(reason, cut(plain(verdict.message), MESSAGE_BYTES), verdict.gist)
         for pod in pods:
-            if self._patch(pod.uid, reason, message) is None:
+            if pod.ref in self._scheduler.world.pending and _shows(pod, report):
+                self._shown[pod.uid] = report
+            if self._patch(pod.uid, report) is None:
                 self._writer.cancel(("pod", pod.uid))
             else:
-                self._writer.submit(("pod", pod.uid), partial(self._tell, pod.uid, reason, message))
+                self._writer.submit(("pod", pod.uid), partial(self._tell, pod.uid, report))
 
     def bound(self, placements: list[Placement]) -> None:
         for pod, node, _ in placements:
@@ -50,36 +61,45 @@ class PodReports:
             self._events.record(_subject(pod), reason=reason, note=eviction.message, action=action, warning=True)
 
     def forget(self, uid: str) -> None:
+        self._shown.pop(uid, None)
         self._writer.cancel(("pod", uid))
         self._events.cancel(uid, "FailedScheduling")
 
-    def _patch(self, uid: str, reason: str, message: str) -> Json | None:
+    def _patch(self, uid: str, report: _Report) -> Json | None:
         """None if the pod has nothing to learn."""
         pod = self._scheduler.world.pods.get(uid)
         if pod is None or pod.state is not State.PENDING:
             return None
         status: Json = {}
-        told = pod.unscheduled
-        if told is None or told.reason != reason or (told.message != message and gist(told.message) != gist(message)):
+        told, shown = pod.unscheduled, self._shown.get(uid)
+        knows_the_gist = shown and _shows(pod, shown) and (shown.reason, shown.gist) == (report.reason, report.gist)
+        if not (_shows(pod, report) or knows_the_gist):
             since = (told and told.last_transition_time) or timestamp()
-            condition = {"type": "PodScheduled", "status": "False", "reason": reason, "message": message}
+            condition = {"type": "PodScheduled", "status": "False", "reason": report.reason, "message": report.message}
             status["conditions"] = [condition | {"lastTransitionTime": since}]
         if pod.nominated != (nominated := self._scheduler.holds.nomination(uid)):
             status["nominatedNodeName"] = nominated
         # The version keeps a late write from landing on a pod that has been bound meanwhile.
         return {"metadata": {"uid": uid, "resourceVersion": pod.version}, "status": status} if status else None
 
-    async def _tell(self, uid: str, reason: str, message: str) -> None:
-        patch = self._patch(uid, reason, message)
+    async def _tell(self, uid: str, report: _Report) -> None:
+        patch = self._patch(uid, report)
         if patch is None:
             return
         pod = self._scheduler.world.pods[uid]
         await self._api.patch(PODS.path(pod.namespace, pod.name, "status"), patch, strategic=True)
         if "conditions" in patch["status"]:
+            if pod.ref in self._scheduler.world.pending:
+                self._shown[uid] = report
             subject = _subject(pod)
             self._events.record(
-                subject, reason="FailedScheduling", note=message, warning=True, controller=pod.scheduler
+                subject, reason="FailedScheduling", note=report.message, warning=True, controller=pod.scheduler
             )
+
+
+def _shows(pod: Pod, report: _Report) -> bool:
+    told = pod.unscheduled
+    return told is not None and (told.reason, told.message) == (report.reason, report.message)
 
 
 def _subject(pod: Pod) -> Subject:

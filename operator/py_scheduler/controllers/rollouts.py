@@ -9,7 +9,7 @@ import structlog
 from py_scheduler.controllers.work_queue import WorkQueue
 from py_scheduler.engine.decisions import Reason, Wait
 from py_scheduler.engine.outdated import DeletePod, RelabelPod, Replacement, ScaleDown, replacements, rolling_owners
-from py_scheduler.engine.roots import Roots
+from py_scheduler.engine.roots import root_at
 from py_scheduler.engine.scheduler import Scheduler
 from py_scheduler.kube.api import Api, ApiError, Unreachable
 from py_scheduler.kube.events import Recorder, Subject
@@ -51,8 +51,8 @@ class Rollouts:
     async def _reconcile(self, ref: Ref) -> float | None:
         if not self._feed.current:
             return LOOK_AGAIN_SECONDS
-        world, verdict = self._scheduler.world, self._scheduler.verdicts.get(ref)
-        root = Roots(world).at(ref)
+        world, verdict = self._scheduler.world, self._scheduler.verdict(ref)
+        root = root_at(ref, world)
         if root is None or verdict is None or verdict.reason is Reason.PREEMPTING:
             return None
         due = [(owner, replacements(root, owner, world)) for owner in rolling_owners(root, world)]

@@ -63,6 +63,6 @@ class Waits:
             if held is None or held.since > due:
                 return False
             del self._held[held.wait.root]
-            if self._scheduler.verdicts.get(held.wait.root) is held.wait.verdict:
+            if self._scheduler.verdict(held.wait.root) is held.wait.verdict:
                 self._report(held.wait, held.ms)
         return True

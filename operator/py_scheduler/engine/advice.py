@@ -1,16 +1,20 @@
 """What extenders said about a pod. They are asked outside the engine, and an answer lasts for one attempt."""
 
-from collections.abc import Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Self, TypeVar
 
 from py_scheduler.engine.decisions import Question
-from py_scheduler.engine.nodes.plugin import Cure
+from py_scheduler.engine.nodes.plugin import Cure, Plugin
 from py_scheduler.engine.nodes.rules import Rules
 from py_scheduler.engine.nodes.view import Nodes
-from py_scheduler.model.meta import Ref
 from py_scheduler.model.pods import Pod
 from py_scheduler.model.selectors import Record
 from py_scheduler.model.settings import Extender
 from py_scheduler.model.shapes import Shape
+
+PluginT = TypeVar("PluginT", bound=Plugin)
 
 
 class Advice(Record, frozen=True, kw_only=True):
@@ -20,13 +24,22 @@ class Advice(Record, frozen=True, kw_only=True):
     scores: tuple[tuple[str, int], ...] = ()  # node and points, already weighted and on the plugins' scale
     error: str | None = None  # an extender that isn't ignorable failed
 
-    @property
-    def ref(self) -> Ref:
-        return advice_ref(self.uid)
+
+class TakesAdvice(Plugin, ABC):
+    @abstractmethod
+    def given(self, advice: Mapping[str, Advice]) -> Self:
+        """A copy of the plugin that goes by these answers, which are by the pod's UID."""
 
 
-def advice_ref(uid: str) -> Ref:
-    return Ref("Advice", "", uid)
+def advised(rules: Rules, advice: Sequence[Advice]) -> Rules:
+    """The rules for the one attempt that has these answers."""
+    by_pod = {answer.uid: answer for answer in advice}
+
+    def told(plugin: PluginT) -> PluginT:
+        return plugin.given(by_pod) if isinstance(plugin, TakesAdvice) else plugin
+
+    scores = [replace(score, plugin=told(score.plugin)) for score in rules.scores]
+    return Rules(rules.profile, list(map(told, rules.filters)), scores)
 
 
 def interested(extender: Extender, shape: Shape) -> bool:

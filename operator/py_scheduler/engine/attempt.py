@@ -1,20 +1,23 @@
-"""One turn for one root. In order: bind it; evict for it; undo its short plan; reserve for it; say why it waits."""
+"""One turn for one root: bind it, or else try the remedies. It changes nothing, and returns what should change."""
 
 import math
-from collections.abc import Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
 
-from py_scheduler.engine import verdicts
-from py_scheduler.engine.advice import questions
-from py_scheduler.engine.decisions import Bind, Cause, Consult, Evict, Reason, Verdict
+from py_scheduler.engine import headroom
+from py_scheduler.engine.advice import advised, questions
+from py_scheduler.engine.decisions import Bind, Consult, Evict
 from py_scheduler.engine.nodes.plugin import Change
 from py_scheduler.engine.nodes.rules import Rules
 from py_scheduler.engine.nodes.view import Nodes
-from py_scheduler.engine.queue import Lot, Queue
-from py_scheduler.engine.rollback import short_plan
-from py_scheduler.engine.room.holds import Holds
-from py_scheduler.engine.room.preemption import SIGNATURE, Preemption
-from py_scheduler.engine.room.reservation import Reservation
+from py_scheduler.engine.policy import Policy
+from py_scheduler.engine.queue import Join, Park, Queue
+from py_scheduler.engine.remedies.remedy import Await, Case, Proposal, Remedy
+from py_scheduler.engine.retries import NO_RETRIES, Records, RetryState, SearchRetry
+from py_scheduler.engine.room.holds import Hold, Holds
+from py_scheduler.engine.root_states import RootState
 from py_scheduler.engine.roots import Root
 from py_scheduler.engine.search.goal import Goal
 from py_scheduler.engine.search.planner import Planner
@@ -22,138 +25,152 @@ from py_scheduler.engine.search.problem import Problem, StepBudget
 from py_scheduler.engine.search.replay import current, replay
 from py_scheduler.engine.search.shortfall import wakes
 from py_scheduler.engine.search.solver import DEFAULT_STEPS, MOST_STEPS
-from py_scheduler.engine.troubles import Trouble
+from py_scheduler.engine.verdicts import diagnosis
+from py_scheduler.engine.verdicts.facts import BadObject, OverHeadroom, Reason
+from py_scheduler.engine.verdicts.verdict import Verdict
 from py_scheduler.engine.world import World
+from py_scheduler.model.meta import Ref
 from py_scheduler.model.settings import Settings
-from py_scheduler.model.text import counted
 
 # A root that took many steps rests in proportion before a change may start it again.
 FREE_STEPS = 1000
 REST_PER_STEP = 0.0002
 LONGEST_REST = 2.0
+# A search that gave up is repeated this many times with more steps, whether or not the cluster changes.
 TIMED_RETRIES = 4
-NO_TROUBLE = Trouble()
 
 
 @dataclass(frozen=True)
 class Context:
-    """What outlasts an attempt."""
+    """What every attempt reads."""
 
     settings: Settings
     world: World
+    policy: Policy
     queue: Queue
     holds: Holds
-    preemption: Preemption
-    reservation: Reservation
+    remedies: Sequence[Remedy]
+
+
+class Outcome(NamedTuple):
+    """The fields after `action` are those of `Proposal`."""
+
+    action: Bind | Consult | Evict | Park | Join
+    hold: Hold | None
+    retries: RetryState
+    shared: Records
+    revoked: tuple[Ref, ...] = ()
 
 
 class Attempt:
-    def __init__(self, context: Context, root: Root, rules: Rules, trouble: Trouble, now: float) -> None:
-        """`trouble` is updated."""
+    def __init__(
+        self,
+        context: Context,
+        root: Root,
+        *,
+        rules: Rules,
+        state: RootState,
+        shared: Records,
+        held_against: list[Hold],
+        now: float,
+    ) -> None:
+        """`held_against` is what `Holds.arrange` has put in the cluster for this root."""
         self._context = context
         self._root = root
-        self._rules = rules
-        self._trouble = trouble
+        self._rules = advised(rules, state.advice) if state.advice else rules
+        self._state = state
+        self._shared = shared
+        self._held_against = held_against
         self._now = now
-        self._binding_holds = context.holds.arrange(root, now)
+        self._order = context.policy.order(root)
+        self._hold = context.holds.by_root.get(root.ref)
         self._nodes = Nodes(context.world.cluster)
-        self._backing_off = bool(trouble.refused_pods) and now < trouble.retry_at
+        self._backing_off = state.retries.bind.backing_off(now)
+        self._tries = tries = state.retries.search.gave_up
+        self._budget = StepBudget(min(MOST_STEPS, DEFAULT_STEPS << tries) if tries <= TIMED_RETRIES else DEFAULT_STEPS)
         self._gave_up = False
+        self._goal = self._make_goal()
 
-    def decide(self, *, advised: bool, parked_as: Hashable) -> Bind | Consult | Evict | Lot:
-        """A lot that is already in the queue is that of a like root which failed, with no change since."""
-        root = self._root
-        outcome = self._place(advised=advised, parked_as=parked_as)
-        if not isinstance(outcome, Lot):
-            return outcome
-        if self._backing_off:
-            outcome.until = min(outcome.until, self._trouble.retry_at)
-        if advised:  # an extender may change its mind at any time
-            outcome.until = min(outcome.until, self._now + self._context.settings.max_backoff_seconds)
-        if root.subtree and root.ref.kind != "Pod" and outcome.verdict.reason is not Reason.PREEMPTING:
-            return self._roll_back(outcome)
-        return outcome
+    def decide(self) -> Outcome:
+        """Plans the root. If an identical root has failed and nothing has changed since, reuses its verdict."""
+        root, context, retries = self._root, self._context, self._state.retries
+        if obstacle := self._obstacle():
+            return self._wait(root.ref, obstacle, Change.NONE)
+        if self._state.advice is None and (
+            asked := questions(root.pods, context.settings.extenders, self._rules, self._nodes)
+        ):
+            return Outcome(Consult(root.ref, asked), self._hold, retries, self._shared)
+        key = self._likeness()
+        if join := self._join(key):
+            return Outcome(join, self._hold, retries, self._shared)
+        if plan := self._plan():
+            allowed = headroom.trimmed(plan, context.policy.headroom(self._order))
+            if isinstance(allowed, OverHeadroom):
+                return self._over_headroom(allowed)
+            return Outcome(allowed, None, retries, self._shared)
+        if self._goal.missing:
+            return self._make_room(key)
+        return self._wait(key, diagnosis.surplus_waits(self._problem), wakes(self._problem))
 
-    def _place(self, *, advised: bool, parked_as: Hashable) -> Bind | Consult | Evict | Lot:
-        root, trouble, context = self._root, self._trouble, self._context
-        goal = self._goal()
-        if verdict := self._obstacle(goal):
-            context.holds.drop(root.ref)
-            return Lot(root.ref, verdict, Change.NONE)
-        if not advised and (asked := questions(root.pods, context.settings.extenders, self._rules, self._nodes)):
-            return Consult(root.ref, asked)
-        key = root.ref if advised else self._likeness(goal)
-        # A tree's message names its groups, so it can share a lot only once it has a message of its own.
-        if key != root.ref and (lot := context.queue.asleep(key)) and (root.tree is None or parked_as == key):
-            if (first := lot.line.first()) and root.order < first:
-                context.queue.wake_by(lot, context.reservation.due(root, None))
-            return lot
-        tries = trouble.gave_up
-        budget = StepBudget(min(MOST_STEPS, DEFAULT_STEPS << tries) if tries <= TIMED_RETRIES else DEFAULT_STEPS)
-        if plan := self._bind(goal, budget):
-            context.holds.drop(root.ref)
-            return plan
-        outcome = self._make_room(goal, key, budget) if goal.missing else self._surplus_waits(goal, key)
-        if isinstance(outcome, Lot):
-            outcome.not_before = self._now + min(LONGEST_REST, (budget.spent - FREE_STEPS) * REST_PER_STEP)
-            if self._gave_up:
-                trouble.gave_up += 1
-                if tries < TIMED_RETRIES:
-                    outcome.until = min(outcome.until, max(outcome.not_before, self._now + 2**tries))
-            if self._singular:
-                outcome.key = root.ref
-        return outcome
-
-    def _goal(self) -> Goal:
+    def _make_goal(self) -> Goal:
         """The roots of a basic group share its domain, which their nominations fix as their binds do."""
         root = self._root
-        goal = root.goal(self._trouble.refused_pods if self._backing_off else ())
-        if root.subtree and self._binding_holds:
+        goal = root.goal(self._state.retries.bind.pods if self._backing_off else ())
+        if root.subtree and self._held_against:
             for subtree, level in zip((*root.subtree.ancestors, root.subtree), goal.walk(), strict=False):
                 if level.topology and level.pinned is None and not subtree.group.gang:
-                    level.pinned = self._context.holds.domain(self._binding_holds, subtree.group.ref, level.topology)
+                    level.pinned = self._context.holds.domain(self._held_against, subtree.group.ref, level.topology)
         return goal
 
-    def _obstacle(self, goal: Goal) -> Verdict | None:
+    def _obstacle(self) -> Verdict | None:
         """What stands in the way, however much room there is."""
-        root = self._root
+        root, goal = self._root, self._goal
         if root.subtree and "DynamicResources" in self._rules.profile.filters:
             for subtree in root.subtree.walk():
                 if subtree.group.resource_claims and subtree.members.pending:
-                    message = f"{subtree.group.ref.name} has resourceClaims, which py-scheduler doesn't evaluate."
-                    return Verdict(Reason.UNSUPPORTED, message)
-        if self._backing_off and (root.ref.kind == "Pod" or not goal.reachable or not any(goal.all_pods())):
-            return Verdict(Reason.BIND_REFUSED, self._trouble.message)
-        return None if goal.reachable else verdicts.lacks_members(goal)
+                    text = f"{subtree.group.ref.name} has resourceClaims, which py-scheduler doesn't evaluate."
+                    return Verdict(Reason.UNSUPPORTED, BadObject(text))
+        refusal = self._state.retries.bind.refusal
+        if refusal and self._backing_off and (root.ref.kind == "Pod" or not goal.reachable or not any(goal.all_pods())):
+            return Verdict(Reason.BIND_REFUSED, refusal)
+        return None if goal.reachable else diagnosis.lacks_members(goal)
 
-    @property
-    def _singular(self) -> bool:
-        """Whether the root has a history, so that no other fares just as it does."""
-        root = self._root
-        return self._trouble != NO_TROUBLE or root.ref in self._context.holds.by_root or root.short
-
-    def _likeness(self, goal: Goal) -> Hashable:
-        root = self._root
-        if self._singular or not goal.missing:
+    def _likeness(self) -> Hashable:
+        """Equal for roots that must fare alike. For a root that is like no other, its own name."""
+        root, state = self._root, self._state
+        if state.advice is not None or not self._goal.missing or self._has_history(state.retries, self._hold):
             return root.ref
         if root.tree is None:
             shape = self._rules.identity(root.pods[0], self._nodes.cluster)
         else:
-            shape = Problem(goal, self._rules, self._nodes).likeness()
-        return self._rules, shape, root.priority, root.never_preempts, len(self._binding_holds)
+            shape = Problem(self._goal, self._rules, self._nodes).likeness()
+        return self._rules, shape, self._order.priority, self._order.line, root.never_preempts, len(self._held_against)
 
-    def _bind(self, goal: Goal, budget: StepBudget) -> Bind | None:
+    def _has_history(self, retries: RetryState, hold: Hold | None) -> bool:
+        return (retries is not NO_RETRIES and retries != NO_RETRIES) or hold is not None or self._root.short
+
+    def _join(self, key: Hashable) -> Join | None:
+        root = self._root
+        # A tree's verdict names its groups, so it can join others only once it has a verdict of its own.
+        if key == root.ref or (root.tree and self._state.parked_as != key):
+            return None
+        first = self._context.queue.first_asleep(key)
+        if first is None:
+            return None
+        dues = (remedy.due(root) for remedy in self._context.remedies if self._order < first)
+        return Join(key, min(dues, default=math.inf))
+
+    def _plan(self) -> Bind | None:
         """A fresh plan, or failing that the one that room was held for."""
-        root, cluster = self._root, self._nodes.cluster
+        root, goal, cluster = self._root, self._goal, self._nodes.cluster
         for scope in self._scopes():
             with cluster.trial():
-                planner = Planner(goal, self._rules, scope, budget)
-                planner.plan(self._trouble.gave_up)
+                planner = Planner(goal, self._rules, scope, self._budget)
+                planner.plan(self._tries)
             self._gave_up = planner.gave_up
             if planner.stages or planner.surplus:
                 return Bind(root.ref, planner.stages, planner.surplus, root.since)
-        hold = self._context.holds.by_root.get(root.ref)
-        if hold and self._gave_up and (minimum := current(goal, hold.placements, cluster)):
+        if self._hold and self._gave_up and (minimum := current(goal, self._hold.placements, cluster)):
             with cluster.trial():
                 if placed := replay(minimum, self._rules, self._nodes):
                     planner.plan(0, placed)
@@ -162,65 +179,87 @@ class Attempt:
 
     def _scopes(self) -> Iterator[Nodes]:
         """A bind may have been refused because of its node, so the other nodes get the first try."""
-        nodes = self._nodes
-        if self._trouble.refused_nodes:
-            yield nodes.where(nodes.layout.column(dict.fromkeys(self._trouble.refused_nodes, 1)) == 0)
+        nodes, refused = self._nodes, self._state.retries.bind.nodes
+        if refused:
+            yield nodes.where(nodes.layout.column(dict.fromkeys(refused, 1)) == 0)
         yield nodes
 
-    def _surplus_waits(self, goal: Goal, key: Hashable) -> Lot:
-        self._context.holds.drop(self._root.ref)
-        problem = Problem(goal, self._rules, self._nodes)
-        return Lot(key, verdicts.surplus_waits(problem), wakes(problem))
+    @cached_property
+    def _problem(self) -> Problem:
+        return Problem(self._goal, self._rules, self._nodes)
 
-    def _make_room(self, goal: Goal, key: Hashable, budget: StepBudget) -> Evict | Lot:
-        root, context, trouble, now = self._root, self._context, self._trouble, self._now
-        hold = context.holds.by_root.get(root.ref)
-        if hold and not hold.reservation:
-            victims, deadline = context.preemption.draining(hold, now)
-            if victims:
-                message = f"{root.ref.name} is preempting, and waits for {counted(victims, 'pod')} to terminate."
-                return Lot(key, Verdict(Reason.PREEMPTING, message), Change.NODE | Change.POD_LEFT, deadline)
-            context.holds.drop(root.ref)
-        note, retry = "", None
-        # While a search may yet find room without them, nobody is evicted.
-        patient = self._gave_up and trouble.gave_up < TIMED_RETRIES
-        if self._rules.profile.preemption and not root.never_preempts and not patient and not self._backing_off:
-            found, note, retry = context.preemption.plan(root, goal, self._rules, trouble, _renewed(budget), now)
-            if found:
-                return context.preemption.begin(root, found, trouble, now)
-        for loser in context.reservation.tend(root, goal, self._rules, trouble, _renewed(budget), now):
-            context.world.news.requeue(loser)
-        problem = Problem(goal, self._rules, self._nodes)
-        # A retry spends on its larger search the time that it would take to describe the shortfall again.
-        known = trouble.gave_up_verdict if self._gave_up and trouble.gave_up <= TIMED_RETRIES else None
-        verdict = known or verdicts.does_not_fit(problem, gave_up=self._gave_up)
-        trouble.gave_up_verdict = verdict if self._gave_up else None
-        hold = context.holds.by_root.get(root.ref)
-        note += verdicts.about_holds(hold, self._binding_holds, lapsed=now < trouble.reserve_after)
-        moments = (retry or math.inf, hold.lapses if hold else context.reservation.next_chance(root, trouble, now))
-        return Lot(key, replace(verdict, message=verdict.message + note), wakes(problem), min(moments))
+    @cached_property
+    def _misfit(self) -> Verdict:
+        """A retry spends on its larger search the time that it would take to describe the shortfall again."""
+        known = self._state.retries.search.verdict if self._gave_up and self._tries <= TIMED_RETRIES else None
+        return known or diagnosis.does_not_fit(self._problem, gave_up=self._gave_up)
 
-    def _roll_back(self, lot: Lot) -> Evict | Lot:
-        root, now = self._root, self._now
-        short = short_plan(root.subtree, self._context.world) if root.subtree else None
-        if short is None:
-            return lot
-        due = max(short.since + self._context.settings.gang.rollback_after_seconds, self._trouble.evict_after)
-        bound = counted(len(short.pods), "pod")
-        if short.obstacle:
-            note = f" Its plan bound only {bound}, which can't be rolled back: {short.obstacle}."
-            lot.until = min(lot.until, now + self._context.settings.gang.rollback_after_seconds + 1)
-        elif now < due:
-            note = f" Its plan bound only {bound}, which will be rolled back unless the rest follows."
-            lot.until = min(lot.until, due)
-        else:
-            message = f"{SIGNATURE}rolled back, since the rest of {root.ref} could not be bound: {lot.verdict.message}"
-            return Evict(root.ref, [], short.pods, Cause.ROLLBACK, message[:1000])
-        lot.verdict = replace(lot.verdict, message=lot.verdict.message + note)
-        return lot
+    def _make_room(self, key: Hashable) -> Outcome:
+        proposal = self._propose(self._hold, lambda: self._misfit, needs_room=True)
+        if proposal.hold and (
+            over := headroom.excess(
+                self._root.ref, proposal.hold.placements, self._context.policy.headroom(self._order)
+            )
+        ):
+            return self._over_headroom(over)
+        if isinstance(proposal.action, Await):
+            return self._conclude(key, proposal, proposal.action.verdict, proposal.action.wakes)
+        if proposal.action and proposal.action.nominations:
+            return Outcome(proposal.action, proposal.hold, proposal.retries, proposal.shared, proposal.revoked)
+        search = SearchRetry(self._tries, self._misfit if self._gave_up else None)
+        proposal = replace(proposal, retries=replace(proposal.retries, search=search))
+        return self._conclude(key, proposal, self._misfit, wakes(self._problem))
 
+    def _over_headroom(self, over: OverHeadroom) -> Outcome:
+        return self._wait(self._root.ref, Verdict(Reason.QUOTA_EXCEEDED, over), Change.ANY)
 
-def _renewed(budget: StepBudget) -> StepBudget:
-    """Leaves the default number of steps for the next stage of the attempt."""
-    budget.steps = budget.spent + DEFAULT_STEPS
-    return budget
+    def _wait(self, key: Hashable, verdict: Verdict, changes: Change) -> Outcome:
+        """For a root that more room would not help, so none is held for it."""
+        return self._conclude(key, self._propose(None, lambda: verdict, needs_room=False), verdict, changes)
+
+    def _propose(self, hold: Hold | None, diagnose: Callable[[], Verdict], *, needs_room: bool) -> Proposal:
+        case = Case(
+            root=self._root,
+            order=self._order,
+            goal=self._goal,
+            rules=self._rules,
+            now=self._now,
+            needs_room=needs_room,
+            may_yet_fit=self._gave_up and self._tries < TIMED_RETRIES,
+            held_against=self._held_against,
+            budget=self._budget,
+            diagnose=diagnose,
+        )
+        proposal = Proposal(hold=hold, retries=self._state.retries, shared=self._shared)
+        for remedy in self._context.remedies:
+            self._budget.steps = self._budget.spent + DEFAULT_STEPS
+            proposal = remedy.propose(case, proposal)
+            if proposal.action:
+                break
+        return proposal
+
+    def _conclude(self, key: Hashable, proposal: Proposal, verdict: Verdict, changes: Change) -> Outcome:
+        """Parks the root, unless the proposal evicts."""
+        retries = proposal.retries
+        if self._gave_up:
+            retries = replace(retries, search=replace(retries.search, gave_up=self._tries + 1))
+        if isinstance(proposal.action, Evict):
+            return Outcome(proposal.action, proposal.hold, retries, proposal.shared, proposal.revoked)
+        rested = self._now + min(LONGEST_REST, (self._budget.spent - FREE_STEPS) * REST_PER_STEP)
+        park = Park(
+            key=self._root.ref if self._has_history(retries, proposal.hold) else key,
+            verdict=replace(verdict, notes=proposal.notes) if proposal.notes else verdict,
+            wakes=changes,
+            until=min([proposal.until, *self._timers(rested)]),
+            not_before=rested,
+        )
+        return Outcome(park, proposal.hold, retries, proposal.shared, proposal.revoked)
+
+    def _timers(self, rested: float) -> Iterator[float]:
+        """The times at which another attempt is worthwhile although nothing has changed."""
+        if self._gave_up and self._tries < TIMED_RETRIES:
+            yield max(rested, self._now + 2**self._tries)
+        if self._backing_off:
+            yield self._state.retries.bind.after
+        if self._state.advice is not None:  # an extender may change its mind at any time
+            yield self._now + self._context.settings.max_backoff_seconds

@@ -1,50 +1,16 @@
 """What the engine decides. Whoever drives it carries a decision out, and reports back where the decision says so."""
 
-import re
-from dataclasses import dataclass, field
-from enum import StrEnum
+from dataclasses import dataclass
 
 from py_scheduler.engine.nodes.cluster import Placement
-from py_scheduler.engine.search.shortfall import Shortfall
+from py_scheduler.engine.verdicts.facts import Reason
+from py_scheduler.engine.verdicts.verdict import Verdict
+from py_scheduler.model import keys
+from py_scheduler.model.evictions import Cause, EvictionMark
 from py_scheduler.model.meta import Ref
 from py_scheduler.model.pods import Pod
 
-_WORD = re.compile(r"[^\W\d]+")
-_ABOUT_NODES = re.compile(r"0/\d+ nodes")
-
-
-class Reason(StrEnum):
-    """Why a root waits. These appear in the `Scheduled` condition of groups."""
-
-    UNSCHEDULABLE = "Unschedulable"
-    WAITING_FOR_MEMBERS = "WaitingForMembers"
-    MISSING_OBJECT = "MissingObject"
-    INVALID = "Invalid"
-    UNSUPPORTED = "Unsupported"
-    SEARCH_GAVE_UP = "SearchGaveUp"
-    PREEMPTING = "Preempting"
-    BIND_REFUSED = "BindRefused"
-    ERROR = "SchedulerError"
-
-
-class Cause(StrEnum):
-    """Why a pod is evicted: the reason of its `DisruptionTarget` condition."""
-
-    PREEMPTION = "PreemptionByScheduler"
-    ROLLBACK = "RollbackByScheduler"
-
-
-@dataclass(frozen=True)
-class Verdict:
-    reason: Reason
-    message: str
-    shortfall: Shortfall | None = field(default=None, compare=False)
-    error: Exception | None = field(default=None, compare=False)
-
-
-def gist(message: str) -> frozenset[str] | str:
-    """A pod is told again only when this changes. Counts of nodes change all the time, so they are left out."""
-    return frozenset(_WORD.findall(message)) if _ABOUT_NODES.search(message) else message
+__all__ = ["Bind", "Cause", "Consult", "Decision", "Evict", "Question", "Reason", "Verdict", "Wait"]
 
 
 @dataclass(frozen=True)
@@ -96,6 +62,11 @@ class Evict:
     victims: list[Pod]
     cause: Cause
     message: str  # for the victims
+    room_for: str = ""  # see `EvictionMark`
+
+    def annotations(self, time: str) -> dict[str, str]:
+        """For a victim whose `DisruptionTarget` condition gets this time."""
+        return {keys.EVICTED: str(EvictionMark(self.cause, time, self.room_for))}
 
 
 Decision = Wait | Bind | Consult | Evict

@@ -1,30 +1,52 @@
-"""The queue of roots: by priority, then those that are bound but unsatisfied, then age.
+"""The queue of roots. The policy says which line a root stands in, where in it, and which line goes next.
 
-A root is ready, busy (taken, until it is parked or released) or parked. Roots that failed alike park in one lot. A
-change wakes only the first of a lot, and the others follow one by one for as long as none fails again, so that a
-thousand hopeless pods cost one attempt.
+A root is ready, busy (taken, until it is parked or released) or parked. Roots that failed for the same reason are
+parked in one waiting set. A change wakes only the first of a set, and the others follow one by one for as long as none
+fails again, so that a thousand hopeless pods cost one attempt.
 """
 
 import heapq
 import math
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from py_scheduler.engine.decisions import Verdict
 from py_scheduler.engine.nodes.plugin import Change
+from py_scheduler.engine.verdicts.verdict import Verdict
 from py_scheduler.model.meta import Ref
 
-# After waking many lots, further changes are gathered for a while, so that new roots get their turn.
-PAUSE_PER_LOT = 0.001
+# After waking many sets, further changes are gathered for a while, so that new roots get their turn.
+MANY_SETS = 16
+PAUSE_PER_SET = 0.001
 LONGEST_PAUSE = 1.5
+# Passing over a set that stays asleep costs about this part of waking one.
+SLEEPING_SET_COST = 0.01
 
 
 class Order(NamedTuple):
-    negated_priority: int
-    whole: bool
-    since: float
+    """A root's place in the queue. The lowest comes first."""
+
+    key: tuple[float, ...]
     ref: Ref
+    priority: int
+    line: str = ""
+
+
+class Park(NamedTuple):
+    """Parks a root that was planned. It renews the waiting set with this key, or begins one."""
+
+    key: Hashable
+    verdict: Verdict
+    wakes: Change
+    until: float = math.inf  # the set wakes then, whatever happens
+    not_before: float = 0.0  # a change wakes it no sooner
+
+
+class Join(NamedTuple):
+    """Parks a root, unplanned, in the set of an identical root that has failed."""
+
+    key: Hashable
+    until: float = math.inf
 
 
 class _Line:
@@ -50,59 +72,55 @@ class _Line:
 
 
 @dataclass(eq=False)
-class Lot:
-    key: Hashable
-    verdict: Verdict
-    wakes: Change
-    until: float = math.inf  # it wakes then, whatever happens
-    not_before: float = 0.0  # a change wakes it no sooner
+class _WaitingSet:
+    terms: Park
+    until: float
     awake: bool = False
-    line: _Line = field(default_factory=_Line)
+    roots: _Line = field(default_factory=_Line)
 
 
 class Queue:
-    def __init__(self) -> None:
-        self._ready = _Line()
-        self._lots: dict[Hashable, Lot] = {}
-        self._lot_of: dict[Ref, Lot] = {}
+    def __init__(self, pick: Callable[[Sequence[Order]], Order]) -> None:
+        self._pick = pick
+        self._lines: dict[str, _Line] = {}  # of the roots that are ready
+        self._ready: dict[Ref, Order] = {}
+        self._sets: dict[Hashable, _WaitingSet] = {}
+        self._set_of: dict[Ref, _WaitingSet] = {}
         self._busy: dict[Ref, Order] = {}
         self._changes = Change.NONE
         self._paused_until = 0.0
         self._alarm = math.inf
-
-    def __len__(self) -> int:
-        return len(self._lot_of.keys() | self._ready.orders.keys())
-
-    def waiting(self) -> list[Ref]:
-        """Every root that isn't busy, in order."""
-        lines = [self._ready, *(lot.line for lot in self._lots.values())]
-        return [order.ref for order in sorted({order for line in lines for order in line.orders.values()})]
 
     def busy(self, ref: Ref) -> bool:
         return ref in self._busy
 
     @property
     def ready(self) -> int:
-        return len(self._ready.orders)
+        return len(self._ready)
 
     @property
     def alarm(self) -> float:
         """When a parked root may next wake without any further change."""
-        return min(self._alarm, self._paused_until) if self._changes and self._lots else self._alarm
+        return min(self._alarm, self._paused_until) if self._changes and self._sets else self._alarm
+
+    def first_asleep(self, key: Hashable) -> Order | None:
+        """The first root of a waiting set, if nothing that could help the set has happened since it was planned."""
+        waiting = self._sets.get(key)
+        return waiting.roots.first() if waiting is not None and not waiting.awake else None
 
     def add(self, order: Order) -> None:
         if order.ref not in self._busy:
             self._unpark(order.ref)
-            self._ready.add(order)
+            self._make_ready(order)
 
     def discard(self, ref: Ref) -> None:
-        self._ready.discard(ref)
+        self._unready(ref)
         self._unpark(ref)
 
     def take(self) -> Ref | None:
-        order = self._ready.first()
-        if order is None:
+        if not self._ready:
             return None
+        order = self._pick([head for line in self._lines.values() if (head := line.first())])
         self.discard(order.ref)
         self._busy[order.ref] = order
         return order.ref
@@ -110,27 +128,22 @@ class Queue:
     def release(self, ref: Ref) -> None:
         self._busy.pop(ref, None)
 
-    def asleep(self, key: Hashable) -> Lot | None:
-        """The lot of roots like this, if nothing that could help them has been seen since one failed."""
-        lot = self._lots.get(key)
-        return lot if lot is not None and not lot.awake else None
-
-    def wake_by(self, lot: Lot, moment: float) -> None:
-        lot.until = min(lot.until, moment)
-        self._alarm = min(self._alarm, moment)
-
-    def park(self, ref: Ref, lot: Lot) -> None:
-        """A new lot replaces the one with its key, and takes over its roots."""
-        old = self._lots.setdefault(lot.key, lot)
-        if old is not lot:
-            old.verdict, old.wakes, old.until, old.not_before = lot.verdict, lot.wakes, lot.until, lot.not_before
-            old.awake = False
-        old.line.add(self._busy.pop(ref))
-        self._lot_of[ref] = old
-        self._alarm = min(self._alarm, old.until)
+    def park(self, ref: Ref, how: Park | Join) -> Verdict:
+        """Takes a busy root. Returns the verdict that it now shares with its set."""
+        if isinstance(how, Join):
+            waiting = self._sets[how.key]
+            waiting.until = min(waiting.until, how.until)
+        else:
+            waiting = self._sets.setdefault(how.key, _WaitingSet(how, how.until))
+            waiting.terms, waiting.until, waiting.awake = how, how.until, False
+        waiting.roots.add(self._busy.pop(ref))
+        self._set_of[ref] = waiting
+        self._alarm = min(self._alarm, waiting.until)
+        return waiting.terms.verdict
 
     def wake(self, changes: Change, now: float) -> None:
-        if not self._lots:
+        """Readies the first root of each set whose time has come, or that one of the changes could help."""
+        if not self._sets:
             self._changes, self._alarm = Change.NONE, math.inf
             return
         self._changes |= changes
@@ -140,30 +153,45 @@ class Queue:
         self._changes &= ~due
         self._alarm = math.inf
         woken = 0
-        for lot in self._lots.values():
-            if lot.awake:
+        for waiting in self._sets.values():
+            if waiting.awake:
                 continue
-            if lot.wakes & due:
-                lot.until = min(lot.until, lot.not_before)
-            if lot.until <= now:
-                lot.awake = True
+            if waiting.terms.wakes & due:
+                waiting.until = min(waiting.until, waiting.terms.not_before)
+            if waiting.until <= now:
+                waiting.awake = True
                 woken += 1
-                self._promote(lot)
+                self._promote(waiting)
             else:
-                self._alarm = min(self._alarm, lot.until)
-        if due and (load := woken + len(self._lots) / 100) > 16:
-            self._paused_until = now + min(LONGEST_PAUSE, load * PAUSE_PER_LOT)
+                self._alarm = min(self._alarm, waiting.until)
+        if due and (load := woken + len(self._sets) * SLEEPING_SET_COST) > MANY_SETS:
+            self._paused_until = now + min(LONGEST_PAUSE, load * PAUSE_PER_SET)
 
-    def _promote(self, lot: Lot) -> None:
-        if (first := lot.line.first()) is not None:
-            self._ready.add(first)
+    def _make_ready(self, order: Order) -> None:
+        if self._ready.get(order.ref) != order:
+            self._unready(order.ref)
+            self._ready[order.ref] = order
+            if order.line not in self._lines:
+                self._lines[order.line] = _Line()
+            self._lines[order.line].add(order)
+
+    def _unready(self, ref: Ref) -> None:
+        if (order := self._ready.pop(ref, None)) is not None:
+            line = self._lines[order.line]
+            line.discard(ref)
+            if not line.orders:
+                del self._lines[order.line]
+
+    def _promote(self, waiting: _WaitingSet) -> None:
+        if (first := waiting.roots.first()) is not None:
+            self._make_ready(first)
 
     def _unpark(self, ref: Ref) -> None:
-        lot = self._lot_of.pop(ref, None)
-        if lot is None:
+        waiting = self._set_of.pop(ref, None)
+        if waiting is None:
             return
-        lot.line.discard(ref)
-        if not lot.line.orders:
-            del self._lots[lot.key]
-        elif lot.awake:
-            self._promote(lot)
+        waiting.roots.discard(ref)
+        if not waiting.roots.orders:
+            del self._sets[waiting.terms.key]
+        elif waiting.awake:
+            self._promote(waiting)

@@ -2,15 +2,17 @@
 
 from collections.abc import Callable, Iterator
 
-from py_scheduler.engine.decisions import Reason, Verdict
 from py_scheduler.engine.groups.tree import Subtree, Tree
 from py_scheduler.engine.roots import tree_verdict
 from py_scheduler.engine.search.shortfall import absent
+from py_scheduler.engine.verdicts.facts import LacksMembers, Queued, Reason
+from py_scheduler.engine.verdicts.verdict import Verdict
 from py_scheduler.model.groups import Group, GroupStatus, ReservationStatus
 from py_scheduler.model.meta import Condition, Ref
 from py_scheduler.model.text import counted
 
 SCHEDULED = "Scheduled"
+QUEUED = Verdict(Reason.UNSCHEDULABLE, Queued())
 
 
 def statuses(
@@ -35,7 +37,7 @@ def statuses(
             total=count + waiting if group.leaf else len(subtree.children),
             pending=waiting,
             succeeded=subtree.credit.succeeded,
-            run=members.successes.stored if members.successes else "",
+            run=subtree.successes.stored if subtree.successes else "",
             progress=f"{_ended(subtree) if phase == 'Finished' else subtree.counted}/{subtree.minimum}",
             domain=_domain(tree, subtree),
             reservation=reservation_of(group.ref),
@@ -71,9 +73,9 @@ def _why(tree: Tree, subtree: Subtree, verdict_of: Callable[[Ref], Verdict | Non
     else:
         roots = (ref for part in subtree.walk() for ref in (part.group.ref, *_first_pod(part)))
     if any(True for _ in subtree.pending()):
-        return next(filter(None, map(verdict_of, roots)), Verdict(Reason.UNSCHEDULABLE, "Waiting in the queue."))
+        return next(filter(None, map(verdict_of, roots)), QUEUED)
     goal = next(part for part in tree.goal(subtree, None, ()).walk() if part.ref == subtree.group.ref)
-    return Verdict(Reason.WAITING_FOR_MEMBERS, str(absent(goal)))
+    return Verdict(Reason.WAITING_FOR_MEMBERS, LacksMembers(absent(goal)))
 
 
 def _first_pod(subtree: Subtree) -> list[Ref]:

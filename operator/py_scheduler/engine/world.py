@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from msgspec.structs import replace
 
 from py_scheduler.engine.groups.forest import Forest
+from py_scheduler.engine.groups.trees import Trees
 from py_scheduler.engine.nodes.cluster import Cluster, Grant, Placement
 from py_scheduler.engine.nodes.plugin import Change
 from py_scheduler.model import memos
@@ -52,6 +53,7 @@ class World:
     def __init__(self, scheduler_names: frozenset[str]) -> None:
         self.cluster = Cluster()
         self.forest = Forest(self.cluster.objects, scheduler_names)
+        self.trees = Trees(self.forest, self.cluster)
         self.pods: dict[str, Pod] = {}  # by UID
         self.pending: dict[Ref, Pod] = {}  # those that are ours to bind
         self.nominated: dict[str, Pod] = {}  # pending pods of any scheduler with a nominated node, by UID
@@ -78,7 +80,7 @@ class World:
             self.cluster.objects.put(record)
             self._object_changed(ref, old, record)
         elif self.cluster.put_node(record):
-            self.news.changes |= Change.NODE
+            self._node_changed()
 
     def delete(self, kind: str, uid: str) -> None:
         if kind == "Pod":
@@ -95,11 +97,17 @@ class World:
             return
         elif kind == "Node":
             self.cluster.remove_node(ref.name)
-            self.news.changes |= Change.NODE
+            self._node_changed()
         else:
             old = self.cluster.objects.find(ref)
             self.cluster.objects.remove(ref)
             self._object_changed(ref, old, None)
+
+    def take_news(self) -> News:
+        news, self.news = self.news, News()
+        # Now, so that the end of a run is noticed before the next one's pods come.
+        self.trees.advance_runs((*news.leaves, *news.groups))
+        return news
 
     def uids(self, kind: str) -> Collection[str]:
         return (self.pods if kind == "Pod" else self._refs[kind]).keys()
@@ -173,13 +181,16 @@ class World:
             self.forest.vacate(homes[0])
         for pod, home in zip((old, new), homes, strict=True):
             if isinstance(home, Ref):
+                self.trees.members_changed(home)
                 self.news.touched.add(home)
                 if material:
                     self.news.leaves.add(home)
             if material and pod is not None and self._ours_to_bind(pod):
                 self.news.pods.add(pod.ref)
-            elif material and pod is not None and home is None and (owner := pod.rolled_by):
-                self._requeue_leaf_of(self.forest.a_looker(owner))  # see `Forest.foreign`
+            elif pod is not None and home is None and (owner := pod.rolled_by):  # see `Forest.foreign`
+                self.trees.surroundings_changed()
+                if material:
+                    self._requeue_leaf_of(self.forest.a_looker(owner))
 
     def _file(self, pod: Pod) -> object:
         self.pods[pod.uid] = pod
@@ -222,14 +233,21 @@ class World:
             if relabelled:
                 self.news.changes |= Change.POD_ARRIVED
 
+    def _node_changed(self) -> None:
+        self.trees.surroundings_changed()
+        self.news.changes |= Change.NODE
+
     def _object_changed(self, ref: Ref, old: Object | None, new: Object | None) -> None:
         if isinstance(old, Group) and isinstance(new, Group) and replace(old, status=new.status) == new:
+            self.trees.status_changed(new)
             self.news.touched.add(ref)
             return
+        self.trees.surroundings_changed()
         if isinstance(old, Group) or isinstance(new, Group):
             before, after = (group if isinstance(group, Group) else None for group in (old, new))
             self.forest.regroup(before, after)
-            self.news.groups |= {ref, *self.forest.children.get(ref, ())}
+            self.news.groups |= (own := {ref, *self.forest.children.get(ref, ())})
+            self.trees.groups_changed([*own, *(group.parent for group in (before, after) if group and group.parent)])
             if before and before.parent:
                 self.news.groups.add(before.parent)
             if before and after is None:  # its pods may now be evicted one by one

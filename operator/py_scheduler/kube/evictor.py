@@ -97,8 +97,8 @@ class Evictor:
 
     async def _mark(self, eviction: Evict, pod: Pod) -> None:
         condition = {"type": "DisruptionTarget", "status": "True", "reason": eviction.cause.value}
-        condition |= {"message": eviction.message, "lastTransitionTime": timestamp()}
-        await self._patch_status(pod, {"conditions": [condition]})
+        condition |= {"message": eviction.message, "lastTransitionTime": (now := timestamp())}
+        await self._patch_status(pod, {"conditions": [condition]}, annotations=eviction.annotations(now))
 
     async def _delete(self, pod: Pod, *, dry_run: bool = False) -> None:
         options = {"dryRun": ["All"]} if dry_run else None
@@ -108,6 +108,6 @@ class Evictor:
             if not (dry_run and error.refuses_dry_run):
                 raise
 
-    async def _patch_status(self, pod: Pod, status: Json) -> None:
+    async def _patch_status(self, pod: Pod, status: Json, **metadata: object) -> None:
         path = PODS.path(pod.namespace, pod.name, "status")
-        await self._api.patch(path, {"metadata": {"uid": pod.uid}, "status": status}, strategic=True)
+        await self._api.patch(path, {"metadata": {"uid": pod.uid, **metadata}, "status": status}, strategic=True)

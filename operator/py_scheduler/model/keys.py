@@ -18,6 +18,7 @@ PREFERRED_TOPOLOGY = PREFIX + "preferred-topology"
 DISRUPTION_MODE = PREFIX + "disruption-mode"
 DERIVED = PREFIX + "derived"
 PLAN = PREFIX + "plan"
+EVICTED = PREFIX + "evicted"
 SCALE_IN = PREFIX + "scale-in"
 SCALE_IN_SCORE = PREFIX + "scale-in-score"
 

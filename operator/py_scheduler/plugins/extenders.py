@@ -1,9 +1,10 @@
 """Applies what the extenders answered. A node or a pod that they were not asked about is refused."""
 
 from collections import defaultdict
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from typing import Self
 
-from py_scheduler.engine.advice import Advice, advice_ref, interested
+from py_scheduler.engine.advice import Advice, TakesAdvice, interested
 from py_scheduler.engine.nodes.arrays import Ints, Mask
 from py_scheduler.engine.nodes.cluster import Cluster
 from py_scheduler.engine.nodes.plugin import Change, Filter, PluginError, Refusal, Score
@@ -15,24 +16,28 @@ from py_scheduler.model.shapes import Shape
 NAMED_REASONS = 8
 
 
-class Extenders(Filter, Score):
+class Extenders(Filter, Score, TakesAdvice):
     wakes = Change.NODE | Change.POD_LEFT
 
-    def __init__(self, extenders: Sequence[Extender]) -> None:
+    def __init__(self, extenders: Sequence[Extender], advice: Mapping[str, Advice] | None = None) -> None:
         self._extenders = extenders
+        self._advice = advice or {}
+
+    def given(self, advice: Mapping[str, Advice]) -> Self:
+        return type(self)(self._extenders, advice)
 
     def applies(self, shape: Shape) -> bool:
         return any(interested(extender, shape) for extender in self._extenders)
 
     def identity(self, pod: Pod, cluster: Cluster) -> Hashable:
-        advice = _advice(pod, cluster)
+        advice = self._about(pod)
         return advice and (advice.allowed, advice.scores)
 
     def filter(self, pod: Pod, nodes: Nodes) -> Iterator[Refusal]:
-        advice = _advice(pod, nodes.cluster)
+        advice = self._about(pod)
         if advice is None:
             # With no advice at all, the questions are being prepared. Otherwise this pod came after they were sent.
-            if any(nodes.cluster.objects.all(advice_ref(pod.uid).kind, Advice)):
+            if self._advice:
                 yield Refusal(nodes.everywhere(), "node(s) have yet to be checked by an extender")
             return
         left = nodes.pick(nodes.layout.column(dict.fromkeys(advice.allowed, 1))) == 0
@@ -49,12 +54,11 @@ class Extenders(Filter, Score):
         return ()
 
     def score(self, pod: Pod, nodes: Nodes) -> Ints | None:
-        advice = _advice(pod, nodes.cluster)
+        advice = self._about(pod)
         return nodes.pick(nodes.layout.column(dict(advice.scores))) if advice and advice.scores else None
 
-
-def _advice(pod: Pod, cluster: Cluster) -> Advice | None:
-    advice = cluster.objects.get(advice_ref(pod.uid), Advice)
-    if advice and advice.error:
-        raise PluginError(advice.error)
-    return advice
+    def _about(self, pod: Pod) -> Advice | None:
+        advice = self._advice.get(pod.uid)
+        if advice and advice.error:
+            raise PluginError(advice.error)
+        return advice

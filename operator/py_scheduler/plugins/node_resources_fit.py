@@ -7,7 +7,7 @@ from itertools import pairwise
 import numpy as np
 
 from py_scheduler.engine.nodes.arrays import Floats, Ints
-from py_scheduler.engine.nodes.plugin import MAX_SCORE, Change, Cure, Filter, Refusal, Score, ShapePlugin
+from py_scheduler.engine.nodes.plugin import MAX_SCORE, Change, Cure, Filter, Refusal, Score, ShapePlugin, Shortage
 from py_scheduler.engine.nodes.view import Nodes
 from py_scheduler.model.pods import Pod
 from py_scheduler.model.requests import ignored
@@ -29,8 +29,8 @@ class NodeResourcesFit(ShapePlugin, Filter, Score):
 
     def filter(self, pod: Pod, nodes: Nodes) -> Iterator[Refusal]:
         for resource, amount in self._checked(pod):
-            reason = "Too many pods" if resource == "pods" else f"Insufficient {resource}"
-            yield Refusal(nodes.free(resource) < amount, reason, Cure.EVICTION)
+            short = nodes.free(resource) < amount
+            yield Refusal(short, "Too many pods", Cure.EVICTION) if resource == "pods" else Shortage.of(resource, short)
 
     def room(self, pod: Pod, nodes: Nodes, room: Ints) -> Ints:
         for resource, amount in self._checked(pod):

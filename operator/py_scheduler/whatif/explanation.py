@@ -7,20 +7,22 @@ import msgspec
 import numpy as np
 
 from py_scheduler.engine.decisions import Bind, Evict, Reason, Wait
-from py_scheduler.engine.nodes.plugin import Filter, Refusal
+from py_scheduler.engine.nodes.plugin import Filter, Refusal, Shortage
 from py_scheduler.engine.nodes.rules import Rules
 from py_scheduler.engine.nodes.view import Nodes
 from py_scheduler.engine.offline import carry_out, decisions
-from py_scheduler.engine.roots import Roots
+from py_scheduler.engine.roots import root_at
 from py_scheduler.engine.scheduler import Scheduler
 from py_scheduler.engine.search.problem import Problem
 from py_scheduler.engine.search.shortfall import Shortfall, shortfall
+from py_scheduler.engine.verdicts import facts, wording
+from py_scheduler.engine.verdicts.verdict import Verdict
 from py_scheduler.model import quantity
 from py_scheduler.model.pods import Pod, State
 from py_scheduler.model.selectors import Record
 from py_scheduler.whatif import subjects, trees
-from py_scheduler.whatif.remedies import Remedies, wanted_goal
 from py_scheduler.whatif.reservations import restore_reservations
+from py_scheduler.whatif.suggestions import Suggestions, wanted_goal
 
 BEST_NODES = 3
 
@@ -83,7 +85,7 @@ class Explanation(msgspec.Struct, rename="camel", kw_only=True):
 def explain(scheduler: Scheduler, text: str, namespace: str, now: float) -> Explanation:
     """The scheduler's world is used up."""
     world = scheduler.world
-    subject, places = subjects.find(world, text, namespace), trees.queue_places(world)
+    subject, places = subjects.find(world, text, namespace), trees.queue_places(world, scheduler.policy)
     states = Counter(pod.state.value for pod in subject.pods)
     found = Explanation(
         subject=str(subject.ref),
@@ -97,7 +99,7 @@ def explain(scheduler: Scheduler, text: str, namespace: str, now: float) -> Expl
         found.state = "Waiting"
     open_uids = {pod.uid for pod in subject.pods if pod.ref in world.pending}
     if not open_uids:
-        tree = Roots(world).tree(subject.ref)
+        tree = world.trees.of(subject.ref)
         if tree and (group := trees.view(tree, places).find(subject.ref.name)) and group.message:
             found.state, found.message = "Waiting", group.message
         return found
@@ -147,33 +149,33 @@ def _round(points: float) -> float:
 def _diagnose(found: Explanation, scheduler: Scheduler, wait: Wait, now: float) -> None:
     world, verdict = scheduler.world, wait.verdict
     found.reason, found.message = verdict.reason.value, verdict.message
-    root = Roots(world).at(wait.root)
-    if root is None or verdict.shortfall is None:
+    root = root_at(wait.root, world)
+    if root is None or not verdict.shortfalls:
         return
-    rules = scheduler.rules[root.pods[0].scheduler]
-    recorder, short, goal = _Recorder(rules), verdict.shortfall, wanted_goal(root)
+    rules = scheduler.rules[root.scheduler]
+    recorder, short, goal = _Recorder(rules), verdict.shortfalls[0], wanted_goal(root)
     held = scheduler.holds.arrange(root, now)
     if verdict.reason is not Reason.WAITING_FOR_MEMBERS and goal.reachable:
         found.held_for = {str(hold.order.ref): hold.nodes for hold in sorted(held, key=lambda hold: hold.order)}
         short = shortfall(Problem(goal, recorder, Nodes(world.cluster)))
-        found.preemption = _about_preemption(verdict.message, root.priority, rules, never=root.never_preempts)
+        found.preemption = _about_preemption(verdict, root.priority, rules, never=root.never_preempts)
         if verdict.reason is Reason.SEARCH_GAVE_UP:
             found.preemption = ""
         elif not root.goal().missing:
             found.preemption = "The minimum is met, and nothing is evicted for surplus."
-    if (rollback := verdict.message.find("Its plan bound only")) >= 0:
-        found.slips.append(verdict.message[rollback:])
+    if left_short := verdict.note(facts.PlanLeftShort):
+        found.slips.append(wording.note(left_short))
     own = scheduler.holds.by_root.get(root.ref)
     found.reserved = own.nodes if own and own.reservation else []
     found.shortfall = _level(short, recorder.seen)
-    found.suggestions = Remedies(world, root, rules, now).suggest(short)
+    found.suggestions = Suggestions(world, root, rules, now).suggest(short)
 
 
-def _about_preemption(message: str, priority: int, rules: Rules, *, never: bool) -> str:
+def _about_preemption(verdict: Verdict, priority: int, rules: Rules, *, never: bool) -> str:
     if never or not rules.profile.preemption:
         return "Its preemptionPolicy is Never." if never else "The configuration switches it off."
-    if "preemptForeignPods" in message:
-        return "Only other schedulers' pods are in the way; preemptForeignPods would let it evict them."
+    if foreign := verdict.note(facts.ForeignPodsInTheWay):
+        return wording.note(foreign)
     return f"Evicting pods of lower priority (its own is {priority}) would not make room."
 
 
@@ -192,8 +194,8 @@ class _Recorder(Rules):
             if plugin is not last:
                 last, earlier = plugin, blamed
             blamed = blamed | refusal.nodes
-            resource, amounts = refusal.reason.removeprefix("Insufficient "), []
-            if resource in pod.shape.requests:
+            amounts = []
+            if isinstance(refusal, Shortage) and (resource := refusal.resource) in pod.shape.requests:
                 free = int(nodes.free(resource)[refusal.nodes & ~earlier].max(initial=0))
                 amounts = [quantity.spell(resource, amount) for amount in (pod.shape.requests[resource], free)]
             self.seen[pod.uid, refusal.reason] = FilterRefusal(
@@ -215,7 +217,7 @@ def _level(short: Shortfall, seen: dict[tuple[str, str], FilterRefusal]) -> Leve
         topology=short.topology,
         domain=short.domain,
         pinned=short.pinned,
-        absent=short.absent,
+        absent=wording.absence(short),
         pod=stuck.pod.name if stuck else None,
         nodes=stuck.nodes if stuck else 0,
         refused=[msgspec.structs.replace(refused, nodes=count) for refused, count in reasons],

@@ -6,10 +6,11 @@ from dataclasses import dataclass, field
 from msgspec.structs import replace
 
 from py_scheduler.engine.decisions import Bind, Evict, Wait
-from py_scheduler.engine.derived.offline import derive_offline
+from py_scheduler.engine.derive_offline import derive_offline
 from py_scheduler.engine.offline import run_to_rest
-from py_scheduler.engine.roots import Roots
+from py_scheduler.engine.roots import root_of
 from py_scheduler.engine.scheduler import Scheduler
+from py_scheduler.engine.status import QUEUED
 from py_scheduler.files.inventory import Inventory
 from py_scheduler.model.meta import Ref
 from py_scheduler.model.pods import Pod, State
@@ -67,11 +68,10 @@ def simulate(scheduler: Scheduler, now: float, progress: Callable[[int, int], No
         elif isinstance(decision, Wait):
             decided.update(pod.ref for pod in decision.pods)
         progress(len(decided), total)
-    roots = Roots(world)
+    verdicts = scheduler.view().verdicts
     for pod in world.pods.values():
         if pod.state is State.PENDING:
-            verdict = scheduler.verdicts.get(roots.of(pod))
-            outcome.pending[pod.ref.path] = verdict.message if verdict else "Waiting in the queue."
+            outcome.pending[pod.ref.path] = verdicts.get(root_of(pod, world), QUEUED).message
         elif pod.state is State.WITHHELD and pod.deleted is None:
             outcome.pending[pod.ref.path] = f"It waits for its scheduling gates: {', '.join(pod.gates)}."
     return Outcome(

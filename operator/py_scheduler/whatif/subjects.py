@@ -5,7 +5,6 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple, cast
 
-from py_scheduler.engine.roots import Roots
 from py_scheduler.engine.world import World
 from py_scheduler.model import jobsets, keys, leaderworkersets
 from py_scheduler.model.errors import BadInput, Failure
@@ -51,7 +50,7 @@ def find(world: World, text: str, namespace: str) -> Subject:
         if not hint and (meant := _nearest(name, (ref.name for ref in known if ref.namespace == namespace))):
             hint = f"; did you mean {meant}?"
         raise Failure(f"{text} is not in namespace {namespace}{hint}")
-    if tree := Roots(world).tree(ref):
+    if tree := world.trees.of(ref):
         leaves = [part.group.ref for part in tree.subtrees[ref].walk() if part.group.leaf]
         members = (world.forest.members[leaf].by_state.values() for leaf in leaves)
         pods = [pod for states in members for state in states for pod in state.values()]

@@ -4,9 +4,11 @@ from functools import cache
 
 from py_scheduler.engine.decisions import Reason, Verdict
 from py_scheduler.engine.groups.tree import Subtree, Tree
-from py_scheduler.engine.roots import Roots
-from py_scheduler.engine.status import SCHEDULED, statuses
-from py_scheduler.engine.verdicts import lacks_members
+from py_scheduler.engine.policy import Policy
+from py_scheduler.engine.roots import root_at, root_of
+from py_scheduler.engine.status import SCHEDULED
+from py_scheduler.engine.verdicts.diagnosis import lacks_members
+from py_scheduler.engine.view import group_pictures
 from py_scheduler.engine.world import World
 from py_scheduler.model.groups import MOST_LEVELS, Group, GroupStatus
 from py_scheduler.model.kinds import KINDS
@@ -28,6 +30,7 @@ class GroupView(Record, frozen=True, kw_only=True):
     queue: int | None = None  # from 1; for a basic leaf, the place of its first pod
     reserved: tuple[str, ...] = ()
     message: str = ""
+    from_operator: bool = False  # the message is the one in the group's status, which also names reserved nodes
     children: tuple["GroupView", ...] = ()
 
     def find(self, name: str) -> "GroupView | None":
@@ -38,20 +41,18 @@ def groups(world: World) -> list[Group]:
     return [group for kind in KINDS for group in world.cluster.objects.all(kind, Group)]
 
 
-def queue_places(world: World) -> dict[Ref, int]:
-    roots = Roots(world)
-    waiting = filter(None, map(roots.at, {roots.of(pod) for pod in world.pending.values()}))
-    return {order.ref: place for place, order in enumerate(sorted(root.order for root in waiting), 1)}
+def queue_places(world: World, policy: Policy) -> dict[Ref, int]:
+    roots = (root_at(ref, world) for ref in {root_of(pod, world) for pod in world.pending.values()})
+    return {order.ref: place for place, order in enumerate(sorted(map(policy.order, filter(None, roots))), 1)}
 
 
-def forest(world: World, namespace: str | None) -> list[GroupView]:
+def forest(world: World, policy: Policy, namespace: str | None) -> list[GroupView]:
     """Each tree, and each group that pods name and that doesn't exist."""
-    roots, places = Roots(world), queue_places(world)
-    refs = {group.ref for group in groups(world)} | world.forest.members.keys()
-    tops = {world.forest.top(ref) for ref in refs if namespace in (None, ref.namespace)}
+    places = queue_places(world, policy)
+    tops = [top for top in world.forest.tops() if namespace in (None, top.namespace)]
     views = []
     for top in sorted(tops, key=lambda ref: (ref.namespace, ref.name, ref.kind)):
-        if tree := roots.tree(top):
+        if tree := world.trees.of(top):
             views.append(view(tree, places))
         elif pending := len(world.forest.members[top].pending):
             message = f"Pods name this {top.kind}, but it doesn't exist."
@@ -67,11 +68,12 @@ def view(tree: Tree, places: dict[Ref, int]) -> GroupView:
         goal = tree.goal(tree.subtrees[ref], None, ()) if ref in places and ref in tree.subtrees else None
         return lacks_members(goal) if goal and not goal.reachable else None
 
-    fresh = {group.ref: status for group, status in statuses(tree, cache(lacking), lambda _: None)}
+    fresh = {ref: picture.status for ref, picture in group_pictures([tree], cache(lacking), {}).items()}
 
     def of(subtree: Subtree) -> GroupView:
         group, status = subtree.group, fresh[subtree.group.ref]
         own = [places[pod.ref] for pod in subtree.members.pending.values() if pod.ref in places]
+        message, from_operator = _message(status, group.status)
         return GroupView(
             kind=group.ref.kind,
             namespace=group.ref.namespace,
@@ -85,18 +87,20 @@ def view(tree: Tree, places: dict[Ref, int]) -> GroupView:
             domain=status.domain,
             queue=places.get(group.ref, min(own, default=None)),
             reserved=group.status.reservation.nodes if group.status.reservation else (),
-            message=_message(status, group.status),
+            message=message,
+            from_operator=from_operator,
             children=tuple(map(of, subtree.children)) if subtree.level <= MOST_LEVELS else (),
         )
 
     return of(tree.top)
 
 
-def _message(fresh: GroupStatus, written: GroupStatus) -> str:
-    """Why a group waits. What only a plan can tell is taken from what the operator wrote."""
+def _message(fresh: GroupStatus, written: GroupStatus) -> tuple[str, bool]:
+    """Why a group waits, and whether that is what the operator wrote. Only it can tell what takes a plan to know."""
     now = fresh.conditions[0]
     if now.status == "True":
-        return ""
+        return "", False
     if now.reason != Reason.UNSCHEDULABLE:
-        return now.message
-    return next((c.message for c in written.conditions if c.type == SCHEDULED and c.status == "False"), "")
+        return now.message, False
+    stored = next((c.message for c in written.conditions if c.type == SCHEDULED and c.status == "False"), "")
+    return stored, bool(stored)

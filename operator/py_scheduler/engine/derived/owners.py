@@ -5,8 +5,8 @@ A Deployment has one group for all its ReplicaSets, so that in a rollout the old
 
 from msgspec.structs import replace
 
-from py_scheduler.engine.decisions import Reason
 from py_scheduler.engine.derived.wanted import Blueprint, Lookup, Source, Unresolved, one_group, shortage, staged
+from py_scheduler.engine.verdicts.facts import Reason
 from py_scheduler.model.groups import LEAF
 from py_scheduler.model.jobs import CronJob, Job
 from py_scheduler.model.meta import Owner

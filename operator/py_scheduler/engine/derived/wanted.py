@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from py_scheduler.engine.decisions import Reason
+from py_scheduler.engine.verdicts.facts import Reason
 from py_scheduler.model import keys
 from py_scheduler.model.groups import COMPOSITE, LEAF, Group
 from py_scheduler.model.memos import memo

@@ -2,8 +2,8 @@
 
 from collections.abc import Collection, Iterator
 
-from py_scheduler.engine.decisions import Reason
 from py_scheduler.engine.derived.wanted import Blueprint, Lookup, Source, Unresolved, Wanted
+from py_scheduler.engine.verdicts.facts import Reason
 from py_scheduler.model import keys
 from py_scheduler.model.groups import LEAF
 from py_scheduler.model.meta import Ref

@@ -11,6 +11,7 @@ from py_scheduler.engine.groups.members import Members, tally
 from py_scheduler.engine.groups.membership import Unresolved, resolve
 from py_scheduler.engine.nodes.store import Store
 from py_scheduler.model.groups import Group
+from py_scheduler.model.kinds import KINDS
 from py_scheduler.model.meta import Ref
 from py_scheduler.model.pods import Pod, State
 
@@ -110,6 +111,11 @@ class Forest:
         if not groups:
             return ref
         return min(refs[refs.index(groups[-1].parent) :]) if groups[-1].parent in refs else refs[-1]
+
+    def tops(self) -> list[Ref]:
+        """Names every tree, and every leaf that pods name and that doesn't exist."""
+        groups = (group.ref for kind in KINDS for group in self._objects.all(kind, Group))
+        return sorted({self.top(ref) for ref in (*groups, *self.members)})
 
     def root(self, leaf: Ref) -> Ref | None:
         """What queues for the leaf's pods: the highest gang above them, or None if each pod queues alone.

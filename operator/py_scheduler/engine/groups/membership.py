@@ -1,12 +1,12 @@
 """Which leaf a pod belongs to. The first way of joining that the pod uses wins."""
 
-from py_scheduler.engine.decisions import Reason
 from py_scheduler.engine.derived.jobsets import from_jobset
 from py_scheduler.engine.derived.leaderworkersets import from_leaderworkerset
 from py_scheduler.engine.derived.owners import OWNERS, from_owner
 from py_scheduler.engine.derived.wanted import Blueprint, Lookup, Unresolved
 from py_scheduler.engine.derived.workloads import from_workload
 from py_scheduler.engine.groups.unread import unread_request
+from py_scheduler.engine.verdicts.facts import Reason
 from py_scheduler.model import jobsets, keys, leaderworkersets
 from py_scheduler.model.groups import COSCHEDULING_LEAF, LEAF, NATIVE_LEAF, Group
 from py_scheduler.model.jobs import Job

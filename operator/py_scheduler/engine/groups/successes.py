@@ -5,6 +5,7 @@ they happen, because finished pods get deleted, and are stored in the leaf's sta
 """
 
 from collections.abc import Collection, Iterable, Mapping
+from copy import copy
 
 from py_scheduler.model.pods import Pod
 from py_scheduler.model.text import number
@@ -39,24 +40,33 @@ class Successes:
             self.earlier = 0
             self._run_by_name = {name: run for name, run in self._run_by_name.items() if run in running}
 
-    def end(self, run: str) -> None:
-        if run in self.by_run:
-            self.earlier = self.by_run.pop(run)
-            self._run_by_name = {name: other for name, other in self._run_by_name.items() if other != run}
+    def without(self, run: str) -> "Successes":
+        """As they are once a run has ended."""
+        if run not in self.by_run:
+            return self
+        after = copy(self)
+        after.by_run = dict(self.by_run)
+        after.earlier = after.by_run.pop(run)
+        after._run_by_name = {name: other for name, other in self._run_by_name.items() if other != run}
+        return after
 
     def add(self, pod: Pod) -> None:
         if pod.run in self.by_run:
             self.by_run[pod.run] += 1
             self._remember(pod)
 
-    def follow(self, by_jobs: Mapping[str, int], in_sets: Collection[str]) -> None:
-        """Takes over the counts of the runs that have Jobs. `in_sets` is those of them that are a JobSet's.
+    def following(self, by_jobs: Mapping[str, int], in_sets: Collection[str]) -> "Successes":
+        """With the counts of the runs that have Jobs. `in_sets` is those of them that are a JobSet's.
 
         A count outlasts its Job, which may be deleted once it has finished. But a JobSet runs a deleted Job again.
         """
         lost = dict.fromkeys(self._in_sets.difference(in_sets), 0)
-        self.by_run.update({run: count for run, count in {**lost, **by_jobs}.items() if run in self.by_run})
-        self._in_sets = frozenset(in_sets)
+        by_run = self.by_run | {run: count for run, count in {**lost, **by_jobs}.items() if run in self.by_run}
+        if by_run == self.by_run and self._in_sets == in_sets:
+            return self
+        after = copy(self)
+        after.by_run, after._in_sets = by_run, frozenset(in_sets)
+        return after
 
     def take_back(self, new: Pod) -> None:
         """A new pod with the name of a finished one does that pod's work again, as after a PyTorchJob's suspension."""

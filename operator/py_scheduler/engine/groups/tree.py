@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from py_scheduler.engine.derived.wanted import being_created
@@ -11,6 +11,7 @@ from py_scheduler.engine.groups.forest import Forest
 from py_scheduler.engine.groups.members import Members
 from py_scheduler.engine.groups.resume import resume
 from py_scheduler.engine.groups.staleness import too_many_pods, workers_of_a_former_leader
+from py_scheduler.engine.groups.successes import Successes
 from py_scheduler.engine.nodes.cluster import Cluster
 from py_scheduler.engine.search.goal import Goal
 from py_scheduler.model import leaderworkersets
@@ -29,12 +30,15 @@ _NUMBER = re.compile(r"\d+")
 
 @dataclass(eq=False)
 class Subtree:
+    """A group in its tree, with all that is below it."""
+
     group: Group
     members: Members
     parent: "Subtree | None"
     level: int
     children: list["Subtree"] = field(default_factory=list)
-    credit: Credit = NO_CREDIT  # a leaf's finished work
+    successes: Successes | None = None  # a leaf's, brought up to date with its pods and Jobs
+    credit: Credit = NO_CREDIT  # the finished work that counts toward a leaf's minimum
     foreign: int = 0  # see `Forest.foreign`
     needless: bool = False  # see `Blueprint.needless`
 
@@ -83,7 +87,7 @@ class Subtree:
 
 
 class Tree:
-    """Good until one of its groups or members changes."""
+    """Get one from `Trees`, which keeps it current."""
 
     def __init__(self, top: Group, forest: Forest, cluster: Cluster) -> None:
         self._forest = forest
@@ -91,7 +95,13 @@ class Tree:
         self.top = Subtree(top, forest.members.get(top.ref, _NO_MEMBERS), None, 1)
         self.subtrees = {top.ref: self.top}
         self._grow()
-        self._leaves = [subtree for subtree in self.subtrees.values() if subtree.group.leaf]
+        self.leaves = [subtree for subtree in self.subtrees.values() if subtree.group.leaf]
+
+    def count(self) -> None:
+        """Works out again all that follows from the members. It changes nothing outside the tree."""
+        _uncache(self, "invalid", "missing")
+        for subtree in self.subtrees.values():
+            _uncache(subtree, "counted", "nodes")
         self._credit_finished_work()
 
     @cached_property
@@ -134,7 +144,7 @@ class Tree:
 
     def _stale(self) -> str | None:
         """Nothing is bound under groups that are not yet what their source asks for."""
-        for leaf in self._leaves:
+        for leaf in self.leaves:
             blueprint = self._forest.derived.blueprints.get(leaf.group.ref)
             if blueprint is None:
                 continue
@@ -150,7 +160,7 @@ class Tree:
             if excess := too_many_pods(blueprint.leaf, leaf.members, self._cluster.objects):
                 return excess
         owner = self.top.group.owner
-        if owner and owner.kind == leaderworkersets.KIND and any(leaf.members.pending for leaf in self._leaves):
+        if owner and owner.kind == leaderworkersets.KIND and any(leaf.members.pending for leaf in self.leaves):
             return workers_of_a_former_leader([*self.top.pending(), *self.top.bound()], self._cluster.objects)
         return None
 
@@ -188,19 +198,22 @@ class Tree:
                     stack.append(subtree)
 
     def _credit_finished_work(self) -> None:
-        leaves, forest = self._leaves, self._forest
+        leaves, forest = self.leaves, self._forest
         running = any(leaf.members.bound for leaf in leaves)
         active = running or any(leaf.members.active for leaf in leaves)
         gangs: dict[Subtree, dict[Subtree, LeafWork]] = {}
         for leaf in leaves:
             group, members = leaf.group, leaf.members
-            if members.successes is None:
-                objects = self._cluster.objects
-                members.successes = resume(group, members, objects, tree_is_active=active, tree_is_running=running)
+            leaf.credit, leaf.needless, leaf.foreign = NO_CREDIT, False, 0
+            successes = members.successes or resume(
+                group, members, self._cluster.objects, tree_is_active=active, tree_is_running=running
+            )
             if not active:
-                members.successes.end(BARE_RUN)
-            work = LeafWork(group.minimum, members, members.successes, forest.jobs.of(group))
-            members.successes.follow(work.by_job_run(), in_sets={job.run for job in work.jobs if job.in_set})
+                successes = successes.without(BARE_RUN)
+            work = LeafWork(group.minimum, members, successes, forest.jobs.of(group))
+            leaf.successes = successes.following(work.by_job_run(), {job.run for job in work.jobs if job.in_set})
+            if leaf.successes is not successes:
+                work = replace(work, successes=leaf.successes)
             gangs.setdefault(next((above for above in leaf.ancestors if above.group.gang), leaf), {})[leaf] = work
             if blueprint := forest.derived.blueprints.get(group.ref):
                 leaf.needless, leaf.foreign = blueprint.needless, forest.foreign.get(blueprint.leaf.source.ref, 0)
@@ -224,7 +237,7 @@ class Tree:
             yield f"{top.ref.name} is its own ancestor, through parentCompositePodGroupName {top.parent.name}."
         if len(self.subtrees) > MOST_GROUPS:
             yield f"The tree of {top.ref.name} has more than {MOST_GROUPS} groups."
-        if sum(len(leaf.members.pending) + len(leaf.members.bound) for leaf in self._leaves) > MOST_PODS:
+        if sum(len(leaf.members.pending) + len(leaf.members.bound) for leaf in self.leaves) > MOST_PODS:
             yield f"The tree of {top.ref.name} has more than {MOST_PODS} pods."
         for subtree in self.subtrees.values():
             name = subtree.group.ref.name
@@ -260,6 +273,11 @@ class Tree:
                             f"{root.group.ref.name} has priority {wanted}, but an unbound pod of "
                             f"{subtree.group.ref.name} has priority {priority}; give them the same priorityClassName."
                         )
+
+
+def _uncache(holder: object, *properties: str) -> None:
+    for name in properties:
+        vars(holder).pop(name, None)
 
 
 def _natural(name: str) -> str:

@@ -11,8 +11,8 @@
 
 from collections.abc import Iterator
 
-from py_scheduler.engine.decisions import Reason
 from py_scheduler.engine.derived.wanted import Blueprint, Lookup, Unresolved
+from py_scheduler.engine.verdicts.facts import Reason
 from py_scheduler.model import jobsets, keys, leaderworkersets
 from py_scheduler.model.jobs import CronJob, Job
 from py_scheduler.model.jobsets import JobSet

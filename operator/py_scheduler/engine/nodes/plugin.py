@@ -43,6 +43,18 @@ class Refusal(NamedTuple):
     cure: Cure = Cure.NONE
 
 
+class Shortage(Refusal):
+    """A refusal for want of one resource, which it names so that `explain` can show the amounts."""
+
+    resource: str
+
+    @classmethod
+    def of(cls, resource: str, nodes: Mask) -> "Shortage":
+        shortage = cls(nodes, f"Insufficient {resource}", Cure.EVICTION)
+        shortage.resource = resource
+        return shortage
+
+
 class Plugin:
     def applies(self, shape: Shape) -> bool:
         """False if the plugin never has anything to say about pods of this shape. The answer is cached."""

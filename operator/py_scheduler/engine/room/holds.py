@@ -1,30 +1,33 @@
 """Room that is kept for a root which can't use it yet.
 
-A nomination keeps what victims leave against roots of equal or lower priority. A reservation keeps what comes free on
+A nomination keeps what victims leave against the roots that don't outrank it. A reservation keeps what comes free on
 its nodes against roots that are behind it in the queue, unless their deadlines show that they will be gone in time.
-Held room is in the cluster as placements of stand-in pods, and only those that bind the root being planned.
+
+A hold takes effect as `HeldPlacement`s in the cluster. `arrange` puts in those that apply to the root being planned.
+They are not taken out after the attempt, since the next root mostly meets the same ones, and there may be thousands.
 """
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from msgspec.structs import replace
 
 from py_scheduler.engine.nodes.cluster import HeldPlacement, Placement
 from py_scheduler.engine.nodes.plugin import Change
+from py_scheduler.engine.policy import Policy
 from py_scheduler.engine.queue import Order
 from py_scheduler.engine.roots import Root
 from py_scheduler.engine.world import World
 from py_scheduler.model.meta import Ref
 
 
-@dataclass(eq=False, kw_only=True)
+@dataclass(frozen=True, eq=False, kw_only=True)
 class Hold:
-    order: Order
+    order: Order  # of the root that it is for
     placements: list[Placement]
     since: float
     reservation: bool = False
-    blockers: set[str] = field(default_factory=set)  # the UIDs of the pods that have to go first
+    blockers: frozenset[str] = frozenset()  # the UIDs of the pods that have to go first
     lapses: float = math.inf
     needed_at: float = -math.inf  # the latest deadline among the blockers
 
@@ -32,22 +35,15 @@ class Hold:
     def nodes(self) -> list[str]:
         return sorted({placement.node for placement in self.placements})
 
-    def binds(self, root: Root, order: Order, now: float) -> bool:
-        if order.ref == self.order.ref:
-            return False
-        if not self.reservation:
-            return order.negated_priority >= self.order.negated_priority
-        return order > self.order and not (
-            self.needed_at > now
-            and all(now + (pod.deadline_seconds or math.inf) <= self.needed_at for pod in root.pods)
-        )
-
 
 class Holds:
-    def __init__(self, world: World) -> None:
+    """Change them outside any trial."""
+
+    def __init__(self, world: World, policy: Policy) -> None:
         self._world = world
+        self._policy = policy
         self.by_root: dict[Ref, Hold] = {}
-        self._foreign: dict[str, Hold] = {}  # by the nominated pod's UID
+        self._foreign: dict[str, Hold] = {}  # other schedulers' nominations, by the pod's UID
         self._nominations: dict[str, str] = {}
         self._in_cluster: set[Hold] = set()
 
@@ -70,13 +66,18 @@ class Holds:
         return None
 
     def put(self, hold: Hold) -> None:
-        self.drop(hold.order.ref)
-        self.by_root[hold.order.ref] = hold
-        if not hold.reservation:
-            self._nominations |= {placement.pod.uid: placement.node for placement in hold.placements}
+        """A hold with the very same list of placements continues the one before it, so no room comes free."""
+        ref = hold.order.ref
+        old = self.by_root.get(ref)
+        if old is None or old.placements is not hold.placements:
+            self.drop(ref)
+            if not hold.reservation:
+                self._nominations |= {placement.pod.uid: placement.node for placement in hold.placements}
+        elif old in self._in_cluster:
+            self._withdraw(old)
+        self.by_root[ref] = hold
 
     def drop(self, ref: Ref) -> None:
-        """Call it outside any trial."""
         if (hold := self.by_root.pop(ref, None)) is not None:
             for placement in hold.placements:
                 self._nominations.pop(placement.pod.uid, None)
@@ -91,28 +92,38 @@ class Holds:
                 self._release(hold)
         for uid, pod in nominated.items():
             if uid not in self._foreign and pod.nominated:
-                order = Order(-pod.priority, True, pod.created, pod.ref)
+                order = self._policy.order(Root(pod.ref, [pod]))
                 self._foreign[uid] = Hold(order=order, placements=[Placement(pod, pod.nominated)], since=pod.created)
 
     def arrange(self, root: Root, now: float) -> list[Hold]:
-        """Leaves in the cluster exactly the holds that bind a root, and returns them. Call it outside any trial."""
+        """Leaves in the cluster exactly the holds that keep a root out, and returns them."""
         if not (self.by_root or self._foreign or self._in_cluster):
             return []
-        order, cluster = root.order, self._world.cluster
-        binding = [hold for hold in (*self.by_root.values(), *self._foreign.values()) if hold.binds(root, order, now)]
-        for hold in self._in_cluster.difference(binding):
+        order, every = self._policy.order(root), (*self.by_root.values(), *self._foreign.values())
+        against = [hold for hold in every if self._keeps_out(hold, root, order, now)]
+        for hold in self._in_cluster.difference(against):
             self._withdraw(hold)
-        for hold in binding:
+        for hold in against:
             if hold not in self._in_cluster:
                 for placement in hold.placements:
-                    cluster.add(HeldPlacement(replace(placement.pod, uid=_stand_in(placement)), placement.node))
-        self._in_cluster = set(binding)
-        return binding
+                    stand_in = replace(placement.pod, uid=_stand_in(hold, placement))
+                    self._world.cluster.add(HeldPlacement(stand_in, placement.node))
+        self._in_cluster = set(against)
+        return against
+
+    def _keeps_out(self, hold: Hold, root: Root, order: Order, now: float) -> bool:
+        if order.ref == hold.order.ref:
+            return False
+        if not hold.reservation:
+            return not self._policy.outranks(order, hold.order)
+        if order < hold.order:
+            return False
+        return any(now + (pod.deadline_seconds or math.inf) > hold.needed_at for pod in root.pods)
 
     def _withdraw(self, hold: Hold) -> None:
         self._in_cluster.remove(hold)
         for placement in hold.placements:
-            self._world.cluster.remove(_stand_in(placement))
+            self._world.cluster.remove(_stand_in(hold, placement))
 
     def _release(self, hold: Hold) -> None:
         """A hold has ended."""
@@ -121,5 +132,6 @@ class Holds:
         self._world.news.changes |= Change.POD_LEFT
 
 
-def _stand_in(placement: Placement) -> str:
-    return f"held/{placement.pod.uid}"
+def _stand_in(hold: Hold, placement: Placement) -> str:
+    """The UID of the pod that stands in. A pod that has moved to another root may be in two holds for a moment."""
+    return f"held/{hold.order.ref.name}/{placement.pod.uid}"

@@ -1,61 +1,28 @@
 """Whom a root may evict.
 
 - The unit of eviction is the highest ancestor with `disruptionMode: all`, or else the pod.
-- Every pod of a unit has a strictly lower priority, and is ours unless `preemptForeignPods` is set.
+- The policy allows every pod of a unit, and each is ours unless `preemptForeignPods` is set.
 - A DaemonSet's pod and a static pod are never evicted, nor the root's own members, nor a pod that we are binding.
 - A pod that is terminating costs nothing, until it is overdue. Then it is taken to stay.
 """
 
 import math
-from collections import Counter
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Sequence
+from functools import partial
 
 from py_scheduler.engine.groups.tree import Subtree
-from py_scheduler.engine.nodes.census import BySelector
 from py_scheduler.engine.nodes.cluster import Placement
+from py_scheduler.engine.policy import Policy
+from py_scheduler.engine.room.disruption_budgets import DisruptionBudgets, SpentBudgets
 from py_scheduler.engine.room.occupancy import PodClass, PodClasses, permanent
 from py_scheduler.engine.room.units import Allowance, Unit
-from py_scheduler.engine.roots import Root, Roots
+from py_scheduler.engine.roots import Root
 from py_scheduler.engine.world import World
-from py_scheduler.model.context import DisruptionBudget
 from py_scheduler.model.meta import Ref
 from py_scheduler.model.pods import Pod, State
 
 # How long after its grace period a terminating pod is still expected to go.
 OVERDUE_SECONDS = 30.0
-# How long a budget's status may take to show an eviction.
-STATUS_LAG_SECONDS = 30.0
-
-
-class DisruptionBudgets:
-    """The disruption budgets, less our own recent evictions."""
-
-    def __init__(self, world: World) -> None:
-        self._objects = world.cluster.objects
-        self._revision = -1
-        self._by_namespace: dict[str, BySelector[DisruptionBudget]] = {}
-        self._ceilings: dict[Ref, tuple[int, float]] = {}  # what was left after our last eviction, and until when
-
-    def covering(self, pod: Pod) -> list[DisruptionBudget]:
-        if self._revision != self._objects.revision["PodDisruptionBudget"]:
-            self._revision = self._objects.revision["PodDisruptionBudget"]
-            self._by_namespace = {}
-            for budget in self._objects.all("PodDisruptionBudget", DisruptionBudget):
-                self._by_namespace.setdefault(budget.ref.namespace, BySelector()).add(budget.selector, budget)
-        budgets = self._by_namespace.get(pod.namespace)
-        if budgets is None:
-            return []
-        near = budgets.candidates(pod.labels)
-        return [budget for budget in near if budget.selector.matches(pod.labels) and pod.name not in budget.disrupted]
-
-    def left(self, budget: DisruptionBudget, now: float) -> int:
-        ceiling, until = self._ceilings.get(budget.ref, (0, -math.inf))
-        return max(0, min(budget.allowed, ceiling) if now < until else budget.allowed)
-
-    def spend(self, victims: Iterable[Pod], now: float) -> None:
-        self._ceilings = {ref: entry for ref, entry in self._ceilings.items() if now < entry[1]}
-        for budget, count in Counter(budget for pod in victims for budget in self.covering(pod)).items():
-            self._ceilings[budget.ref] = (self.left(budget, now) - count, now + STATUS_LAG_SECONDS)
 
 
 def overdue(pod: Pod, now: float) -> bool:
@@ -63,12 +30,13 @@ def overdue(pod: Pod, now: float) -> bool:
 
 
 def eviction_unit(leaf: Subtree) -> Subtree | None:
+    """The group whose pods must all go if one of the leaf's does."""
     return next((subtree for subtree in (*leaf.ancestors, leaf) if subtree.group.disrupt_all), None)
 
 
-def leaf_of(pod: Pod, world: World, roots: Roots) -> Subtree | None:
+def leaf_of(pod: Pod, world: World) -> Subtree | None:
     leaf = world.forest.leaf_of.get(pod.uid)
-    tree = roots.tree(leaf) if leaf else None
+    tree = world.trees.of(leaf) if leaf else None
     return tree.subtrees.get(leaf) if tree and leaf else None
 
 
@@ -76,19 +44,23 @@ class Victims:
     def __init__(
         self,
         root: Root,
-        world: World,
-        budgets: DisruptionBudgets,
-        now: float,
         *,
+        world: World,
+        policy: Policy,
+        budgets: DisruptionBudgets,
+        spent: SpentBudgets,
+        now: float,
         foreign: bool,
         spared: Collection[str] = (),
     ) -> None:
         self._world = world
-        self._roots = Roots(world)
         self._budgets = budgets
+        self._spent = spent
         self._now = now
         self._foreign = foreign
-        self._priority = root.priority
+        order = policy.order(root)
+        self._safe_priority = policy.evicts_below(order)
+        self._may_evict = partial(policy.may_evict, order)
         self._spared = {*spared, *(pod.uid for pod in (root.subtree.bound() if root.subtree else ()))}
         self._units: dict[str | Subtree, Unit | None] = {}
         self._leaves: dict[Ref, tuple[Subtree, Subtree | None] | None] = {}
@@ -106,7 +78,9 @@ class Victims:
 
     def _tiers(self, present: list[PodClass]) -> Sequence[tuple[float, Sequence[PodClass]]]:
         lower = [
-            pod_class for pod_class in present if pod_class.priority < self._priority and self._may(pod_class.scheduler)
+            pod_class
+            for pod_class in present
+            if pod_class.priority < self._safe_priority and self._may(pod_class.scheduler)
         ]
         if not lower:
             return []
@@ -137,9 +111,9 @@ class Victims:
     def _priced(self, placements: list[Placement], charges: list[tuple[Allowance, int]]) -> Unit | None:
         level = -math.inf
         for pod, _, _ in placements:
-            if pod.priority >= self._priority or not self._may(pod.scheduler) or permanent(pod):
+            if pod.priority >= self._safe_priority or not self._may(pod.scheduler) or permanent(pod):
                 return None
-            if pod.uid in self._spared:
+            if pod.uid in self._spared or not self._may_evict(pod):
                 return None
             if self._world.being_bound(pod.uid):
                 self.passed_over = True
@@ -147,7 +121,7 @@ class Victims:
             level = max(level, pod.priority)
             for budget in self._budgets.covering(pod):
                 if budget.ref not in self._allowances:
-                    self._allowances[budget.ref] = Allowance(self._budgets.left(budget, self._now), budget=True)
+                    self._allowances[budget.ref] = Allowance(self._spent.left(budget, self._now), budget=True)
                 charges.append((self._allowances[budget.ref], 1))
         return Unit(placements, level, len(placements), charges)
 
@@ -155,7 +129,7 @@ class Victims:
         """The pod's leaf, and the ancestor that it must go with."""
         ref = self._world.forest.leaf_of.get(pod.uid)
         if ref is not None and ref not in self._leaves:
-            leaf = leaf_of(pod, self._world, self._roots)
+            leaf = leaf_of(pod, self._world)
             self._leaves[ref] = (leaf, eviction_unit(leaf)) if leaf else None
         return self._leaves[ref] if ref else None
 

@@ -16,7 +16,6 @@ from py_scheduler.engine.search.greedy import Greedy
 from py_scheduler.engine.search.problem import Problem, StepBudget
 from py_scheduler.model.meta import Ref
 from py_scheduler.model.pods import Pod
-from py_scheduler.model.text import counted
 
 SHOWN_CHILDREN = 3
 
@@ -29,9 +28,13 @@ class NodeRefusals:
     nodes: int
     reasons: dict[str, int]
 
-    def __str__(self) -> str:
-        reasons = ", ".join(f"{count} {reason}" for reason, count in self.reasons.items())
-        return f": {reasons}." if reasons else "."
+
+@dataclass(frozen=True)
+class Absence:
+    """Too few pods or groups exist."""
+
+    gated: int  # pods that wait for a scheduling gate, and so don't count
+    children: int  # groups, with enough pods or not
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -45,31 +48,12 @@ class Shortfall:
     pinned: bool = False
     refused: NodeRefusals | None = None
     children: tuple["Shortfall", ...] = ()  # the first few that fall short
-    absent: str | None = None  # set if too few pods or groups exist
+    absent: Absence | None = None
 
-    def sentences(self) -> Iterator[str]:
-        name, unit = self.ref.name, "pod" if self.leaf else "group"
-        alone = self.need == 1 and self.topology is None
-        if self.absent:
-            yield self.absent
-        elif self.topology and self.domain is None:
-            yield f"{name} needs nodes with the label {self.topology}, and none is within reach."
-        elif self.topology and self.pinned:
-            fit = f"{self.fits} of {counted(self.need, unit)} fit"
-            yield f"{name} is held to {self.topology}={self.domain} by its running pods, where {fit}."
-        elif self.topology:
-            wants = f"{name} needs {counted(self.need, unit)} in one {self.topology}"
-            yield f"{wants}; the best, {self.domain}, fits {self.fits}."
-        elif not alone:
-            yield f"{name}: {self.fits} of {counted(self.need, unit)} fit."
-        if self.refused:
-            subject = "" if alone and self.ref.kind == "Pod" else f" for {self.refused.pod.name}"
-            yield f"0/{self.refused.nodes} nodes are available{subject}{self.refused}"
+    def walk(self) -> Iterator["Shortfall"]:
+        yield self
         for child in self.children:
-            yield from child.sentences()
-
-    def __str__(self) -> str:
-        return " ".join(self.sentences())
+            yield from child.walk()
 
 
 def refused(pod: Pod, rules: Rules, scope: Nodes) -> NodeRefusals:
@@ -87,17 +71,14 @@ def refused(pod: Pod, rules: Rules, scope: Nodes) -> NodeRefusals:
 
 def absent(goal: Goal) -> Shortfall:
     """For a goal that lacks pods or groups, whatever the room."""
-    name = goal.ref.name
-    if goal.leaf:
-        count = goal.have + len(goal.pods)
-        gated = f"; {goal.gated} more wait for a scheduling gate" if goal.gated else ""
-        sentence = f"{name} has {count} of the {counted(goal.need, 'pod')} that it needs{gated}."
-    else:
-        count = sum(child.reachable for child in goal.children)
-        sentence = f"{name} needs {counted(goal.need, 'group')}; it has {len(goal.children)}, {count} with enough pods."
-    lacking = [child for child in goal.children if not child.reachable][:SHOWN_CHILDREN]
+    lacking = [child for child in goal.children if not child.reachable]
     return Shortfall(
-        ref=goal.ref, leaf=goal.leaf, need=goal.need, fits=count, absent=sentence, children=tuple(map(absent, lacking))
+        ref=goal.ref,
+        leaf=goal.leaf,
+        need=goal.need,
+        fits=goal.have + len(goal.pods) if goal.leaf else len(goal.children) - len(lacking),
+        absent=Absence(goal.gated, len(goal.children)),
+        children=tuple(map(absent, lacking[:SHOWN_CHILDREN])),
     )
 
 

@@ -7,11 +7,16 @@ pods of that later plan may be the ones that were lost, so the group's status is
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator
+from dataclasses import replace
 from datetime import datetime
 from typing import NamedTuple
 
+from py_scheduler.engine.decisions import Cause, Evict
 from py_scheduler.engine.groups.tree import Subtree
+from py_scheduler.engine.remedies.remedy import Case, Proposal, Remedy
 from py_scheduler.engine.status import SCHEDULED
+from py_scheduler.engine.verdicts import wording
+from py_scheduler.engine.verdicts.facts import PlanLeftShort
 from py_scheduler.engine.world import World
 from py_scheduler.model.jobs import Job
 from py_scheduler.model.meta import Owner, Ref
@@ -29,7 +34,22 @@ class Short(NamedTuple):
     obstacle: str | None  # why they may not be evicted
 
 
-def short_plan(root: Subtree, world: World) -> Short | None:
+class RollBack(Remedy):
+    def propose(self, case: Case, so_far: Proposal) -> Proposal:
+        root, now, patience = case.root, case.now, self.settings.rollback_after_seconds
+        short = _short_plan(root.subtree, self.world) if root.subtree and root.ref.kind != "Pod" else None
+        if short is None:
+            return so_far
+        note = PlanLeftShort(len(short.pods), short.obstacle)
+        due = max(short.since + patience, so_far.retries.eviction.after)
+        if short.obstacle or now < due:
+            return so_far.noting(note, until=now + patience + 1 if short.obstacle else due)
+        why = replace(case.diagnose(), notes=so_far.notes).message
+        eviction = Evict(root.ref, [], short.pods, Cause.ROLLBACK, wording.rolled_back(root.ref, why))
+        return replace(so_far, action=eviction)
+
+
+def _short_plan(root: Subtree, world: World) -> Short | None:
     shorts = filter(None, (_short(subtree, world) for subtree in _unsatisfied(root)))
     return min(shorts, key=lambda short: (short.obstacle is not None, short.since), default=None)
 

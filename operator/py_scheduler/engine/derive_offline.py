@@ -2,8 +2,8 @@
 
 import msgspec
 
-from py_scheduler.engine.derived.review import review
 from py_scheduler.engine.derived.wanted import Note, Source, Wanted
+from py_scheduler.engine.groups.review import review
 from py_scheduler.engine.world import World
 from py_scheduler.model.groups import decode_group
 

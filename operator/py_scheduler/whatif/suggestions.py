@@ -15,8 +15,8 @@ from py_scheduler.engine.nodes.plugin import Cure
 from py_scheduler.engine.nodes.rules import Rules
 from py_scheduler.engine.nodes.view import Nodes
 from py_scheduler.engine.room.displacement import displace
+from py_scheduler.engine.room.finishers import Finishers
 from py_scheduler.engine.room.occupancy import permanent
-from py_scheduler.engine.room.reservation import Finishers
 from py_scheduler.engine.roots import Root
 from py_scheduler.engine.search.goal import Goal
 from py_scheduler.engine.search.problem import Problem, StepBudget
@@ -50,13 +50,7 @@ def wanted_goal(root: Root) -> Goal:
     return goal.under(path)
 
 
-def levels(short: Shortfall) -> Iterator[Shortfall]:
-    yield short
-    for child in short.children:
-        yield from levels(child)
-
-
-class Remedies:
+class Suggestions:
     def __init__(self, world: World, root: Root, rules: Rules, now: float) -> None:
         self._world = world
         self._cluster = world.cluster
@@ -66,7 +60,7 @@ class Remedies:
 
     def suggest(self, short: Shortfall) -> list[str]:
         found = [*self._lower_minimum(short)]
-        if stuck := next((level for level in levels(short) if level.refused), None):
+        if stuck := next((level for level in short.walk() if level.refused), None):
             assert stuck.refused is not None
             pod = stuck.refused.pod
             found = [*self._more_nodes(pod, short), *found, *self._tolerate(pod), *self._drop_rules(pod)]
@@ -94,7 +88,7 @@ class Remedies:
                     return self._fits()
 
             if count := _least(enough, most):
-                keys_used = dict.fromkeys(level.topology for level in levels(short) if level.topology)
+                keys_used = dict.fromkeys(level.topology for level in short.walk() if level.topology)
                 places = [model.labels[key] for key in keys_used if key in model.labels and key != keys.HOSTNAME]
                 where = f", in {places[-1]}" if places else ""
                 yield f"fits with {counted(count, 'more node')} like {model.name}{where}"
@@ -108,7 +102,7 @@ class Remedies:
             if self._rules.checks(resource):
                 able &= nodes.allocatable(resource) >= amount
         nearness = np.zeros(len(nodes))
-        for level in levels(short):
+        for level in short.walk():
             if level.topology and level.domain is not None:
                 nearness += nodes.has_label(level.topology, level.domain)
         sizes: dict[object, Node] = {}
@@ -136,7 +130,7 @@ class Remedies:
                 cluster.remove_node(name)
 
     def _lower_minimum(self, short: Shortfall) -> Iterator[str]:
-        for level in levels(short):
+        for level in short.walk():
             group = self._world.forest.group(level.ref)
             if group is None or not group.gang or level.need != group.minimum or not 0 < level.fits < level.need:
                 continue

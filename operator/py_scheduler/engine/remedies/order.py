@@ -1,0 +1,8 @@
+"""The remedies, in the order in which they are tried."""
+
+from py_scheduler.engine.remedies.preempt import Preempt
+from py_scheduler.engine.remedies.remedy import Remedy
+from py_scheduler.engine.remedies.reserve import Reserve
+from py_scheduler.engine.remedies.roll_back import RollBack
+
+REMEDIES: tuple[type[Remedy], ...] = (Preempt, Reserve, RollBack)

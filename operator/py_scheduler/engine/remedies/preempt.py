@@ -1,0 +1,94 @@
+"""Evicts other pods for a root's minimum, but only if the whole root then fits."""
+
+from dataclasses import replace
+from functools import cached_property
+
+from py_scheduler.engine.decisions import Cause, Evict
+from py_scheduler.engine.nodes.plugin import Change
+from py_scheduler.engine.nodes.view import Nodes
+from py_scheduler.engine.remedies.remedy import Await, Case, Proposal, Remedy
+from py_scheduler.engine.room.displacement import Displacement, displace
+from py_scheduler.engine.room.disruption_budgets import DisruptionBudgets, SpentBudgets
+from py_scheduler.engine.room.holds import Hold
+from py_scheduler.engine.room.victims import OVERDUE_SECONDS, Victims
+from py_scheduler.engine.verdicts import facts, wording
+from py_scheduler.engine.verdicts.verdict import Verdict
+from py_scheduler.model.pods import State
+
+# Evictions that may be in vain grow further apart: another scheduler may refill the room, or the binds may fail again.
+FIRST_PAUSE = 30.0
+# How soon to look again at a victim that was passed over because its own bind is still under way.
+UNCONFIRMED_SECONDS = 0.5
+
+
+class Preempt(Remedy):
+    def propose(self, case: Case, so_far: Proposal) -> Proposal:
+        if not case.needs_room:
+            return so_far
+        if so_far.hold and not so_far.hold.reservation:
+            if deadlines := self._awaited_victims(so_far.hold, case.now):
+                verdict = Verdict(facts.Reason.PREEMPTING, facts.AwaitsVictims(case.root.ref, len(deadlines)))
+                return replace(so_far, action=Await(verdict, Change.NODE | Change.POD_LEFT), until=max(deadlines))
+            so_far = replace(so_far, hold=None)
+        allowed = case.rules.profile.preemption and not case.root.never_preempts
+        if not allowed or case.may_yet_fit or so_far.retries.bind.backing_off(case.now):
+            return so_far
+        pause = so_far.retries.eviction
+        if case.now < pause.after:
+            return so_far.noting(facts.PreemptionPaused(pause.refusal), until=pause.after)
+        return self._search(case, so_far)
+
+    @cached_property
+    def _budgets(self) -> DisruptionBudgets:
+        return DisruptionBudgets(self.world.cluster.objects)
+
+    def _awaited_victims(self, nomination: Hold, now: float) -> list[float]:
+        """For each victim that is still expected to go, when it becomes overdue."""
+        pods = filter(None, map(self.world.pods.get, nomination.blockers))
+        ends = (now if pod.deleted is None else pod.deleted for pod in pods if pod.state is State.TERMINATING)
+        return [end + OVERDUE_SECONDS for end in ends if end + OVERDUE_SECONDS > now]
+
+    def _search(self, case: Case, so_far: Proposal) -> Proposal:
+        nodes, retries = Nodes(self.world.cluster), so_far.retries
+        victims = self._victims(case, so_far, foreign=self.settings.preempt_foreign_pods)
+        if found := displace(case.goal, case.rules, nodes, victims, case.budget):
+            return self._evict(case, so_far, found)
+        if retries.eviction.protected:  # there is no other choice, and nothing tells us when the server relents
+            retries = replace(retries, eviction=replace(retries.eviction, protected=frozenset()))
+            return self._search(case, replace(so_far, retries=retries))
+        if victims.passed_over:
+            return so_far.noting(until=case.now + UNCONFIRMED_SECONDS)
+        wider = self._victims(case, so_far, foreign=True)
+        if wider.tiers != victims.tiers and displace(case.goal, case.rules, nodes, wider, case.budget):
+            return so_far.noting(facts.ForeignPodsInTheWay())
+        return so_far.noting(facts.PreemptionIsNoUse()) if victims.tiers else so_far
+
+    def _victims(self, case: Case, so_far: Proposal, *, foreign: bool) -> Victims:
+        return Victims(
+            case.root,
+            world=self.world,
+            policy=self.policy,
+            budgets=self._budgets,
+            spent=so_far.shared.get(SpentBudgets),
+            now=case.now,
+            foreign=foreign,
+            spared=so_far.retries.eviction.protected,
+        )
+
+    def _evict(self, case: Case, so_far: Proposal, found: Displacement) -> Proposal:
+        ref, now, retries = case.root.ref, case.now, so_far.retries
+        leaving = [placement.pod for unit in found.units for placement in unit.placements]
+        victims = [pod for pod in leaving if pod.state is State.BOUND]
+        eviction = replace(retries.eviction, refusal="")
+        if any(retries.bind.failures or pod.scheduler not in self.world.forest.scheduler_names for pod in victims):
+            eviction = eviction.paused(FIRST_PAUSE, now)
+        charged = (budget for pod in victims for budget in self._budgets.covering(pod))
+        message = wording.preempted(ref, case.order.priority)
+        blockers = frozenset(pod.uid for pod in leaving)
+        return replace(
+            so_far,
+            action=Evict(ref, found.placements, victims, Cause.PREEMPTION, message, room_for=str(ref)),
+            hold=Hold(order=case.order, placements=found.placements, since=now, blockers=blockers),
+            retries=replace(retries, eviction=eviction),
+            shared=so_far.shared.having(so_far.shared.get(SpentBudgets).after(charged, now)),
+        )

@@ -1,0 +1,80 @@
+"""The contract of a remedy.
+
+Each remedy in turn is given the case and the proposal so far, and returns that proposal or an amended copy. The first
+that sets an `action` is the last to be asked. A remedy changes nothing itself: the scheduler applies the result.
+"""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+from py_scheduler.engine.decisions import Evict
+from py_scheduler.engine.nodes.plugin import Change
+from py_scheduler.engine.nodes.rules import Rules
+from py_scheduler.engine.policy import Policy
+from py_scheduler.engine.queue import Order
+from py_scheduler.engine.retries import Records, RetryState
+from py_scheduler.engine.room.holds import Hold, Holds
+from py_scheduler.engine.roots import Root
+from py_scheduler.engine.search.goal import Goal
+from py_scheduler.engine.search.problem import StepBudget
+from py_scheduler.engine.verdicts.facts import Note
+from py_scheduler.engine.verdicts.verdict import Verdict
+from py_scheduler.engine.world import World
+from py_scheduler.model.meta import Ref
+from py_scheduler.model.settings import GangSettings
+
+
+@dataclass(frozen=True, kw_only=True)
+class Case:
+    """A root that got no bind."""
+
+    root: Root
+    order: Order
+    goal: Goal
+    rules: Rules
+    now: float
+    needs_room: bool  # its minimum was planned and found no place; otherwise more room would not help it now
+    may_yet_fit: bool  # the search gave up, and a larger one is due soon
+    held_against: list[Hold]  # the holds of others that keep it out; they are in the cluster
+    budget: StepBudget  # renewed for each remedy
+    diagnose: Callable[[], Verdict]  # why it got no bind; worked out on the first call, which can be costly
+
+
+@dataclass(frozen=True)
+class Await:
+    """An earlier action is still taking effect. The root waits for that, with this verdict."""
+
+    verdict: Verdict
+    wakes: Change
+
+
+@dataclass(frozen=True, kw_only=True)
+class Proposal:
+    action: Evict | Await | None = None
+    hold: Hold | None  # what is held for the root from now on
+    revoked: tuple[Ref, ...] = ()  # other roots that lose their holds
+    notes: tuple[Note, ...] = ()  # for the verdict
+    until: float = math.inf  # when to try again, even if nothing has changed
+    retries: RetryState  # what is remembered of this root; a remedy's own record is in `retries.remedies`
+    shared: Records  # what is remembered across all roots
+
+    def noting(self, *notes: Note, until: float = math.inf) -> "Proposal":
+        return replace(self, notes=(*self.notes, *notes), until=min(self.until, until))
+
+
+class Remedy(ABC):
+    def __init__(self, world: World, holds: Holds, policy: Policy, settings: GangSettings) -> None:
+        """A remedy only reads these. It may try things out within `world.cluster.trial()`."""
+        self.world = world
+        self.holds = holds
+        self.policy = policy
+        self.settings = settings
+
+    @abstractmethod
+    def propose(self, case: Case, so_far: Proposal) -> Proposal: ...
+
+    def due(self, root: Root) -> float:
+        """When age alone makes the remedy apply to a root. It is asked of roots that share another's verdict."""
+        return math.inf

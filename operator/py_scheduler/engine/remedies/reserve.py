@@ -1,0 +1,140 @@
+"""Lets a root that has waited long collect the room that comes free on one set of nodes.
+
+The nodes are those that are expected to be free soonest, and the set is kept for as long as it could serve. A
+reservation from which no pod leaves for a long time lapses, and its root pauses before it reserves again.
+"""
+
+import math
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+
+from py_scheduler.engine.nodes.cluster import Placement
+from py_scheduler.engine.nodes.view import Nodes
+from py_scheduler.engine.remedies.remedy import Case, Proposal, Remedy
+from py_scheduler.engine.retries import doubled
+from py_scheduler.engine.room.displacement import displace
+from py_scheduler.engine.room.finishers import HOUR, NEVER, Finishers, ends, expected_stay
+from py_scheduler.engine.room.holds import Hold
+from py_scheduler.engine.roots import Root
+from py_scheduler.engine.search.replay import current, replay
+from py_scheduler.engine.verdicts import facts
+
+# How long a reservation lasts without progress: at least this many times reserveAfterSeconds, and at most a day.
+LEAST_PATIENCE = 5
+MOST_PATIENCE = 24 * HOUR
+
+
+@dataclass(frozen=True)
+class Lapses:
+    """Of one root's reservations."""
+
+    count: int = 0
+    pause_ends: float = 0.0
+
+
+@dataclass(frozen=True)
+class EndlessPods:
+    """Services behind which a reservation lapsed. No root reserves behind them during that root's pause, or roots
+    would take turns at keeping a node idle.
+    """
+
+    until: Mapping[str, float] = field(default_factory=dict)  # by UID
+
+    def at(self, now: float) -> dict[str, float]:
+        return {uid: until for uid, until in self.until.items() if now < until}
+
+
+class Reserve(Remedy):
+    """It also adds to the verdict whose room keeps the root out."""
+
+    def propose(self, case: Case, so_far: Proposal) -> Proposal:
+        if not case.needs_room:
+            return so_far
+        if so_far.hold:
+            so_far = self._review(case, so_far, so_far.hold)
+        lapses = so_far.retries.remedies.get(Lapses)
+        due = max(self.due(case.root), lapses.pause_ends)
+        if so_far.hold is None and case.now >= due:
+            so_far = self._begin(case, so_far, lapses)
+        if so_far.hold:
+            so_far = so_far.noting(facts.Reserving(tuple(so_far.hold.nodes)), until=so_far.hold.lapses)
+        elif case.now < due:
+            so_far = so_far.noting(*[facts.ReservationLapsed()] * (case.now < lapses.pause_ends), until=due)
+        else:
+            so_far = so_far.noting(until=min(so_far.shared.get(EndlessPods).at(case.now).values(), default=math.inf))
+        if case.held_against:
+            so_far = so_far.noting(facts.RoomHeldFor(min(hold.order for hold in case.held_against).ref))
+        return so_far
+
+    def due(self, root: Root) -> float:
+        if not self.settings.reserve_after_seconds or not self.settings.max_reservations:
+            return math.inf
+        return root.since + self.settings.reserve_after_seconds
+
+    def _review(self, case: Case, so_far: Proposal, hold: Hold) -> Proposal:
+        """Keeps the root's reservation, lets it lapse, or drops it because its nodes could no longer serve."""
+        lapses = so_far.retries.remedies.get(Lapses)
+        left = hold.blockers & self.world.cluster.placements.keys()
+        if left != hold.blockers:
+            hold = self._waiting_for(left, hold, lapses, case.now)
+        if case.now >= hold.lapses:
+            return self._lapse(so_far, hold, lapses, case.now)
+        served = self._could_serve(case, hold)
+        return replace(so_far, hold=replace(hold, order=case.order) if served else None)
+
+    def _begin(self, case: Case, so_far: Proposal, lapses: Lapses) -> Proposal:
+        others = [hold.order for hold in self.holds.reservations if hold.order.ref != case.root.ref]
+        displaced = others[self.settings.max_reservations - 1 :]
+        if displaced and case.order > displaced[0]:
+            return so_far
+        # A root that has had its turn takes one only from those that it outranks.
+        if displaced and lapses.count and not self.policy.outranks(case.order, displaced[0]):
+            return so_far
+        finishers = Finishers(case.root, self.world, case.now, so_far.shared.get(EndlessPods).at(case.now))
+        found = displace(case.goal, case.rules, Nodes(self.world.cluster), finishers, case.budget)
+        if found is None:
+            return so_far
+        hold = Hold(order=case.order, placements=found.placements, since=case.now, reservation=True)
+        blockers = (placement.pod.uid for unit in found.units for placement in unit.placements)
+        revoked = (*so_far.revoked, *(order.ref for order in displaced))
+        return replace(so_far, hold=self._waiting_for(blockers, hold, lapses, case.now), revoked=revoked)
+
+    def _waiting_for(self, blockers: Iterable[str], hold: Hold, lapses: Lapses, now: float) -> Hold:
+        """The hold with time enough for the blockers that are expected to end, and with more after each lapse."""
+        hold = replace(hold, blockers=frozenset(blockers))
+        deadlines = [end for uid in hold.blockers if (end := ends(self.world.pods[uid])) is not None]
+        stay = self._longest_stay(hold, now)
+        patience = self._patience(stay, lapses.count if stay else 0)
+        return replace(hold, needed_at=max(deadlines, default=-math.inf), lapses=now + patience)
+
+    def _lapse(self, so_far: Proposal, hold: Hold, lapses: Lapses, now: float) -> Proposal:
+        pause_ends = now + self._patience(self._longest_stay(hold, now), lapses.count)
+        own = so_far.retries.remedies.having(Lapses(lapses.count + 1, pause_ends))
+        endless = {uid: pause_ends for uid in hold.blockers if expected_stay(self.world.pods[uid], now) >= NEVER}
+        shared = so_far.shared.having(EndlessPods(so_far.shared.get(EndlessPods).at(now) | endless))
+        return replace(so_far, hold=None, retries=replace(so_far.retries, remedies=own), shared=shared)
+
+    def _longest_stay(self, hold: Hold, now: float) -> float:
+        stays = (expected_stay(self.world.pods[uid], now) for uid in hold.blockers)
+        return max((stay for stay in stays if stay < NEVER), default=0)
+
+    def _patience(self, stay: float, lapses: int) -> float:
+        least = LEAST_PATIENCE * self.settings.reserve_after_seconds
+        return doubled(least + stay, lapses, max(least, MOST_PATIENCE))
+
+    def _could_serve(self, case: Case, hold: Hold) -> list[Placement] | None:
+        """The hold's placements as they would be made once its nodes have emptied, or None if they would be refused."""
+        cluster = self.world.cluster
+        placements = current(case.goal, hold.placements, cluster)
+        if placements is None:
+            return None
+        with cluster.trial():
+            for uid in hold.blockers:
+                cluster.lift(uid)
+            if placed := replay(placements, case.rules, Nodes(cluster)):
+                return placed
+            # Pods that were let in since will end too.
+            finishers = Finishers(case.root, self.world, case.now)
+            for uid in [p.pod.uid for node in hold.nodes for p in cluster.on_node(node).values() if finishers.unit(p)]:
+                cluster.lift(uid)
+            return replay(placements, case.rules, Nodes(cluster))

@@ -1,0 +1,66 @@
+"""Which pods a root could wait out, and how long each is expected to stay.
+
+That is known by deadline where a pod has one. Otherwise it is guessed from its age, since work that has run for long
+tends to run for long yet.
+"""
+
+import math
+from collections.abc import Collection, Sequence
+
+from py_scheduler.engine.nodes.cluster import Placement
+from py_scheduler.engine.room.occupancy import PodClass, PodClasses, permanent
+from py_scheduler.engine.room.units import Unit
+from py_scheduler.engine.room.victims import overdue
+from py_scheduler.engine.roots import Root
+from py_scheduler.engine.world import World
+from py_scheduler.model.meta import Ref
+from py_scheduler.model.pods import Pod
+
+HOUR = 3600.0
+SERVICES = ("ReplicaSet", "ReplicationController", "StatefulSet")
+NEVER = 365 * 24 * HOUR
+
+
+def ends(pod: Pod) -> float | None:
+    """When a pod is sure to have been told to stop."""
+    if pod.deleted is not None:
+        return pod.deleted
+    return None if pod.deadline_seconds is None or pod.started is None else pod.started + pod.deadline_seconds
+
+
+def expected_stay(pod: Pod, now: float) -> float:
+    if (end := ends(pod)) is not None:
+        return max(0.0, end - now)
+    if pod.owner is not None and pod.owner.kind in SERVICES:
+        return NEVER
+    return HOUR + now - (pod.created if pod.started is None else pod.started)
+
+
+class Finishers:
+    """The pods that a root could wait out. The members of a gang are taken to end together."""
+
+    def __init__(self, root: Root, world: World, now: float, staying: Collection[str] = ()) -> None:
+        self._world = world
+        self._now = now
+        own = root.subtree.bound() if root.subtree and root.ref.kind != "Pod" else ()
+        self._staying = {*staying, *(pod.uid for pod in own)}
+        self._units: dict[str | Ref, Unit] = {}
+        present = world.cluster.index(PodClasses).present
+        self.tiers: Sequence[tuple[float, Sequence[PodClass]]] = [(-math.inf, present)] if present else []
+
+    def unit(self, placement: Placement) -> Unit | None:
+        pod = placement.pod
+        if placement.held or not pod.uses_node or not self._may_end(pod):
+            return None
+        forest = self._world.forest
+        leaf = forest.leaf_of.get(pod.uid)
+        together = leaf is not None and pod.uid in forest.members[leaf].bound and (g := forest.group(leaf)) and g.gang
+        key = leaf if leaf and together else pod.uid
+        if key not in self._units:
+            pods = list(filter(self._may_end, forest.members[key].bound.values())) if isinstance(key, Ref) else [pod]
+            stay = max(expected_stay(member, self._now) for member in pods)
+            self._units[key] = Unit(list(map(self._world.placement, pods)), stay, 1)
+        return self._units[key]
+
+    def _may_end(self, pod: Pod) -> bool:
+        return not (permanent(pod) or pod.uid in self._staying or overdue(pod, self._now))

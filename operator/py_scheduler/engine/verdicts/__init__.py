@@ -1,0 +1,1 @@
+"""Why a root waits: as data, and in words."""

@@ -1,0 +1,103 @@
+"""The sentences for verdicts and evictions. They are for people: code reads the facts, never these."""
+
+from collections.abc import Iterator
+
+from py_scheduler.engine.nodes.plugin import PluginError
+from py_scheduler.engine.search.shortfall import Shortfall
+from py_scheduler.engine.verdicts import facts
+from py_scheduler.model import quantity
+from py_scheduler.model.evictions import SIGNATURE
+from py_scheduler.model.meta import Ref
+from py_scheduler.model.text import counted
+
+NAMED_NODES = 8
+LONGEST_EVICTION_MESSAGE = 1000
+
+
+def finding(found: facts.Finding) -> str:
+    match found:
+        case facts.Queued():
+            return "Waiting in the queue."
+        case facts.BadObject(text):
+            return text
+        case facts.LacksMembers(short) | facts.DoesNotFit(short):
+            return shortfall(short)
+        case facts.SearchGaveUp(root, short):
+            details = f" {shortfall(short)}" if short.fits < short.need else ""
+            return f"The search gave up on {root.name} and will try again; it may still fit.{details}"
+        case facts.SurplusWaits(root, shortfalls):
+            return " ".join([f"{root.name} has its minimum, and the rest waits.", *map(shortfall, shortfalls)]).strip()
+        case facts.OverHeadroom(root, resource, wanted, headroom):
+            needs, left = (quantity.spell(resource, amount) for amount in (wanted, headroom))
+            return f"{root.name} needs {needs} {resource}, and may take only {left}."
+        case facts.AwaitsVictims(root, victims):
+            return f"{root.name} is preempting, and waits for {counted(victims, 'pod')} to terminate."
+        case facts.BindRefused(pod, node, answer):
+            return f"The bind of {pod} to {node} failed: {answer}"
+        case facts.PlanningFailed(root, error):
+            cause = str(error) if isinstance(error, PluginError) else f"internal error: {error!r}"
+            return f"{root.name} can't be planned: {cause}"
+
+
+def note(noted: facts.Note) -> str:
+    match noted:
+        case facts.PreemptionPaused(refusal):
+            why = refusal or "the room that it freed before was taken by others"
+            return f"It will not preempt again for a while: {why}."
+        case facts.ForeignPodsInTheWay():
+            return "Only other schedulers' pods are in the way; preemptForeignPods would let it evict them."
+        case facts.PreemptionIsNoUse():
+            return "Preemption would not make room."
+        case facts.Reserving(nodes):
+            more = f" and {len(nodes) - NAMED_NODES} more" if nodes[NAMED_NODES:] else ""
+            return f"It is reserving the room that comes free on {', '.join(nodes[:NAMED_NODES])}{more}."
+        case facts.ReservationLapsed():
+            return "Its reservation lapsed because no room came free; it will reserve again later."
+        case facts.RoomHeldFor(other):
+            return f"Some room is held for {other}."
+        case facts.PlanLeftShort(bound, obstacle):
+            fate = f"can't be rolled back: {obstacle}" if obstacle else "will be rolled back unless the rest follows"
+            return f"Its plan bound only {counted(bound, 'pod')}, which {fate}."
+
+
+def shortfall(short: Shortfall) -> str:
+    return " ".join(sentence for level in short.walk() for sentence in _level(level))
+
+
+def absence(level: Shortfall) -> str | None:
+    """What one group lacks, if too few of its pods or groups exist."""
+    absent, name = level.absent, level.ref.name
+    if absent is None:
+        return None
+    if level.leaf:
+        gated = f"; {absent.gated} more wait for a scheduling gate" if absent.gated else ""
+        return f"{name} has {level.fits} of the {counted(level.need, 'pod')} that it needs{gated}."
+    return f"{name} needs {counted(level.need, 'group')}; it has {absent.children}, {level.fits} with enough pods."
+
+
+def preempted(root: Ref, priority: int) -> str:
+    return f"{SIGNATURE}preempted for {root}, which has priority {priority}"
+
+
+def rolled_back(root: Ref, why: str) -> str:
+    return f"{SIGNATURE}rolled back, since the rest of {root} could not be bound: {why}"[:LONGEST_EVICTION_MESSAGE]
+
+
+def _level(level: Shortfall) -> Iterator[str]:
+    name, needed = level.ref.name, counted(level.need, "pod" if level.leaf else "group")
+    alone = level.need == 1 and level.topology is None
+    if lacking := absence(level):
+        yield lacking
+    elif level.topology and level.domain is None:
+        yield f"{name} needs nodes with the label {level.topology}, and none is within reach."
+    elif level.topology and level.pinned:
+        fit = f"{level.fits} of {needed} fit"
+        yield f"{name} is held to {level.topology}={level.domain} by its running pods, where {fit}."
+    elif level.topology:
+        yield f"{name} needs {needed} in one {level.topology}; the best, {level.domain}, fits {level.fits}."
+    elif not alone:
+        yield f"{name}: {level.fits} of {needed} fit."
+    if refused := level.refused:
+        subject = "" if alone and level.ref.kind == "Pod" else f" for {refused.pod.name}"
+        reasons = ", ".join(f"{count} {reason}" for reason, count in refused.reasons.items())
+        yield f"0/{refused.nodes} nodes are available{subject}{reasons and ': '}{reasons}."

@@ -4,6 +4,7 @@ Nine pods in ten are replicas of services, in 40 sizes. The others are in gangs 
 """
 
 import argparse
+import gc
 import json
 import os
 import random
@@ -15,7 +16,8 @@ from collections.abc import Iterator
 from itertools import pairwise
 from pathlib import Path
 
-from py_scheduler.files import read, snapshots
+from py_scheduler.files import snapshots
+from py_scheduler.files.documents import read
 from py_scheduler.files.inventory import load
 from py_scheduler.model import keys
 from py_scheduler.model.settings import Settings
@@ -93,7 +95,9 @@ def stages(path: Path) -> str:
         marks.append(time.process_time())
         return result
 
+    gc.disable()  # as the command does while it loads
     inventory = timed(load(timed(read([str(path)]))))
+    gc.enable()
     timed(simulate(timed(scheduler_for(inventory, Settings(), adopt=True)), NOW, lambda *_: None))
     names = ("parse", "decode", "fill the world", "schedule")
     shares = [(after - before) / (marks[-1] - marks[0]) for before, after in pairwise(marks)]

@@ -3,7 +3,7 @@
 import json
 import sys
 
-from py_scheduler.files import read
+from py_scheduler.files.documents import read
 from py_scheduler.files.inventory import load
 from py_scheduler.kube.connection import connect
 from py_scheduler.model import keys

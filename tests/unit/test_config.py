@@ -1,10 +1,10 @@
 import json
 import re
-from dataclasses import replace
 from pathlib import Path
 
 import pytest
 import yaml
+from msgspec.structs import replace
 
 from py_scheduler.config import catalog, load, policy
 from py_scheduler.files.fields import Field
@@ -295,22 +295,25 @@ def enabling(name, point="filter"):
         (enabling("Cool"), "missing a required argument: 'limit'"),
         (enabling("Cool")[:-2] + ", pluginConfig: [{name: Cool, args: {limt: 1}}]}]", "did you mean limit?"),
         (plugins("score: {enabled: [{name: NodeAffinity}, {name: NodeAffinity}]}"), "enabled twice"),
-        ("profiles: [{}, {}]", "two profiles are called py-scheduler"),
-        ("percentageOfNodesToScore: 101", "must be at most 100"),
-        ("parallelism: true", "must be a whole number, not true"),
-        ("podInitialBackoffSeconds: 20", "podMaxBackoffSeconds: must be at least 20"),
+        ("profiles: [{}, {}]", "py-scheduler is listed twice"),
+        ("profiles: [{schedulerName: A b}]", "'A b' is not a name"),
+        ("percentageOfNodesToScore: 101", "percentageOfNodesToScore: Expected `int` <= 100"),
+        ("parallelism: true", "parallelism: Expected `int`, got `bool`"),
+        ("podInitialBackoffSeconds: 20", "podMaxBackoffSeconds: Expected `int` >= 20"),
         ("leaderElection: {resourceName: kube-scheduler}", "kube-scheduler's own Lease"),
         ("leaderElection: {leaseDuration: 15}", "not a duration"),
+        ("leaderElection: {leaseDuration: -15s}", "not a duration"),
+        (args("Gang", "maxReservations: '2'"), "args.maxReservations: Expected `int`, got `str`; remove the quotes"),
         ("leaderElection: {leaderElect: true, leaseDuration: 5s}", "must be longer than renewDeadline"),
         (args("Gang", "maxReservation: 1"), "did you mean maxReservations?"),
         (args("NodePorts", "x: 1"), "unknown field"),
-        (args("InterPodAffinity", "hardPodAffinityWeight: 101"), "at most 100"),
+        (args("InterPodAffinity", "hardPodAffinityWeight: 101"), "<= 100"),
         (args("NodeResourcesFit", "scoringStrategy: {type: MostAlocated}"), "did you mean MostAllocated?"),
         (args("NodeResourcesFit", "scoringStrategy: {type: RequestedToCapacityRatio}"), "at least one point"),
-        (args("NodeResourcesBalancedAllocation", "resources: [{name: cpu, weight: 2}]"), "at most 1"),
+        (args("NodeResourcesBalancedAllocation", "resources: [{name: cpu, weight: 2}]"), "<= 1"),
         (args("PodTopologySpread", "defaultConstraints: [{}]"), "needs defaultingType: List"),
         (args("PodTopologySpread", "defaultingType: List, defaultConstraints: [{minDomains: 2}]"), "only 1 is"),
-        (args("CompactScaleIn", "workload_balancer_scoring_qps: 0"), "greater than 0"),
+        (args("CompactScaleIn", "workload_balancer_scoring_qps: 0"), "> 0"),
         (args("CompactScaleIn", "workload_balancer_third_party_types: a.io/things"), "not group/version/plural"),
         (args("CompactScaleIn", "node_tiers: ['a=b=c']"), "is not a selector"),
         (args("CompactScaleIn", "node_tiers: [{matchLabel: {a: b}}]"), "did you mean matchLabels?"),
@@ -323,7 +326,7 @@ def enabling(name, point="filter"):
         ("extenders: [{urlPrefix: 'http://x', prioritizeVerb: p}]", "weight: is required"),
         ("extenders: [{urlPrefix: 'x:80'}]", "is not a URL"),
         ("extenders: [{urlPrefix: 'http://x', managedResources: [{name: cpu}]}]", "not an extended resource"),
-        ("extenders: [{urlPrefix: 'http://x', tlsConfig: {caData: '?'}}]", "must be base64"),
+        ("extenders: [{urlPrefix: 'http://x', tlsConfig: {caData: '?'}}]", "caData: Invalid base64"),
         ("---\n" + HEAD, "c:4: a second configuration"),
     ],
 )
@@ -366,7 +369,7 @@ def test_a_policy_with_empty_lists_keeps_only_the_filters_that_are_always_on():
     [
         ({"predicates": [{"name": "HostNam"}]}, r"c:6: predicates\[0\].name: .*did you mean HostName"),
         ({"predicates": [{"name": "x", "argument": {"labelsPresence": {}}}]}, "use NodeAffinity's addedAffinity"),
-        ({"priorities": [{"name": "EqualPriority", "weight": 0}]}, "at least 1"),
+        ({"priorities": [{"name": "EqualPriority", "weight": 0}]}, ">= 1"),
         ({"priorities": [{"name": f"{n}RequestedPriority", "weight": 1} for n in ("Least", "Most")]}, "only one of"),
         ({"extenders": [{"urlPrefix": "http://x", "bindVerb": "b"}]}, r"c:7: extenders\[0\].bindVerb"),
     ],

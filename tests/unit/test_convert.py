@@ -102,7 +102,7 @@ def test_other_objects_pass_through_and_converting_twice_changes_nothing():
         (obj("scheduling.k8s.io/v1alpha1", "Workload", podGroups=[{"name": "a", "polcy": GANG}]), "polcy: unknown"),
         (obj("scheduling.k8s.io/v1alpha1", "PodGroup"), "has no PodGroup"),
         (pod(schedulingGroup={"name": "g"}), "unknown field"),
-        (replica(0), "must be text"),
+        (replica(0), "put it in quotes"),
         (pod(containers=[{"resources": {"limits": {"memory": "1GB"}}}]), "'1GB' is not a quantity"),
         (replica("0") | {"metadata": {"labels": {keys.WORKLOAD: "v"}}}, "is 'v', but the spec says 'w'"),
         ({"kind": "Policy", "extenders": [{"urlPrefix": "http://x", "bindVerb": "b"}]}, "not supported"),

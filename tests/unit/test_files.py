@@ -5,7 +5,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from py_scheduler.files import limits, read
+from py_scheduler.files import limits
+from py_scheduler.files.documents import read
 from py_scheduler.files.write import as_yaml
 from py_scheduler.files.yaml_text import YamlText
 from py_scheduler.model.errors import BadInput
@@ -40,6 +41,9 @@ SAVED = {
     "json from PowerShell": json.dumps(LIST, indent=4).replace("\n", "\r\n").encode("utf-16"),
     "json array": json.dumps(PODS),
     "json lines": "\n".join(map(json.dumps, PODS)),
+    "json with a trailing comma": json.dumps(LIST)[:-2] + ",]}",
+    "json, then yaml": json.dumps(PODS[0]) + f"\n...\n---\n{HEAD}metadata: {{name: b}}",
+    "anchor defined again": CLEAN.replace("v1", "&a v1").replace(": Pod", ": &a Pod"),
     "json documents": "\n---\n".join(map(json.dumps, PODS)),
     "nested lists": json.dumps({**LIST, "items": [LIST, {"kind": "List", "items": None}]}),
     "typed list": json.dumps({**LIST, "kind": "PodList", "items": [{"metadata": pod["metadata"]} for pod in PODS]}),
@@ -48,7 +52,7 @@ SAVED = {
 
 @pytest.mark.parametrize("form", SAVED)
 def test_files_as_people_save_them(load, form):
-    assert [document.body for document in load(SAVED[form])] == PODS
+    assert [document.value for document in load(SAVED[form])] == PODS
 
 
 @pytest.mark.parametrize(
@@ -60,7 +64,7 @@ def test_files_as_people_save_them(load, form):
     ],
 )
 def test_scalars_mean_what_they_do_to_kubectl(load, written, value):
-    found = load(f"{HEAD}x: {written}")[0].body["x"]
+    found = load(f"{HEAD}x: {written}")[0].value["x"]
     assert (found, type(found)) == (value, type(value))
 
 
@@ -75,30 +79,33 @@ MISTAKES = {
     "json decimal comma": (JSON_HEAD + '"cpu": 1,5}', "f:2: .*like 1.5"),
     "json duplicate": (JSON_HEAD + '"x": {"kind": "{", "a": 1,\n"a": 2}}', "f:3: duplicate key 'a'"),
     "json duplicate beside an escaped colon": (JSON_HEAD + '"a": 1, "a": "\\u003a"}', "f:2: duplicate key 'a'"),
-    "json cut short": (JSON_HEAD + '"a": [1,', "f:2: invalid JSON"),
-    "json comment": (JSON_HEAD + '/* c */ "a": 1}', "f:2: invalid JSON"),
-    "json NaN": (JSON_HEAD + '"a": NaN}', "f:2: .*not finite"),
-    "half a surrogate": (JSON_HEAD + '"a": "\\ud800"}', "surrogate"),
+    "json cut short": (JSON_HEAD + '"a": [1,', "f:3: invalid YAML or JSON.*did not find"),
+    "json broken in a stream": ((JSON_HEAD + '"a": 1}\n') * 2 + JSON_HEAD + '"a" 1}', "f:6: .*column 5"),
+    "json comment": (JSON_HEAD + '/* c */ "a": 1}', "f:2: .*remove the comment"),
+    "json NaN": (JSON_HEAD + '"a": NaN}', "f:2: NaN is not a finite"),
+    "half a surrogate": (JSON_HEAD + '"a": "\\ud800"}', "f:2: .*invalid Unicode character escape"),
     "infinity": (HEAD + "a: .inf", "f:3: .*not a finite"),
     "tag": (HEAD + "a: !secret x", "f:3: .*!secret"),
     "template": (HEAD + "a: {{ name }}", "f:3: .*template"),
     "latin-1": ((HEAD + "a: é").encode("latin-1"), "f:3: not valid UTF-8"),
     "control character": (HEAD + "a: \x01", "f:3: not YAML"),
-    "no kind": (HEAD + "---\napiVersion: v1\n", "f:4: this object has no kind"),
-    "no apiVersion": ("kind: Pod", "f:1: this object has no apiVersion"),
-    "kind in lower case": ("apiVersion: v1\nkind: pod", "f:2: v1 has no kind 'pod'; use Pod"),
-    "misspelt kind": ("apiVersion: scheduling.k8s.io/v1beta1\nkind: PodGrup", "f:2: .*use Workload or PodGroup"),
-    "kind with a space": ("apiVersion: v1\nkind: 'Pod '", "f:2: .*not the name of a kind"),
+    "no kind": (HEAD + "---\napiVersion: v1\n", "f:4: kind: is required"),
+    "no apiVersion": ("kind: Pod", "f:1: apiVersion: is required"),
+    "kind in lower case": ("apiVersion: v1\nkind: pod", "f:2: kind: v1 has no kind 'pod'; use Pod"),
+    "misspelt kind": ("apiVersion: scheduling.k8s.io/v1beta1\nkind: PodGrup", "f:2: .*use PodGroup"),
+    "kind with a space": ("apiVersion: v1\nkind: 'Config Map'", "f:2: .*not the name of a kind"),
     "merge that kubectl reads otherwise": (HEAD + "a: &a {p: 1}\nb: {p: 2, <<: *a}", "f:4: .*put << first"),
     "no-break space after a key": ("apiVersion:\xa0v1\nkind: Pod", "no-break space"),
     "fence": (f"```yaml\n{HEAD}```", "f:1: .*Markdown fence"),
+    "fence around json": (f"```json\n{json.dumps(LIST)}\n```\n", "f:1: .*Markdown fence"),
+    "closing fence": (f"{json.dumps(LIST)}\n```\n", "f:2: .*Markdown fence"),
     "prose": ("hello", "f:1: expected an object"),
-    "misspelt items": ("kind: List\nitem: []", "f:2: unknown field 'item'"),
+    "misspelt items": ("kind: List\nitem: []", "f:2: item: unknown field; did you mean items"),
     "alias cycle": (HEAD + "a: &a [*a]", "f:3: the alias"),
     "alias bomb": (BOMB, "aliases expand"),
     "deep yaml": (HEAD + "a: " + "[" * 100_000, "f:3: nested more than 100"),
     "deep by aliases": (HEAD + f"a: &a {'[' * 60}{']' * 60}\nb: {'[' * 60}*a{']' * 60}", "f:4: nested"),
-    "very deep json": (JSON_HEAD + '"a": ' + "[" * 100_000, "nested more than 100"),
+    "very deep json": (JSON_HEAD + '"a": ' + "[" * 100_000, "f:2: nested more than 100"),
 }
 
 
@@ -132,14 +139,18 @@ def test_places(load, write):
     def line_of(word):
         return "f:" + str(text[: text.rindex(word)].count("\n") + 1)
 
-    assert document.place(("spec", "containers", 1, "image")) == line_of("image")
-    assert document.place("$.spec.containers[1].image.deeper") == line_of("image")
-    assert document.place("spec.absent") == line_of("spec")
+    image = document["spec"]["containers"].items()[1]["image"]
+    assert image.where == image.holding(None, "deeper").where == line_of("image")
+    assert document["spec"]["absent"].where == line_of("spec")
     assert document.where == ("f:12" if text[0] == "{" else "f:8")
 
 
+def test_a_whole_number_in_json_is_an_integer_however_it_is_written(load):
+    assert repr(load(JSON_HEAD + '"x": [2.0, 1e3, 0.5]}')[0].value["x"]) == "[2, 1000, 0.5]"
+
+
 def test_uses_of_an_anchor_are_independent(load):
-    body = load(HEAD + "a: &x {n: [1]}\nb: *x")[0].body
+    body = load(HEAD + "a: &x {n: [1]}\nb: *x")[0].value
     body["a"].clear()
     assert body["b"] == {"false": [1]}
 

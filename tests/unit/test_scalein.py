@@ -6,6 +6,7 @@ from itertools import combinations, pairwise
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from msgspec import structs
 
 from py_scheduler.model.keys import BALANCER_SCORE, DELETION_COST, SCALE_IN_SCORE
 from py_scheduler.model.selectors import Selector
@@ -36,7 +37,7 @@ def applied(pods, changes):
 
 def order(pods, nodes, **options):
     """The nodes of the pods, in the order of the costs that get written."""
-    scored = applied(pods, patches(pods, nodes, replace(ON, **options)))
+    scored = applied(pods, patches(pods, nodes, structs.replace(ON, **options)))
     return "".join(pod.node for pod in sorted(scored, key=lambda pod: int(pod.annotations.get(DELETION_COST, 0))))
 
 
@@ -100,7 +101,7 @@ def test_only_what_we_wrote_is_removed(cost, opted_out, config, removed):
 
 def test_changing_the_key_moves_the_score():
     pods = applied(pods_on("a"), patches(pods_on("a"), using(a=1), ON))
-    (pod,) = applied(pods, patches(pods, using(a=1), replace(ON, annotation_key=BALANCER_SCORE)))
+    (pod,) = applied(pods, patches(pods, using(a=1), structs.replace(ON, annotation_key=BALANCER_SCORE)))
     assert pod.annotations.keys() == {BALANCER_SCORE, SCALE_IN_SCORE}
 
 

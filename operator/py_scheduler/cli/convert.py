@@ -7,7 +7,7 @@ import click
 from py_scheduler.config import policy
 from py_scheduler.config.loader import read_settings
 from py_scheduler.config.notes import Notes
-from py_scheduler.files import Document, read
+from py_scheduler.files.documents import read
 from py_scheduler.files.fields import Field
 from py_scheduler.files.manifests import Converter
 from py_scheduler.files.write import as_json, as_yaml
@@ -49,8 +49,8 @@ def command(sources: tuple[str, ...], output: str) -> None:
     click.echo((as_json if output == "json" else as_yaml)(objects).encode(), nl=False)
 
 
-def _configuration(document: Document, notes: Notes) -> dict[str, Any]:
+def _configuration(document: Field, notes: Notes) -> dict[str, Any]:
     """The Policy as a configuration that is known to load."""
     configuration = policy.to_configuration(document, notes)
-    read_settings(Field(configuration, document), notes)
-    return configuration
+    read_settings(configuration, notes)
+    return configuration.mapping()

@@ -62,7 +62,7 @@ class Scene:
         return connect(self.kubeconfig, self.context)
 
     def inventory(self, only: Collection[str] = ()) -> "Inventory":
-        from py_scheduler.files import read
+        from py_scheduler.files.documents import read
         from py_scheduler.files.inventory import load
 
         base = None

@@ -2,55 +2,35 @@
 
 from py_scheduler.model.settings import DEFAULT_FILTERS, DEFAULT_SCORES
 
-POINTS = (
-    "preEnqueue",
-    "queueSort",
-    "preFilter",
-    "filter",
-    "postFilter",
-    "preScore",
-    "score",
-    "reserve",
-    "permit",
-    "preBind",
-    "bind",
-    "postBind",
-)
-FILTERING = ("preFilter", "filter")
-SCORING = ("preScore", "score")
-
-# In kube-scheduler's order, which is the order of `Profile.filters` and `Profile.scores`. All are on by default.
-DEFAULT_PLUGINS: dict[str, tuple[str, ...]] = {
-    "SchedulingGates": ("preEnqueue",),
-    "PrioritySort": ("queueSort",),
-    "NodeUnschedulable": FILTERING,
-    "NodeName": FILTERING,
-    "TaintToleration": FILTERING + SCORING,
-    "NodeAffinity": FILTERING + SCORING,
-    "NodePorts": FILTERING,
-    "NodeResourcesFit": FILTERING + SCORING,
-    "VolumeRestrictions": FILTERING,
-    "NodeVolumeLimits": FILTERING,
-    "VolumeBinding": (*FILTERING, *SCORING, "reserve", "preBind"),
-    "VolumeZone": FILTERING,
-    "PodTopologySpread": FILTERING + SCORING,
-    "InterPodAffinity": FILTERING + SCORING,
-    "DynamicResources": ("preEnqueue", *FILTERING, "postFilter", *SCORING, "reserve", "preBind"),
-    "DefaultPreemption": ("preEnqueue", "postFilter"),
-    "NodeResourcesBalancedAllocation": SCORING,
-    "ImageLocality": SCORING,
-    "AcceleratorPacking": SCORING,
-    "DefaultBinder": ("bind",),
+SCORES = (*dict(DEFAULT_SCORES), "EqualPriority")
+# These two have a score in kube-scheduler, and none here.
+_SCORING = (*SCORES, "VolumeBinding", "DynamicResources")
+# For each extension point, its plugins and, if it can't be configured, the reason.
+POINTS: dict[str, tuple[tuple[str, ...], str | None]] = {
+    "preEnqueue": (
+        ("SchedulingGates", "DynamicResources", "DefaultPreemption"),
+        "scheduling gates are always honoured",
+    ),
+    "queueSort": (("PrioritySort",), "the queue is always ordered by priority, then age"),
+    "preFilter": (DEFAULT_FILTERS, "a plugin is switched by filter"),
+    "filter": (DEFAULT_FILTERS, None),
+    "postFilter": (("DynamicResources", "DefaultPreemption"), None),
+    "preScore": (_SCORING, "a plugin is switched by score"),
+    "score": (_SCORING, None),
+    "reserve": (("VolumeBinding", "DynamicResources"), "a plan reserves its own room and volumes"),
+    "permit": ((), "a plan is committed whole"),
+    "preBind": (("VolumeBinding", "DynamicResources"), "volumes are bound whenever the VolumeBinding filter is on"),
+    "bind": (("DefaultBinder",), "the scheduler always binds pods itself"),
+    "postBind": ((), "nothing runs after a bind"),
 }
-PLUGINS = DEFAULT_PLUGINS | {"EqualPriority": SCORING}
-DEFAULT_WEIGHTS = dict(DEFAULT_SCORES)
-BUILT_IN = {"filter": frozenset(DEFAULT_FILTERS), "score": frozenset({*DEFAULT_WEIGHTS, "EqualPriority"})}
+ALWAYS_ON = {"SchedulingGates": "preEnqueue", "PrioritySort": "queueSort", "DefaultBinder": "bind"}
+# The plugins that are on by default, with their weights, in the order of `Profile.filters` and `Profile.scores`.
+DEFAULTS = dict.fromkeys((*DEFAULT_FILTERS, *ALWAYS_ON, "DefaultPreemption"), 1) | dict(DEFAULT_SCORES)
+PLUGINS = (*DEFAULTS, "EqualPriority")
 
 # Names that are valid at any extension point and switch nothing, with the reason.
 INERT = {
-    **dict.fromkeys(
-        ("EBSLimits", "GCEPDLimits", "AzureDiskLimits", "CinderLimits"), "NodeVolumeLimits counts attached volumes"
-    ),
+    **{f"{disk}Limits": "NodeVolumeLimits counts attached volumes" for disk in ("EBS", "GCEPD", "AzureDisk", "Cinder")},
     "SelectorSpread": "PodTopologySpread's system defaults do its work",
     "NodeDeclaredFeatures": "features that nodes declare are not read",
     "GangScheduling": "gangs are always honoured",

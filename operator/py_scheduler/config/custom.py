@@ -32,19 +32,17 @@ def plugin_class(name: Field) -> type:
 
 
 def points(plugin: type) -> tuple[str, ...]:
-    filtering = catalog.FILTERING if issubclass(plugin, Filter) else ()
-    return (*filtering, *(catalog.SCORING if issubclass(plugin, Score) else ()))
+    filtering = ("preFilter", "filter") if issubclass(plugin, Filter) else ()
+    return (*filtering, "preScore", "score") if issubclass(plugin, Score) else filtering
 
 
-def arguments(plugin: type, name: Field, args: Field | None) -> dict[str, Any]:
+def arguments(plugin: type, name: str, args: Field) -> dict[str, Any]:
     """The keyword arguments of the plugin's constructor, checked against its signature."""
     signature = inspect.signature(plugin)
-    parameters = signature.parameters.values()
-    if args and not any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters):
+    if not any(parameter.kind is parameter.VAR_KEYWORD for parameter in signature.parameters.values()):
         args.only(*signature.parameters)
-    given = args.mapping() if args else {}
     try:
-        signature.bind(**given)
+        signature.bind(**args.mapping())
     except TypeError as error:
-        raise (args or name).mistake(f"{name.text()}: {error}; set it in pluginConfig") from None
-    return given
+        raise args.mistake(f"{name}: {error}; set it in pluginConfig") from None
+    return args.mapping()

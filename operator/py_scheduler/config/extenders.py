@@ -1,7 +1,6 @@
 """HTTP extenders."""
 
-import base64
-from collections.abc import Sequence
+from contextlib import suppress
 from urllib.parse import urlsplit
 
 from py_scheduler.config import values
@@ -9,94 +8,53 @@ from py_scheduler.config.notes import Notes
 from py_scheduler.files.fields import Field
 from py_scheduler.model.settings import Extender, ExtenderTLS
 
-FIELDS = (
-    "urlPrefix",
-    "filterVerb",
-    "prioritizeVerb",
-    "preemptVerb",
-    "bindVerb",
-    "weight",
-    "enableHTTPS",
-    "tlsConfig",
-    "httpTimeout",
-    "nodeCacheCapable",
-    "managedResources",
-    "ignorable",
-)
-TLS_FIELDS = ("insecure", "serverName", "certFile", "keyFile", "caFile", "certData", "keyData", "caData")
 
-
-def read_extenders(fields: Sequence[Field], notes: Notes) -> tuple[tuple[Extender, ...], frozenset[str]]:
+def read_extenders(fields: list[Field], notes: Notes) -> tuple[tuple[Extender, ...], frozenset[str]]:
     """The extenders, and the resources that they tell the scheduler not to count."""
-    extenders = []
-    uncounted: dict[str, bool] = {}
-    for field in fields:
-        managed = []
-        for item in field.only(*FIELDS)["managedResources"].items():
-            name = values.qualified_name(item.only("name", "ignoredByScheduler")["name"])
-            if "/" not in name or "kubernetes.io/" in name:
-                raise item["name"].mistake(f"{name} is not an extended resource, like example.com/fpga")
-            if name in uncounted:
-                raise item["name"].mistake(f"{name} is managed twice")
-            uncounted[name] = item["ignoredByScheduler"].flag()
-            managed.append(name)
-        extenders.append(_extender(field, frozenset(managed), notes))
-    return tuple(extenders), frozenset(name for name, ignored in uncounted.items() if ignored)
+    listed = (item for field in fields for item in field["managedResources"].items())
+    managed = values.by_name(listed, "name", "ignoredByScheduler")
+    for name, item in managed.items():
+        if "/" not in values.qualified_name(item["name"]) or "kubernetes.io/" in name:
+            raise item["name"].mistake(f"{name} is not an extended resource, like example.com/fpga")
+    uncounted = frozenset(name for name, item in managed.items() if item["ignoredByScheduler"].read(bool, False))
+    return tuple(_extender(field, notes) for field in fields), uncounted
 
 
-def _extender(field: Field, managed: frozenset[str], notes: Notes) -> Extender:
-    for verb in ("bindVerb", "preemptVerb"):
-        if field[verb].text(""):
-            raise field[verb].mistake("is not supported; an extender may have filterVerb and prioritizeVerb")
-    prioritize = field["prioritizeVerb"].text("")
-    if not prioritize and field["weight"].integer(0):
+def _extender(field: Field, notes: Notes) -> Extender:
+    prioritizes = field["prioritizeVerb"].text("")
+    if not prioritizes and field["weight"].integer(0):
         notes.ignore(field["weight"], "the extender has no prioritizeVerb")
-    return Extender(
-        url_prefix=_url(field["urlPrefix"]),
-        filter_verb=field["filterVerb"].text(""),
-        prioritize_verb=prioritize,
-        weight=field["weight"].integer(least=1) if prioritize else 1,
-        managed_resources=managed,
-        node_cache_capable=field["nodeCacheCapable"].flag(),
-        ignorable=field["ignorable"].flag(),
-        timeout_seconds=values.seconds(field["httpTimeout"], Extender.timeout_seconds),
-        enable_https=field["enableHTTPS"].flag(),
-        tls=_tls(field["tlsConfig"].only(*TLS_FIELDS)),
+    return field.record(
+        Extender,
+        urlPrefix=_url,
+        bindVerb=_unsupported,
+        preemptVerb=_unsupported,
+        weight=lambda weight: weight.integer(least=1) if prioritizes else None,
+        managedResources=lambda managed: [item["name"].text() for item in managed.items()],
+        httpTimeout=values.seconds,
+        tlsConfig=lambda tls: _tls(tls) if tls.given else None,
     )
+
+
+def _unsupported(verb: Field) -> None:
+    if verb.text(""):
+        raise verb.mistake("is not supported; an extender may have filterVerb and prioritizeVerb")
 
 
 def _url(field: Field) -> str:
-    try:
+    with suppress(ValueError):
         parts = urlsplit(field.text())
         if parts.scheme in ("http", "https") and parts.hostname and parts.port != 0:
             return field.text()
-    except ValueError:
-        pass
     raise field.mistake(f"{field.text()!r} is not a URL like http://127.0.0.1:8888/scheduler")
 
 
-def _tls(field: Field) -> ExtenderTLS | None:
-    if not field.given:
-        return None
-    tls = ExtenderTLS(
-        insecure=field["insecure"].flag(),
-        server_name=field["serverName"].text(""),
-        cert_file=field["certFile"].text(""),
-        key_file=field["keyFile"].text(""),
-        ca_file=field["caFile"].text(""),
-        cert_data=_base64(field["certData"]),
-        key_data=_base64(field["keyData"]),
-        ca_data=_base64(field["caData"]),
-    )
+def _tls(field: Field) -> ExtenderTLS:
+    # Base64 may be wrapped over several lines.
+    unwrapped = dict.fromkeys(("certData", "keyData", "caData"), lambda data: "".join(data.text("").split()))
+    tls = field.record(ExtenderTLS, **unwrapped)
     if tls.insecure and (tls.ca_file or tls.ca_data):
         raise field["insecure"].mistake("cannot be true together with caFile or caData")
     if bool(tls.cert_file or tls.cert_data) != bool(tls.key_file or tls.key_data):
         raise field.mistake("a client certificate and its key must be given together")
     return tls
-
-
-def _base64(field: Field) -> bytes:
-    try:
-        return base64.b64decode("".join(field.text("").split()), validate=True)
-    except ValueError:
-        raise field.mistake("must be base64") from None

@@ -3,18 +3,26 @@
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
-from py_scheduler.config import connection, policy, process_args, values
+from py_scheduler.config import plugin_args, policy, values
 from py_scheduler.config.extenders import read_extenders
 from py_scheduler.config.notes import Notes
-from py_scheduler.config.profiles import ignore_sampling, plugin_config, read_profiles
-from py_scheduler.files import Document, read
+from py_scheduler.config.profiles import plugin_config, read_profiles
+from py_scheduler.files.documents import read
 from py_scheduler.files.fields import Field
 from py_scheduler.model.errors import BadInput
-from py_scheduler.model.settings import LeaderElection, Settings
+from py_scheduler.model.settings import ClientSettings, GangSettings, LeaderElection, Positive, Settings
 
-Args = TypeVar("Args")
+# Top-level settings that have no meaning here: the reason, and the type.
+_IGNORED = {
+    "enableProfiling": ("there is no profiling endpoint", bool),
+    "enableContentionProfiling": ("there is no profiling endpoint", bool),
+    "delayCacheUntilActive": ("it only tunes kube-scheduler's own cache", bool),
+    "parallelism": ("each plugin sees all nodes at once", Positive),
+    "percentageOfNodesToScore": ("every node is scored", values.Percentage),
+}
+_SECTIONS = ("profiles", "extenders", "leaderElection", "clientConnection")
 
 
 class Loaded(NamedTuple):
@@ -31,93 +39,87 @@ def load(path: str | None, *, scheduler_names: Sequence[str] = (), leader_elect:
         if not re.fullmatch(values.DNS_NAME, name):
             raise BadInput(f"--scheduler-name {name!r} is not a valid name; use lower-case letters, digits, - and .")
     notes = Notes()
-    if path is None:
-        settings = Settings(leader_election=LeaderElection(enabled=bool(leader_elect)))
-    else:
-        document = _the_configuration(path)
-        body = policy.to_configuration(document, notes) if policy.is_policy(document) else document.body
-        settings = read_settings(Field(body, document), notes, aliases=scheduler_names, leader_elect=leader_elect)
+    settings = Settings(leader_election=LeaderElection(enabled=bool(leader_elect)))
+    if path is not None:
+        settings = read_settings(_the_configuration(path, notes), notes, scheduler_names, leader_elect)
     first, *others = settings.profiles
     aliases = [name for name in dict.fromkeys(scheduler_names) if name not in settings.scheduler_names]
     settings = replace(settings, profiles=(replace(first, names=(*first.names, *aliases)), *others))
     return Loaded(settings, tuple(notes.warnings), tuple(notes.ignored.values()))
 
 
-def _the_configuration(path: str) -> Document:
-    documents = read([path])
-    found = [document for document in documents if document.body["kind"] == policy.KIND or policy.is_policy(document)]
-    if len(found) > 1:
-        raise BadInput(f"{found[1].where}: a second configuration, after the one at {found[0].where}; keep one")
-    if found:
-        return found[0]
-    if not documents:
+def _the_configuration(path: str, notes: Notes) -> Field:
+    if not (documents := read([path])):
         raise BadInput(f"{path} is empty; expected a {policy.KIND} or a Policy")
-    other = documents[0]
-    raise BadInput(
-        f"{other.place(['kind'])}: expected a {policy.KIND} of {policy.API_VERSION} or a Policy of v1, "
-        f"not a {other.body['kind']} of {other.body.get('apiVersion')}"
-    )
+    found = [document for document in documents if document.value["kind"] == policy.KIND or policy.is_policy(document)]
+    if not found:
+        kind = documents[0]["kind"]
+        raise kind.mistake(f"expected a {policy.KIND} of {policy.API_VERSION} or a Policy of v1, not this {kind.value}")
+    if len(found) > 1:
+        raise found[1].mistake(f"a second configuration, after the one at {found[0].where}; keep one")
+    return policy.to_configuration(found[0], notes) if policy.is_policy(found[0]) else found[0]
 
 
-def read_settings(
-    root: Field, notes: Notes, *, aliases: Sequence[str] = (), leader_elect: bool | None = None
-) -> Settings:
+def read_settings(root: Field, notes: Notes, aliases: Sequence[str] = (), leader_elect: bool | None = None) -> Settings:
     root["apiVersion"].choice([policy.API_VERSION])
-    unused_flags = {
-        "enableProfiling": "there is no profiling endpoint",
-        "enableContentionProfiling": "there is no profiling endpoint",
-        "delayCacheUntilActive": "it only tunes kube-scheduler's own cache",
-    }
-    root.only(
-        "apiVersion",
-        "kind",
-        "profiles",
-        "extenders",
-        "leaderElection",
-        "clientConnection",
-        "podInitialBackoffSeconds",
-        "podMaxBackoffSeconds",
-        "percentageOfNodesToScore",
-        "parallelism",
-        *unused_flags,
-    )
-    for key, why in unused_flags.items():
-        root[key].flag()
-        notes.ignore(root[key], why)
-    root["parallelism"].integer(1, least=1)
-    notes.ignore(root["parallelism"], "each plugin sees all nodes at once")
-    ignore_sampling(root, notes)
-
-    default = Settings()
-    initial = root["podInitialBackoffSeconds"].integer(int(default.initial_backoff_seconds), least=1)
-    fields = root["profiles"].items() or [Field({}, root.document, ("profiles", 0))]
-    profiles = read_profiles(fields, aliases, notes)
+    root.only("apiVersion", "kind", "podInitialBackoffSeconds", "podMaxBackoffSeconds", *_SECTIONS, *_IGNORED)
+    for key, (why, kind) in _IGNORED.items():
+        notes.ignore(root[key], why, kind)
+    initial = root["podInitialBackoffSeconds"].integer(int(Settings.initial_backoff_seconds), least=1)
+    profiles = root["profiles"].items() or [root.holding({}, "profiles", 0)]
     extenders, uncounted = read_extenders(root["extenders"].items(), notes)
     return Settings(
         profiles=tuple(
             replace(profile, fit=replace(profile.fit, ignored_resources=profile.fit.ignored_resources | uncounted))
-            for profile in profiles
+            for profile in read_profiles(profiles, aliases, notes)
         ),
-        gang=_process_wide("Gang", process_args.gang, fields, notes) or default.gang,
-        scale_in=_process_wide("CompactScaleIn", process_args.scale_in, fields, notes) or default.scale_in,
+        gang=_process_wide("Gang", lambda args: args.record(GangSettings), profiles),
+        scale_in=_process_wide("CompactScaleIn", lambda args: plugin_args.scale_in(args, notes), profiles),
         extenders=extenders,
-        leader_election=connection.leader_election(root["leaderElection"], leader_elect),
-        client=connection.client(root["clientConnection"], notes),
+        leader_election=_leader_election(root["leaderElection"], leader_elect),
+        client=_client(root["clientConnection"], notes),
         initial_backoff_seconds=initial,
-        max_backoff_seconds=root["podMaxBackoffSeconds"].integer(int(default.max_backoff_seconds), least=initial),
+        max_backoff_seconds=root["podMaxBackoffSeconds"].integer(int(Settings.max_backoff_seconds), least=initial),
     )
 
 
-def _process_wide(
-    name: str, reader: Callable[[Field, Notes], Args], profiles: Sequence[Field], notes: Notes
-) -> Args | None:
-    given = [config[name][1] for config in map(plugin_config, profiles) if name in config]
-    if not given:
-        return None
-    settings = reader(given[0], notes)
+def _process_wide(name: str, reader: Callable[[Field], Any], profiles: list[Field]) -> Any:
+    given = [config[name]["args"] for config in map(plugin_config, profiles) if name in config]
+    settings = reader(given[0] if given else profiles[0].holding(None))
     for other in given[1:]:
-        if reader(other, Notes()) != settings:
-            raise other.mistake(
-                f"differs from {other.document.place(given[0].path)}; {name} holds for all profiles, so set it once"
-            )
+        if reader(other) != settings:
+            raise other.mistake(f"differs from {given[0].where}; {name} holds for all profiles, so set it once")
     return settings
+
+
+def _client(field: Field, notes: Notes) -> ClientSettings:
+    json_only = notes.ignoring("the client speaks JSON", str)
+    return field.record(
+        ClientSettings,
+        kubeconfig=lambda path: path.text("") or None,
+        qps=lambda qps: max(qps.read(float, 0), 0) or None,
+        burst=lambda burst: burst.integer(0) or None,
+        contentType=json_only,
+        acceptContentTypes=json_only,
+    )
+
+
+def _leader_election(field: Field, flag: bool | None) -> LeaderElection:
+    written = field["leaderElect"].read(bool, False)
+    election = field.record(
+        LeaderElection,
+        leaderElect=lambda _: written if flag is None else flag,
+        resourceLock=lambda lock: lock.choice(["leases"], "leases"),
+        resourceName=lambda name: values.dns_name(name, "") or None,
+        resourceNamespace=lambda name: values.matching(name, values.DNS_LABEL, "a valid namespace", "") or None,
+        **dict.fromkeys(("leaseDuration", "renewDeadline", "retryPeriod"), values.seconds),
+    )
+    if election.name in ("kube-scheduler", "kube-controller-manager") and election.namespace in (None, "kube-system"):
+        cause = f"this is {election.name}'s own Lease, and holding it would stop {election.name}"
+        raise field["resourceName"].mistake(f"{cause}; use {LeaderElection().name}")
+    lease, renew, retry = election.lease_seconds, election.renew_deadline_seconds, election.retry_seconds
+    if election.enabled and lease <= renew:
+        raise field["leaseDuration"].mistake(f"{lease:g}s must be longer than renewDeadline, {renew:g}s")
+    if election.enabled and renew <= 1.2 * retry:
+        raise field["renewDeadline"].mistake(f"{renew:g}s must be longer than 1.2 times retryPeriod, {retry:g}s")
+    return election

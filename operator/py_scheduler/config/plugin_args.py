@@ -1,147 +1,144 @@
-"""The arguments of the filter and score plugins. Each reader returns the profile with its plugin's arguments set."""
+"""The arguments of the built-in plugins."""
 
-from collections.abc import Callable
-from dataclasses import replace
+from typing import Any
 
 from py_scheduler.config import values
 from py_scheduler.config.notes import Notes
 from py_scheduler.files.fields import Field
-from py_scheduler.model.settings import DefaultSpread, FitArgs, Profile, Weights
+from py_scheduler.model import keys
+from py_scheduler.model.settings import DefaultSpread, FitArgs, Profile, ScaleInSettings, Weights
+
+_RESOURCE = rf"{values.DNS_NAME}/v\d[a-z0-9]*/{values.DNS_LABEL}"
+_ACCELERATOR = r"[^\s,/]+/[^\s,/]+", "an extended resource or a pattern of them, like example.com/gpu-*"
 
 
-def shape(field: Field) -> tuple[tuple[int, int], ...]:
+def profile_fields(plugin: str, args: Field, notes: Notes) -> dict[str, Any]:
+    """The fields of a Profile that these arguments set."""
+    match plugin:
+        case "NodeResourcesFit":
+            return {"fit": _fit(args, notes)}
+        case "NodeResourcesBalancedAllocation":
+            return {"balanced_resources": tuple(dict(resources(args.sole("resources"), most=1)))}
+        case "NodeAffinity":
+            return {"added_affinity": values.node_affinity(args.sole("addedAffinity"))}
+        case "PodTopologySpread":
+            return {"default_spread": _spread(args, notes)}
+        case "InterPodAffinity":
+            weight, ignore = args.pick("hardPodAffinityWeight", "ignorePreferredTermsOfExistingPods")
+            return {
+                "hard_pod_affinity_weight": weight.integer(Profile.hard_pod_affinity_weight, most=100),
+                "ignore_preferred_terms_of_existing_pods": ignore.read(bool, False),
+            }
+        case "VolumeBinding":
+            timeout, scores = args.pick("bindTimeoutSeconds", "shape")
+            shape(scores)
+            notes.ignore(scores, "nodes are not scored by storage capacity")
+            return {"volume_bind_timeout_seconds": timeout.integer(Profile.volume_bind_timeout_seconds)}
+        case "AcceleratorPacking":
+            if (patterns := args.sole("resources")).given:
+                return {"accelerators": tuple(values.matching(item, *_ACCELERATOR) for item in patterns.items())}
+        case "DefaultPreemption":
+            share, count = args.pick("minCandidateNodesPercentage", "minCandidateNodesAbsolute")
+            if share.integer(10, most=100) + count.integer(100) == 0:
+                raise args.mistake("minCandidateNodesPercentage and minCandidateNodesAbsolute cannot both be 0")
+            for setting in (share, count):
+                notes.ignore(setting, "preemption does not sample nodes")
+        case "DynamicResources":
+            for timeout in args.pick("filterTimeout", "bindingTimeout"):
+                values.seconds(timeout)
+                notes.ignore(timeout, "resource claims are not allocated")
+        case _:
+            args.only()
+    return {}
+
+
+def shape(field: Field, *, required: bool = False) -> tuple[tuple[int, int], ...]:
     points: list[tuple[int, int]] = []
     for item in field.items():
-        utilization = item.only("utilization", "score")["utilization"].integer(0, most=100)
-        if points and utilization <= points[-1][0]:
-            raise item["utilization"].mistake("must be greater than that of the point before")
-        points.append((utilization, item["score"].integer(0, most=10)))
+        utilization, score = item.pick("utilization", "score")
+        if points and utilization.integer(0) <= points[-1][0]:
+            raise utilization.mistake("must be greater than that of the point before")
+        points.append((utilization.integer(0, most=100), score.integer(0, most=10)))
+    if required and not points:
+        raise field.mistake("needs at least one point")
     return tuple(points)
 
 
 def resources(field: Field, *, most: int) -> Weights:
-    weights: dict[str, int] = {}
-    for item in field.items():
-        name = values.qualified_name(item.only("name", "weight")["name"])
-        if name in weights:
-            raise item["name"].mistake(f"{name} is listed twice")
-        weights[name] = item["weight"].integer(0, most=most) or 1
-    return tuple(weights.items()) or FitArgs().resources
+    items = values.by_name(field.items(), "name", "weight").values()
+    weights = tuple((values.qualified_name(item["name"]), item["weight"].integer(0, most=most) or 1) for item in items)
+    return weights or FitArgs().resources
 
 
-def _fit(profile: Profile, args: Field, notes: Notes) -> Profile:
-    args.only("ignoredResources", "ignoredResourceGroups", "scoringStrategy")
-    scoring = args["scoringStrategy"].only("type", "resources", "requestedToCapacityRatio")
-    ratio = scoring["requestedToCapacityRatio"].only("shape")
-    fit = FitArgs(
-        strategy=scoring["type"].choice(
-            ("LeastAllocated", "MostAllocated", "RequestedToCapacityRatio"), "LeastAllocated"
-        ),
-        resources=resources(scoring["resources"], most=100),
-        shape=shape(ratio["shape"]),
-        ignored_resources=frozenset(map(values.qualified_name, args["ignoredResources"].items())),
-        ignored_resource_groups=frozenset(
-            values.matching(item, values.DNS_NAME, "a group like example.com")
-            for item in args["ignoredResourceGroups"].items()
-        ),
-    )
-    if fit.strategy != "RequestedToCapacityRatio":
-        notes.ignore(ratio, f"the type is {fit.strategy}")
-        fit = replace(fit, shape=())
-    elif not fit.shape:
-        raise ratio["shape"].mistake("needs at least one point")
-    return replace(profile, fit=fit)
-
-
-def _balanced(profile: Profile, args: Field, notes: Notes) -> Profile:
-    weights = resources(args.only("resources")["resources"], most=1)
-    return replace(profile, balanced_resources=tuple(name for name, _ in weights))
-
-
-def _node_affinity(profile: Profile, args: Field, notes: Notes) -> Profile:
-    return replace(profile, added_affinity=values.node_affinity(args.only("addedAffinity")["addedAffinity"]))
-
-
-def _pod_affinity(profile: Profile, args: Field, notes: Notes) -> Profile:
-    args.only("hardPodAffinityWeight", "ignorePreferredTermsOfExistingPods")
-    return replace(
-        profile,
-        hard_pod_affinity_weight=args["hardPodAffinityWeight"].integer(profile.hard_pod_affinity_weight, most=100),
-        ignore_preferred_terms_of_existing_pods=args["ignorePreferredTermsOfExistingPods"].flag(),
+def _fit(args: Field, notes: Notes) -> FitArgs:
+    names, groups, scoring = args.pick("ignoredResources", "ignoredResourceGroups", "scoringStrategy")
+    kind, weights, ratio = scoring.pick("type", "resources", "requestedToCapacityRatio")
+    strategy: Any = kind.choice(("LeastAllocated", "MostAllocated", "RequestedToCapacityRatio"), "LeastAllocated")
+    by_ratio = strategy == "RequestedToCapacityRatio"
+    points = shape(ratio.sole("shape"), required=by_ratio)
+    if not by_ratio:
+        notes.ignore(ratio, f"the type is {strategy}")
+    return FitArgs(
+        strategy=strategy,
+        resources=resources(weights, most=100),
+        shape=points if by_ratio else (),
+        ignored_resources=frozenset(map(values.qualified_name, names.items())),
+        ignored_resource_groups=frozenset(map(values.dns_name, groups.items())),
     )
 
 
-def _spread(profile: Profile, args: Field, notes: Notes) -> Profile:
-    items = args.only("defaultingType", "defaultConstraints")["defaultConstraints"].items()
-    if args["defaultingType"].choice(("System", "List"), "System") == "System":
-        if items:
-            raise args["defaultConstraints"].mistake("needs defaultingType: List")
-        return profile
-    constraints: dict[tuple[str, bool], DefaultSpread] = {}
-    for item in items:
-        constraint = _default_spread(item, notes)
-        if constraints.setdefault((constraint.topology_key, constraint.hard), constraint) is not constraint:
-            raise item.mistake("repeats the topologyKey and whenUnsatisfiable of an earlier constraint")
-    return replace(profile, default_spread=tuple(constraints.values()))
-
-
-def _default_spread(item: Field, notes: Notes) -> DefaultSpread:
+def _spread(args: Field, notes: Notes) -> tuple[DefaultSpread, ...] | None:
+    defaulting, written = args.pick("defaultingType", "defaultConstraints")
+    if defaulting.choice(("System", "List"), "System") == "System":
+        if written.items():
+            raise written.mistake("needs defaultingType: List")
+        return None
     fixed = {"minDomains": 1, "nodeAffinityPolicy": "Honor", "nodeTaintsPolicy": "Ignore"}
-    item.only("maxSkew", "topologyKey", "whenUnsatisfiable", "labelSelector", "matchLabelKeys", *fixed)
-    if item["labelSelector"].given:
-        raise item["labelSelector"].mistake("is not allowed: the selector comes from each pod's Services and owner")
-    notes.ignore(item["matchLabelKeys"], "the selector comes from each pod's Services and owner")
-    for key, value in fixed.items():
-        if item[key].value not in (None, value):
-            raise item[key].mistake(f"only {value} is supported in a default constraint; set it on the pods instead")
-    return DefaultSpread(
-        max_skew=item["maxSkew"].integer(least=1),
-        topology_key=values.qualified_name(item["topologyKey"]),
-        hard=item["whenUnsatisfiable"].choice(("DoNotSchedule", "ScheduleAnyway")) == "DoNotSchedule",
+    constraints: dict[tuple[str, bool], DefaultSpread] = {}
+    for item in written.items():
+        item.only("maxSkew", "topologyKey", "whenUnsatisfiable", "labelSelector", "matchLabelKeys", *fixed)
+        if item["labelSelector"].given:
+            raise item["labelSelector"].mistake("is not allowed: the selector comes from each pod's Services and owner")
+        notes.ignore(item["matchLabelKeys"], "the selector comes from each pod's Services and owner")
+        for key, value in fixed.items():
+            if item[key].value not in (None, value):
+                raise item[key].mistake(
+                    f"only {value} is supported in a default constraint; set it on the pods instead"
+                )
+        key = values.qualified_name(item["topologyKey"])
+        hard = item["whenUnsatisfiable"].choice(("DoNotSchedule", "ScheduleAnyway")) == "DoNotSchedule"
+        if (key, hard) in constraints:
+            raise item.mistake("repeats the topologyKey and whenUnsatisfiable of an earlier constraint")
+        constraints[key, hard] = DefaultSpread(max_skew=item["maxSkew"].integer(least=1), topology_key=key, hard=hard)
+    return tuple(constraints.values())
+
+
+def scale_in(args: Field, notes: Notes) -> ScaleInSettings:
+    settings = args.record(
+        ScaleInSettings,
+        scale_in_priority=lambda priority: priority.choice(("binpack", "die", "wl"), "binpack"),
+        node_tiers=lambda tiers: list(map(values.selector, tiers.items())),
+        workload_balancer_score_annotation_key=_annotation_key,
+        workload_balancer_third_party_types=_third_party_types,
     )
+    if settings.enabled and settings.annotation_key != keys.DELETION_COST:
+        warning = f"scores go to {settings.annotation_key}, but ReplicaSets read only {keys.DELETION_COST}"
+        notes.warn(args["workload_balancer_score_annotation_key"], warning)
+    if settings.priority == "wl" and not settings.node_tiers:
+        notes.warn(args["scale_in_priority"], "wl has no node_tiers, so it orders pods as binpack does")
+    for name, priority in (("dies_per_card", "die"), ("node_tiers", "wl")):
+        if settings.priority != priority:
+            notes.ignore(args[name], f"scale_in_priority is not {priority}")
+    return settings
 
 
-def _volume_binding(profile: Profile, args: Field, notes: Notes) -> Profile:
-    shape(args.only("bindTimeoutSeconds", "shape")["shape"])
-    notes.ignore(args["shape"], "nodes are not scored by storage capacity")
-    timeout = args["bindTimeoutSeconds"].integer(profile.volume_bind_timeout_seconds)
-    return replace(profile, volume_bind_timeout_seconds=timeout)
+def _annotation_key(field: Field) -> str:
+    if field.value in (keys.SCALE_IN, keys.SCALE_IN_SCORE):
+        raise field.mistake(f"{field.value} has another use; choose a different key")
+    return keys.BALANCER_SCORE if field.value == "" else values.qualified_name(field, keys.DELETION_COST)
 
 
-def _preemption(profile: Profile, args: Field, notes: Notes) -> Profile:
-    args.only("minCandidateNodesPercentage", "minCandidateNodesAbsolute")
-    if args["minCandidateNodesPercentage"].integer(10, most=100) + args["minCandidateNodesAbsolute"].integer(100) == 0:
-        raise args.mistake("minCandidateNodesPercentage and minCandidateNodesAbsolute cannot both be 0")
-    for key in args.mapping():
-        notes.ignore(args[key], "preemption does not sample nodes")
-    return profile
-
-
-def _dynamic_resources(profile: Profile, args: Field, notes: Notes) -> Profile:
-    for key in args.only("filterTimeout", "bindingTimeout").mapping():
-        values.seconds(args[key], 0)
-        notes.ignore(args[key], "resource claims are not allocated")
-    return profile
-
-
-def _packing(profile: Profile, args: Field, notes: Notes) -> Profile:
-    if not args.only("resources")["resources"].given:
-        return profile
-    patterns = (
-        values.matching(item, r"[^\s,/]+/[^\s,/]+", "an extended resource or a pattern of them, like example.com/gpu-*")
-        for item in args["resources"].items()
-    )
-    return replace(profile, accelerators=tuple(patterns))
-
-
-READERS: dict[str, Callable[[Profile, Field, Notes], Profile]] = {
-    "NodeResourcesFit": _fit,
-    "NodeResourcesBalancedAllocation": _balanced,
-    "NodeAffinity": _node_affinity,
-    "InterPodAffinity": _pod_affinity,
-    "PodTopologySpread": _spread,
-    "VolumeBinding": _volume_binding,
-    "DefaultPreemption": _preemption,
-    "DynamicResources": _dynamic_resources,
-    "AcceleratorPacking": _packing,
-}
+def _third_party_types(field: Field) -> list[list[str]]:
+    entries = dict.fromkeys(filter(None, map(str.strip, field.text("").split(","))))
+    wanted = "group/version/plural, like apps.kruise.io/v1alpha1/clonesets"
+    return [values.matching(field.holding(entry), _RESOURCE, wanted).split("/") for entry in entries]

@@ -1,18 +1,15 @@
 """The legacy Policy, rewritten as a KubeSchedulerConfiguration. Loading a Policy loads what this returns."""
 
-from collections.abc import Iterable
-from dataclasses import replace
+from collections.abc import Collection, Iterable
 from typing import Any
 
-from py_scheduler.config import extenders, plugin_args
+from py_scheduler.config import plugin_args
 from py_scheduler.config.notes import Notes
-from py_scheduler.files import Document
-from py_scheduler.files.fields import Field, suggestion
+from py_scheduler.files.fields import Field
 from py_scheduler.model import keys
-from py_scheduler.model.settings import DEFAULT_FILTERS
+from py_scheduler.model.settings import DEFAULT_FILTERS, Extender, ExtenderTLS
 
-API_GROUP = "kubescheduler.config.k8s.io"
-API_VERSION = f"{API_GROUP}/v1"
+API_VERSION = "kubescheduler.config.k8s.io/v1"
 KIND = "KubeSchedulerConfiguration"
 
 PREDICATES: dict[str, tuple[str, ...]] = {
@@ -60,64 +57,51 @@ _UNSUPPORTED_ARGUMENTS = {
     "serviceAffinity": "pod affinity",
     "serviceAntiAffinity": "PodTopologySpread's defaultConstraints",
 }
+_SETTINGS = ("predicates", "priorities", "extenders", "hardPodAffinitySymmetricWeight", "alwaysCheckAllPredicates")
 
 Object = dict[str, Any]
 
 
-def is_policy(document: Document) -> bool:
+def is_policy(document: Field) -> bool:
     """Other projects have a kind called Policy too."""
-    return document.body["kind"] == "Policy" and document.body.get("apiVersion") in (None, "v1", API_VERSION)
+    return document.value["kind"] == "Policy" and document.value.get("apiVersion") in (None, "v1", API_VERSION)
 
 
-def to_configuration(document: Document, notes: Notes) -> Object:
-    policy = Field.root(document).only(
-        "apiVersion",
-        "kind",
-        "predicates",
-        "priorities",
-        "extenders",
-        "hardPodAffinitySymmetricWeight",
-        "alwaysCheckAllPredicates",
-    )
-    policy["alwaysCheckAllPredicates"].flag()
-    notes.ignore(policy["alwaysCheckAllPredicates"], "it does not change which nodes pass")
+def to_configuration(policy: Field, notes: Notes) -> Field:
+    policy.only("apiVersion", "kind", *_SETTINGS)
+    predicates, priorities, extenders, symmetric_weight, check_all = (policy[key] for key in _SETTINGS)
+    notes.ignore(check_all, "it does not change which nodes pass", bool)
     plugins: Object = {}
     args: dict[str, Object] = {}
-    if policy["predicates"].given and (off := _filters_left_out(policy["predicates"])):
+    on = {name for entry in predicates.items() for name in PREDICATES[_name(entry, PREDICATES, "order")]}
+    if predicates.given and (off := [name for name in DEFAULT_FILTERS if name not in (*on, *ALWAYS_ON)]):
         plugins["filter"] = {"disabled": [{"name": name} for name in off]}
-    if policy["priorities"].given:
-        weights, args = _scores(policy["priorities"], notes)
+    if priorities.given:
+        weights, args = _scores(priorities, notes)
         enabled = [{"name": name, "weight": weight} for name, weight in weights.items()]
         plugins["score"] = {"disabled": [{"name": "*"}], "enabled": enabled}
-    if weight := policy["hardPodAffinitySymmetricWeight"].integer(0, most=100):
+    if weight := symmetric_weight.integer(0, most=100):
         args["InterPodAffinity"] = {"hardPodAffinityWeight": weight}
     config = [{"name": name, "args": value} for name, value in args.items()]
     profile = _filled(schedulerName=keys.SCHEDULER_NAME, plugins=plugins, pluginConfig=config)
-    rewritten = [_extender(item) for item in policy["extenders"].items()]
-    return _filled(apiVersion=API_VERSION, kind=KIND, profiles=[profile], extenders=rewritten)
+    rewritten = list(map(_extender, extenders.items()))
+    return policy.holding(_filled(apiVersion=API_VERSION, kind=KIND, profiles=[profile], extenders=rewritten))
 
 
 def _filled(**fields: object) -> Object:
     return {key: value for key, value in fields.items() if value}
 
 
-def _name(entry: Field, known: Iterable[str]) -> str:
-    argument = entry["argument"].only("requestedToCapacityRatioArguments", *_UNSUPPORTED_ARGUMENTS)
+def _name(entry: Field, known: Collection[str], other_key: str) -> str:
+    argument = entry.only("name", "argument", other_key)["argument"].only(
+        "requestedToCapacityRatioArguments", *_UNSUPPORTED_ARGUMENTS
+    )
     for key, instead in _UNSUPPORTED_ARGUMENTS.items():
         if argument[key].given:
             raise argument[key].mistake(f"is not supported; use {instead} instead")
     # An entry with an argument may have any name.
-    name = _RATIO if argument["requestedToCapacityRatioArguments"].given else entry["name"].text()
-    if name not in known:
-        raise entry["name"].mistake(f"unknown name {name!r}; {suggestion(name, known)}")
-    return name
-
-
-def _filters_left_out(predicates: Field) -> list[str]:
-    on = set(ALWAYS_ON)
-    for entry in predicates.items():
-        on.update(PREDICATES[_name(entry.only("name", "argument", "order"), PREDICATES)])
-    return [name for name in DEFAULT_FILTERS if name not in on]
+    by_ratio = argument["requestedToCapacityRatioArguments"].given
+    return (entry.holding(_RATIO, "name") if by_ratio else entry["name"]).choice(known)
 
 
 def _scores(priorities: Field, notes: Notes) -> tuple[dict[str, int], dict[str, Object]]:
@@ -125,7 +109,7 @@ def _scores(priorities: Field, notes: Notes) -> tuple[dict[str, int], dict[str, 
     args: dict[str, Object] = {}
     names: list[str] = []
     for entry in priorities.items():
-        name = _name(entry.only("name", "weight", "argument"), PRIORITIES | INERT_PRIORITIES)
+        name = _name(entry, PRIORITIES | INERT_PRIORITIES, "weight")
         weight = entry["weight"].integer(least=1)
         if name in INERT_PRIORITIES:
             notes.ignore(entry["name"], f"{name}: {INERT_PRIORITIES[name]}")
@@ -147,9 +131,7 @@ def _strategy(name: str, entry: Field) -> Object:
     strategy: Object = {"type": _STRATEGIES[name]}
     if name == _RATIO:
         ratio = entry["argument"]["requestedToCapacityRatioArguments"].only("shape", "resources")
-        points = plugin_args.shape(ratio["shape"]) if ratio.given else ((0, 10), (100, 0))
-        if not points:
-            raise ratio["shape"].mistake("needs at least one point")
+        points = plugin_args.shape(ratio["shape"], required=True) if ratio.given else ((0, 10), (100, 0))
         weights = plugin_args.resources(ratio["resources"], most=100)
         strategy["resources"] = [{"name": resource, "weight": weight} for resource, weight in weights]
         strategy["requestedToCapacityRatio"] = {"shape": [{"utilization": x, "score": y} for x, y in points]}
@@ -158,12 +140,12 @@ def _strategy(name: str, entry: Field) -> Object:
 
 def _extender(field: Field) -> Object:
     """A Policy's keys were read in any case, and its timeout is a number of nanoseconds."""
-    field = _respelled(field, extenders.FIELDS)
+    field = _respelled(field, (*Extender.__struct_encode_fields__, "bindVerb", "preemptVerb"))
     extender = {key: value for key, value in field.mapping().items() if key != "apiVersion"}
     if field["tlsConfig"].given:
-        extender["tlsConfig"] = _respelled(field["tlsConfig"], extenders.TLS_FIELDS).value
+        extender["tlsConfig"] = _respelled(field["tlsConfig"], ExtenderTLS.__struct_encode_fields__).value
     if field["httpTimeout"].given and not isinstance(field["httpTimeout"].value, str):
-        seconds, nanoseconds = divmod(field["httpTimeout"].integer(most=2**63), 10**9)
+        seconds, nanoseconds = divmod(field["httpTimeout"].integer(most=2**63 - 1), 10**9)
         extender["httpTimeout"] = f"{seconds}.{nanoseconds:09}".rstrip("0").rstrip(".") + "s"
     return extender
 
@@ -175,4 +157,4 @@ def _respelled(field: Field, names: Iterable[str]) -> Field:
         if (name := spelling.get(key.lower(), key)) in respelled:
             raise field[key].mistake(f"{name} is given twice")
         respelled[name] = value
-    return replace(field, value=respelled)
+    return field.holding(respelled)

@@ -1,24 +1,24 @@
 """Kubernetes' small value types, as a configuration spells them."""
 
 import re
+from collections.abc import Iterable
+from contextlib import suppress
+from typing import Annotated, Any
+
+import durationpy
+import msgspec
 
 from py_scheduler.files.fields import Field
-from py_scheduler.model.selectors import (
-    NodeAffinity,
-    NodeSelector,
-    NodeSelectorTerm,
-    PreferredTerm,
-    Requirement,
-    Selector,
-)
+from py_scheduler.model import selectors
+from py_scheduler.model.selectors import NodeAffinity, NodeSelectorTerm, Requirement, Selector
+
+Percentage = Annotated[int, msgspec.Meta(ge=0, le=100)]
 
 DNS_LABEL = r"[a-z0-9](?:[-a-z0-9]{0,61}[a-z0-9])?"
 DNS_NAME = rf"{DNS_LABEL}(?:\.{DNS_LABEL})*"
 _NAME = r"[A-Za-z0-9](?:[-\w.]{0,61}[A-Za-z0-9])?"
 _KEY = rf"(?:{DNS_NAME}/)?{_NAME}"
 
-_UNITS = {"ns": 1e-9, "us": 1e-6, "µs": 1e-6, "ms": 1e-3, "s": 1, "m": 60, "h": 3600}
-_DURATION_PART = rf"(\d+(?:\.\d*)?|\.\d+)({'|'.join(_UNITS)})"
 _CLAUSE = re.compile(
     rf"(?P<absent>!)\s*(?P<missing>{_KEY})"
     rf"|(?P<key>{_KEY})(?:\s*(?P<sign>!=|==?)\s*(?P<value>(?:{_NAME})?)|\s+(?P<set>in|notin)\s*\((?P<values>[^()]+)\))?",
@@ -33,36 +33,39 @@ def matching(field: Field, pattern: str, wanted: str, default: str | None = None
     return text
 
 
-def qualified_name(field: Field) -> str:
-    return matching(field, _KEY, "a name like rack or example.com/rack")
+def qualified_name(field: Field, default: str | None = None) -> str:
+    return matching(field, _KEY, "a name like rack or example.com/rack", default)
 
 
-def seconds(field: Field, default: float) -> float:
-    """A duration such as 1m30s. Zero stands for the default, as in kube-scheduler."""
-    if not field.given or field.value == "0":
-        return default
-    if not isinstance(field.value, str) or not re.fullmatch(f"(?:{_DURATION_PART})+", field.value):
-        raise field.mistake(f"{field.value!r} is not a duration; write it like 15s, 500ms or 1m30s")
-    parts = re.findall(_DURATION_PART, field.value)
-    return round(sum(float(number) * _UNITS[unit] for number, unit in parts), 9) or default
+def dns_name(field: Field, default: str | None = None) -> str:
+    return matching(field, DNS_NAME, "a name of lower-case letters, digits, - and .", default)
+
+
+def by_name(entries: Iterable[Field], key: str, *others: str, default: str | None = None) -> dict[str, Field]:
+    """The entries of a list by the name under `key`, which may not come twice. `others` are their further keys."""
+    named: dict[str, Field] = {}
+    for entry in entries:
+        if named.setdefault(name := entry.only(key, *others)[key].text(default), entry) is not entry:
+            raise entry[key].mistake(f"{name} is listed twice")
+    return named
+
+
+def seconds(field: Field) -> float | None:
+    """A duration such as 1m30s. Zero gives None, since it stands for the default, as in kube-scheduler."""
+    with suppress(durationpy.DurationError):
+        if (duration := durationpy.from_str(str(field.value) if field.given else "0").total_seconds()) >= 0:
+            return duration or None
+    raise field.mistake(f"{field.value!r} is not a duration; write it like 15s, 500ms or 1m30s")
 
 
 def node_affinity(field: Field) -> NodeAffinity | None:
-    required, preferred = (f"{kind}DuringSchedulingIgnoredDuringExecution" for kind in ("required", "preferred"))
-    terms = field.only(required, preferred)[required].only("nodeSelectorTerms")["nodeSelectorTerms"]
-    if field[required].given and not terms.items():
+    required, preferred = field.pick(*NodeAffinity.__struct_encode_fields__)
+    if not (terms := required.sole("nodeSelectorTerms")).items() and required.given:
         raise terms.mistake("needs at least one term, or no node would match")
-    if not field.mapping():
-        return None
-    return NodeAffinity(
-        NodeSelector(tuple(map(_term, terms.items()))) if terms.given else None,
-        tuple(
-            PreferredTerm(
-                item.only("weight", "preference")["weight"].integer(least=1, most=100), _term(item["preference"])
-            )
-            for item in field[preferred].items()
-        ),
-    )
+    nodes = selectors.NodeSelector(tuple(map(_term, terms.items()))) if terms.given else None
+    weighted = (item.pick("weight", "preference") for item in preferred.items())
+    wishes = tuple(selectors.PreferredTerm(weight.integer(least=1, most=100), _term(term)) for weight, term in weighted)
+    return NodeAffinity(nodes, wishes) if field.mapping() else None
 
 
 def selector(field: Field) -> Selector:
@@ -74,14 +77,12 @@ def selector(field: Field) -> Selector:
         raise field.mistake("is empty; write {} to select every node")
     if all(not isinstance(value, dict | list) for value in field.mapping().values()):
         return _labels(field)
-    field.only("matchLabels", "matchExpressions")
-    return _labels(field["matchLabels"]) & Selector(tuple(map(_requirement, field["matchExpressions"].items())))
+    labels, expressions = field.pick("matchLabels", "matchExpressions")
+    return _labels(labels) & Selector(tuple(map(_requirement, expressions.items())))
 
 
 def _labels(field: Field) -> Selector:
-    return Selector.of(
-        {qualified_name(Field(key, field.document, (*field.path, key))): field[key].text("") for key in field.mapping()}
-    )
+    return Selector.of({qualified_name(field.holding(key, key)): field[key].text("") for key in field.mapping()})
 
 
 def _clause(field: Field, text: str) -> Requirement:
@@ -99,29 +100,22 @@ def _clause(field: Field, text: str) -> Requirement:
 
 
 def _term(field: Field) -> NodeSelectorTerm:
-    field.only("matchExpressions", "matchFields")
-    for item in field["matchFields"].items():
+    labels, names = (part.items() for part in field.pick("matchExpressions", "matchFields"))
+    for item in names:
         item["key"].choice(["metadata.name"])
         item["operator"].choice(["In", "NotIn"])
-    return NodeSelectorTerm(
-        tuple(map(_requirement, field["matchExpressions"].items())),
-        tuple(map(_requirement, field["matchFields"].items())),
-    )
+    return NodeSelectorTerm(tuple(map(_requirement, labels)), tuple(map(_requirement, names)))
 
 
 def _requirement(field: Field) -> Requirement:
-    field.only("key", "operator", "values")
-    values = tuple(item.text("") for item in field["values"].items())
-    requirement = Requirement(
-        qualified_name(field["key"]),
-        field["operator"].choice(("In", "NotIn", "Exists", "DoesNotExist", "Gt", "Lt")),
-        values,
-    )
-    match requirement.operator:
+    key, written, listed = field.pick("key", "operator", "values")
+    operator: Any = written.choice(("In", "NotIn", "Exists", "DoesNotExist", "Gt", "Lt"))
+    values = tuple(item.text("") for item in listed.items())
+    match operator:
         case "In" | "NotIn" if not values:
-            raise field["values"].mistake(f"{requirement.operator} needs at least one value")
+            raise listed.mistake(f"{operator} needs at least one value")
         case "Exists" | "DoesNotExist" if values:
-            raise field["values"].mistake(f"{requirement.operator} takes no values")
+            raise listed.mistake(f"{operator} takes no values")
         case "Gt" | "Lt" if len(values) != 1 or not re.fullmatch(r"[+-]?[0-9]{1,19}", values[0]):
-            raise field["values"].mistake(f"{requirement.operator} needs exactly one whole number")
-    return requirement
+            raise listed.mistake(f"{operator} needs exactly one whole number")
+    return Requirement(qualified_name(key), operator, values)

@@ -1,11 +1,9 @@
 """What the API server would refuse in an object, and what it would fill in. Objects are changed in place."""
 
-import difflib
 from collections.abc import Iterable
-from functools import lru_cache
 from typing import Any
 
-from py_scheduler.files.fields import Field, suggestion
+from py_scheduler.files.fields import Field, nearest, suggestion
 from py_scheduler.files.snapshots import DEFAULT_CLASS, RUNTIME_CLASS, Json
 from py_scheduler.model import quantity, storage
 from py_scheduler.model.context import PriorityClass
@@ -47,26 +45,24 @@ class Admission:
                 usual.append((meta.get("creationTimestamp", ""), meta["name"]))
         self._usual_storage = max(usual)[1]
 
-    def pod(self, pod: Field) -> None:
-        """For a pod or a pod template."""
+    def pod(self, pod: Field) -> Field:
+        """For a pod or a pod template, which it returns."""
         check_fields(pod, "object")
         check_fields(pod["metadata"], "metadata")
         spec = pod["spec"]
         check_fields(spec, "pod")
         if not spec["containers"].items():
             raise spec["containers"].mistake("is required")
-        containers = [*spec["initContainers"].items(), *spec["containers"].items()]
-        host_network = spec["hostNetwork"].flag()
+        host_network = spec["hostNetwork"].read(bool, False)
         requested: set[str] = set()
-        for container in containers:
+        for container in (*spec["initContainers"].items(), *spec["containers"].items()):
             check_fields(container, "container")
             requested.update(_request_limits(container["resources"], set()))
             for port in container["ports"].items() if host_network else ():
                 port.mapping()["hostPort"] = port["hostPort"].integer(0) or port["containerPort"].integer()
         # Where containers request a resource, the pod's request defaults to their sum, which is what counts anyway.
         _request_limits(spec["resources"], requested)
-        spec["affinity"].only("nodeAffinity", "podAffinity", "podAntiAffinity")
-        for rules in map(spec["affinity"].__getitem__, spec["affinity"].mapping()):
+        for rules in spec["affinity"].pick("nodeAffinity", "podAffinity", "podAntiAffinity"):
             rules.only(*(f"{how}DuringSchedulingIgnoredDuringExecution" for how in ("required", "preferred")))
         amounts(spec["overhead"])
         self._prioritize(spec)
@@ -76,6 +72,7 @@ class Admission:
             spec.value["nodeSelector"] = scheduling.get("nodeSelector", {}) | spec["nodeSelector"].mapping()
             own = [toleration.value for toleration in spec["tolerations"].items()]
             spec.value["tolerations"] = own + [each for each in scheduling.get("tolerations", []) if each not in own]
+        return pod
 
     def claim(self, claim: Field) -> None:
         """For a claim or a claim template."""
@@ -122,28 +119,19 @@ def amounts(field: Field) -> dict[str, Any]:
     found = field.mapping()
     for name, value in found.items():
         try:
-            quantity.amount(name, str(value))
+            quantity.amount(name, "0" if value is None else str(value))
         except ValueError as error:
             raise field[name].mistake(str(error)) from None
     return found
 
 
 def check_fields(field: Field, level: str) -> None:
-    for key in field.mapping():
-        if slip := _slip(level, key):
-            raise field[key].mistake(slip)
-
-
-@lru_cache(maxsize=1024)
-def _slip(level: str, key: str) -> str | None:
     here, elsewhere = _FIELDS[level]
-    if key in here:
-        return None
-    if key in elsewhere:
-        return "this field doesn't belong here; check the indentation"
-    spellings = {name.lower(): name for name in here}
-    meant = difflib.get_close_matches(key.lower(), spellings, n=1, cutoff=0.86)
-    return f"unknown field; did you mean {spellings[meant[0]]}?" if meant else None
+    for key in field.mapping():
+        if key in elsewhere:
+            raise field[key].mistake("this field doesn't belong here; check the indentation")
+        if key not in here and (meant := nearest(key, here, 0.86)):
+            raise field[key].mistake(f"unknown field; did you mean {meant}?")
 
 
 def _request_limits(resources: Field, unless: set[str]) -> dict[str, Any]:

@@ -1,9 +1,11 @@
-"""The pods, and the objects between, that a workload's controller would create, with the labels that it gives them."""
+"""The pods, and the objects between, that a workload's controller would create, with the labels that it gives them.
+
+Each is a Field at the place of its template, where a mistake in it is to be found.
+"""
 
 from collections.abc import Iterator, Sequence
 from itertools import count as count_from
 from itertools import islice
-from typing import NamedTuple
 
 from py_scheduler.files.defaults import Admission, check_fields
 from py_scheduler.files.fields import Field
@@ -13,22 +15,9 @@ from py_scheduler.model.jobs import ENDED
 from py_scheduler.model.pods import JOBSET, LEADERWORKERSET, Pod, State
 
 MOST_PODS = 1_000_000
-OWNERS = {
-    ("batch", "Job"),
-    ("apps", "Deployment"),
-    ("apps", "ReplicaSet"),
-    ("apps", "StatefulSet"),
-    ("", "ReplicationController"),
-    (jobsets.GROUP, jobsets.KIND),
-    (leaderworkersets.GROUP, leaderworkersets.KIND),
-}
 NOT_TOPPED_UP = (jobsets.KIND, leaderworkersets.KIND)
+OWNERS = ("Job", "Deployment", "ReplicaSet", "StatefulSet", "ReplicationController", *NOT_TOPPED_UP)
 _INDEX = "batch.kubernetes.io/job-completion-index"
-
-
-class Made(NamedTuple):
-    body: Json
-    origin: Field  # the template, where a mistake in it is to be found
 
 
 def made_up_uid(kind: str, namespace: str, name: str) -> str:
@@ -37,36 +26,32 @@ def made_up_uid(kind: str, namespace: str, name: str) -> str:
 
 def pod_count(owner: Field, present: Sequence[Pod] = ()) -> int:
     """How many pods it would create beside those that it has."""
-    succeeded = sum(pod.state is State.SUCCEEDED for pod in present)
-    return max(0, _size(owner, succeeded) - sum(map(_active, present)))
+    kind, spec, status = owner.value["kind"], owner["spec"], owner["status"]
+    check_fields(spec, "owner")
+    conditions = [each.mapping() for each in status["conditions"].items()] if kind in ("Job", jobsets.KIND) else []
+    if any(each.get("type") in (*ENDED, "Completed") and each.get("status") == "True" for each in conditions):
+        return 0
+    if kind == "Job":
+        succeeded = sum(pod.state is State.SUCCEEDED for pod in present)
+        size = _job_size(spec, max(succeeded, status["succeeded"].integer(0)))
+    elif kind == jobsets.KIND:
+        jobs = spec["replicatedJobs"].items()
+        size = sum(job["replicas"].integer(1) * max(1, _job_size(job["template"]["spec"])) for job in jobs)
+    else:
+        group = spec["leaderWorkerTemplate"]["size"].integer(1, least=1) if kind == leaderworkersets.KIND else 1
+        size = spec["replicas"].integer(1) * group
+    return max(0, size - sum(map(_active, present)))
 
 
 def _active(pod: Pod) -> bool:
     return pod.deleted is None and pod.state not in (State.SUCCEEDED, State.FAILED)
 
 
-def _size(owner: Field, succeeded: int) -> int:
-    """How many pods it would run at once."""
-    kind, spec = owner.value["kind"], owner["spec"]
-    check_fields(spec, "owner")
-    if kind in ("Job", jobsets.KIND):
-        conditions = [each.mapping() for each in owner["status"]["conditions"].items()]
-        if any(each.get("type") in (*ENDED, "Completed") and each.get("status") == "True" for each in conditions):
-            return 0
-    if kind == "Job":
-        return _job_size(spec, max(succeeded, owner["status"]["succeeded"].integer(0)))
-    if kind == jobsets.KIND:
-        jobs = spec["replicatedJobs"].items()
-        return sum(job["replicas"].integer(1) * max(1, _job_size(job["template"]["spec"])) for job in jobs)
-    size = spec["leaderWorkerTemplate"]["size"].integer(1, least=1) if kind == leaderworkersets.KIND else 1
-    return spec["replicas"].integer(1) * size
-
-
 class Expander:
     def __init__(self, admission: Admission) -> None:
         self._admission = admission
 
-    def expand(self, owner: Field, present: Sequence[Pod] = ()) -> Iterator[Made]:
+    def expand(self, owner: Field, present: Sequence[Pod] = ()) -> Iterator[Field]:
         """`present` is the pods that it has, and is empty for the kinds in NOT_TOPPED_UP."""
         kind, spec, count = owner.value["kind"], owner["spec"], pod_count(owner, present)
         if not count:
@@ -80,39 +65,33 @@ class Expander:
         elif kind == "StatefulSet":
             yield from self._stateful_set(owner, present)
         else:
-            parent, template = owner.value, self._template(spec["template"])
+            parent, template = owner.value, self._admission.pod(spec["template"])
             if kind == "Deployment":
                 parent = _child(parent, "apps/v1", "ReplicaSet", _name(parent), owner["metadata"], spec.value)
-                yield Made(parent, owner)
+                yield owner.holding(parent)
             for index in range(count):
                 yield _pod(parent, f"{_name(parent)}-{index}", template, {})
 
-    def ephemeral_claims(self, pod: Json, origin: Field) -> Iterator[Made]:
-        for volume in origin["spec"]["volumes"].items():
+    def ephemeral_claims(self, pod: Field) -> Iterator[Field]:
+        for volume in pod["spec"]["volumes"].items():
             if (template := volume["ephemeral"]["volumeClaimTemplate"]).given:
-                yield self._claim(pod, f"{_name(pod)}-{volume['name'].text()}", template)
+                yield self._claim(pod.value, f"{_name(pod.value)}-{volume['name'].text()}", template)
 
-    def _template(self, template: Field) -> Field:
-        self._admission.pod(template)
-        return template
-
-    def _claim(self, owner: Json, name: str, template: Field) -> Made:
+    def _claim(self, owner: Json, name: str, template: Field) -> Field:
         self._admission.claim(template)
-        return Made(_child(owner, "v1", storage.CLAIM, name, template["metadata"], template["spec"].value), template)
+        return template.holding(_child(owner, "v1", storage.CLAIM, name, template["metadata"], template["spec"].value))
 
-    def _job(
-        self, job: Json, spec: Field, count: int, labels: dict[str, str], present: Sequence[Pod] = ()
-    ) -> Iterator[Made]:
-        template, name = self._template(spec["template"]), _name(job)
+    def _job(self, job: Json, spec: Field, count: int, labels: Json, present: Sequence[Pod] = ()) -> Iterator[Field]:
+        template, name = self._admission.pod(spec["template"]), _name(job)
         labels = labels | {"job-name": name, "batch.kubernetes.io/job-name": name}
         indexed = spec["completionMode"].text("Indexed" if JOBSET + "job-index" in labels else "") == "Indexed"
         taken = {pod.labels.get(_INDEX) for pod in present if _active(pod) or pod.state is State.SUCCEEDED}
         for index in islice((index for index in count_from() if str(index) not in taken), count):
             yield _pod(job, f"{name}-{index}", template, labels | ({_INDEX: str(index)} if indexed else {}))
 
-    def _stateful_set(self, owner: Field, present: Sequence[Pod]) -> Iterator[Made]:
+    def _stateful_set(self, owner: Field, present: Sequence[Pod]) -> Iterator[Field]:
         spec, taken = owner["spec"], {pod.name for pod in present if _active(pod)}
-        template, first = self._template(spec["template"]), spec["ordinals"]["start"].integer(0)
+        template, first = self._admission.pod(spec["template"]), spec["ordinals"]["start"].integer(0)
         for index in range(first, first + pod_count(owner)):
             if (name := f"{_name(owner.value)}-{index}") in taken:
                 continue
@@ -123,10 +102,10 @@ class Expander:
                 volume = claim["metadata"]["name"].text()
                 yield self._claim(owner.value, f"{volume}-{name}", claim)
                 volumes.append({"name": volume, "persistentVolumeClaim": {"claimName": f"{volume}-{name}"}})
-            pod.body["spec"] = pod.body["spec"] | {"volumes": volumes}
+            pod.value["spec"] = pod.value["spec"] | {"volumes": volumes}
             yield pod
 
-    def _jobset(self, owner: Field) -> Iterator[Made]:
+    def _jobset(self, owner: Field) -> Iterator[Field]:
         jobset = owner.value
         for job in owner["spec"]["replicatedJobs"].items():
             role, replicas, template = job["name"].text(), job["replicas"].integer(1), job["template"]
@@ -141,14 +120,14 @@ class Expander:
                 }
                 name, spec = f"{_name(jobset)}-{role}-{index}", template["spec"]
                 child = _child(jobset, "batch/v1", "Job", name, template["metadata"], spec.mapping())
-                yield Made(child, template)
+                yield template.holding(child)
                 labels = {JOBSET + key: str(value) for key, value in marks.items()}
                 yield from self._job(child, spec, _job_size(spec), labels)
 
-    def _leaderworkerset(self, owner: Field) -> Iterator[Made]:
+    def _leaderworkerset(self, owner: Field) -> Iterator[Field]:
         templates, name = owner["spec"]["leaderWorkerTemplate"], _name(owner.value)
-        worker = self._template(templates["workerTemplate"])
-        leader = self._template(templates["leaderTemplate"]) if templates["leaderTemplate"].given else worker
+        worker = self._admission.pod(templates["workerTemplate"])
+        leader = self._admission.pod(templates["leaderTemplate"]) if templates["leaderTemplate"].given else worker
         for group in range(owner["spec"]["replicas"].integer(1)):
             for index in range(templates["size"].integer(1)):
                 marks = {"name": name, "group-index": group, "worker-index": index, "group-key": f"{name}-{group}"}
@@ -165,8 +144,7 @@ def _job_size(spec: Field, succeeded: int = 0) -> int:
 
 
 def _name(body: Json) -> str:
-    name: str = body["metadata"]["name"]
-    return name
+    return str(body["metadata"]["name"])
 
 
 def _child(owner: Json, api_version: str, kind: str, name: str, marks: Field, spec: Json) -> Json:
@@ -183,7 +161,7 @@ def _child(owner: Json, api_version: str, kind: str, name: str, marks: Field, sp
     return {"apiVersion": api_version, "kind": kind, "metadata": metadata, "spec": spec}
 
 
-def _pod(owner: Json, name: str, template: Field, labels: dict[str, str]) -> Made:
+def _pod(owner: Json, name: str, template: Field, labels: dict[str, str]) -> Field:
     pod = _child(owner, "v1", "Pod", name, template["metadata"], template["spec"].value)
     pod["metadata"]["labels"] = pod["metadata"]["labels"] | labels
-    return Made(pod, template)
+    return template.holding(pod)

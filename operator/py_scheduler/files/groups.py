@@ -2,18 +2,11 @@
 
 from typing import Any
 
-from py_scheduler.files.documents import Document
 from py_scheduler.files.fields import INT32_MAX, Field
 from py_scheduler.model.upstream import normalize
 
-_SHARED = (
-    "schedulingPolicy",
-    "schedulingConstraints",
-    "disruptionMode",
-    "priorityClassName",
-    "priority",
-    "preemptionPolicy",
-)
+_POLICIES = ("schedulingPolicy", "schedulingConstraints", "disruptionMode")
+_PRIORITIES = ("priorityClassName", "priority", "preemptionPolicy")
 _TEMPLATES = ("podGroupTemplates", "compositePodGroupTemplates")
 _METADATA = (
     *("name", "generateName", "namespace", "labels", "annotations", "ownerReferences", "finalizers"),
@@ -22,13 +15,13 @@ _METADATA = (
 )
 
 
-def checked_group_object(document: Document) -> dict[str, Any]:
+def checked_group_object(document: Field) -> dict[str, Any]:
     """A Workload, PodGroup or CompositePodGroup in our spelling. Raises BadInput for a misspelt or mistyped field."""
     try:
-        body = normalize(document.body)
+        body = normalize(document.value)
     except ValueError as error:
-        raise Field.root(document).mistake(str(error)) from None
-    root = Field(body, document).only("apiVersion", "kind", "metadata", "spec", "status")
+        raise document.mistake(str(error)) from None
+    root = document.holding(body).only("apiVersion", "kind", "metadata", "spec", "status")
     metadata, spec = root["metadata"].only(*_METADATA), root["spec"]
     metadata["name"].text(metadata["generateName"].text("") or None)
     if body["kind"] == "Workload":
@@ -38,41 +31,35 @@ def checked_group_object(document: Document) -> dict[str, Any]:
         return body
     _group(spec, ("parentCompositePodGroupName", "workloadRef"), leaf=body["kind"] == "PodGroup")
     spec["parentCompositePodGroupName"].text("")
-    if spec["workloadRef"].only("workloadName", "templateName").given:
-        spec["workloadRef"]["workloadName"].text()
-        spec["workloadRef"]["templateName"].text()
+    for name in spec["workloadRef"].pick("workloadName", "templateName") if spec["workloadRef"].given else ():
+        name.text()
     return body
 
 
-def check_job_scheduling(scheduling: Field) -> None:
-    """A Job's `spec.scheduling`, in which the policy and its minimum may be left out."""
-    scheduling.only("schedulingPolicy", "schedulingConstraints", "disruptionMode", "resourceClaims")
-    policy = scheduling["schedulingPolicy"]
-    if policy.given and (minimum := policy_minimum(policy, "minCount")):
+def job_scheduling(scheduling: Field) -> tuple[Field | None, list[str], str]:
+    """The minimum, topology and disruption mode in a Job's `spec.scheduling`. Each may be left out."""
+    policy, constraints, mode, _ = scheduling.pick(*_POLICIES, "resourceClaims")
+    if minimum := _policy_minimum(policy, "minCount") if policy.given else None:
         minimum.integer(1, least=1)
-    topology_keys(scheduling["schedulingConstraints"].only("topology")["topology"], most=1)
-    disruption_mode(scheduling["disruptionMode"])
+    return minimum, _topology_keys(constraints.sole("topology"), most=1), _disruption_mode(mode)
 
 
-def policy_minimum(policy: Field, key: str) -> Field | None:
+def _policy_minimum(policy: Field, key: str) -> Field | None:
     """The minimum of a gang policy, or None for a basic one."""
     policy.only("basic", "gang")["basic"].only()
-    minimum = policy["gang"].only(key)[key]
-    return minimum if _one_of(policy, "basic", "gang") == "gang" else None
+    return policy["gang"].sole(key) if _one_of(policy, "basic", "gang") == "gang" else None
 
 
-def disruption_mode(mode: Field) -> str:
-    if not mode.only("single", "all").given:
-        return "single"
-    name = _one_of(mode, "single", "all")
+def _disruption_mode(mode: Field) -> str:
+    name = _one_of(mode.only("single", "all"), "single", "all") if mode.given else "single"
     mode[name].only()
     return name
 
 
-def topology_keys(levels: Field, *, most: int) -> list[str]:
+def _topology_keys(levels: Field, *, most: int) -> list[str]:
     if len(levels.items()) > most:
         raise levels.mistake(f"takes at most {most}")
-    return [level.only("key")["key"].text() for level in levels.items()]
+    return [level.sole("key").text() for level in levels.items()]
 
 
 def _templates(parent: Field) -> None:
@@ -85,13 +72,13 @@ def _templates(parent: Field) -> None:
 
 
 def _group(group: Field, own_fields: tuple[str, ...], *, leaf: bool) -> None:
-    group.only(*_SHARED, *own_fields, *(["resourceClaims"] if leaf else []))
-    if minimum := policy_minimum(group["schedulingPolicy"], "minCount" if leaf else "minGroupCount"):
+    group.only(*_POLICIES, *_PRIORITIES, *own_fields, *(["resourceClaims"] if leaf else []))
+    if minimum := _policy_minimum(group["schedulingPolicy"], "minCount" if leaf else "minGroupCount"):
         minimum.integer(least=1)
-    constraints = group["schedulingConstraints"].only("topology", "preferredTopology")
-    topology_keys(constraints["topology"], most=1)
-    topology_keys(constraints["preferredTopology"], most=4)
-    disruption_mode(group["disruptionMode"])
+    required, preferred = group["schedulingConstraints"].pick("topology", "preferredTopology")
+    _topology_keys(required, most=1)
+    _topology_keys(preferred, most=4)
+    _disruption_mode(group["disruptionMode"])
     group["priorityClassName"].text("")
     group["priority"].integer(0, least=-INT32_MAX - 1, most=10**9)
     group["preemptionPolicy"].choice(("Never", "PreemptLowerPriority"), "PreemptLowerPriority")

@@ -4,20 +4,17 @@ The result does not depend on the order of the documents.
 """
 
 import hashlib
-import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import partial
 from typing import Any
 
 import msgspec
 from msgspec.structs import replace
 
 from py_scheduler.files import defaults, expansion, missing_owners, snapshots
-from py_scheduler.files.documents import Document
 from py_scheduler.files.fields import Field
-from py_scheduler.files.groups import check_job_scheduling, checked_group_object
+from py_scheduler.files.groups import checked_group_object, job_scheduling
 from py_scheduler.files.snapshots import RUNTIME_CLASS, Json
 from py_scheduler.model import jobsets, leaderworkersets, storage, upstream
 from py_scheduler.model.context import Namespace, PriorityClass
@@ -29,10 +26,7 @@ from py_scheduler.model.meta import Object, Ref
 from py_scheduler.model.owners import Controller
 from py_scheduler.model.pods import JOBSET, LEADERWORKERSET, Pod
 
-# These only shape other objects. The value says whether the kind has namespaces.
-_UNRECORDED = {("node.k8s.io", RUNTIME_CLASS): False}
 _NOT_EXPANDED = ("DaemonSet", "CronJob")
-_AT = re.compile(r" - at `\$(.*)`$")
 
 
 @dataclass
@@ -54,7 +48,7 @@ class Inventory:
         return record
 
 
-def load(documents: Sequence[Document], base: Inventory | None = None, namespace: str = "default") -> Inventory:
+def load(documents: Sequence[Field], base: Inventory | None = None, namespace: str = "default") -> Inventory:
     """An object in a file replaces its namesake in the base or in a snapshot. Raises BadInput."""
     inventory = base or Inventory()
     headers = [(document, at) for document in documents if (at := snapshots.taken_at(document)) is not None]
@@ -64,22 +58,26 @@ def load(documents: Sequence[Document], base: Inventory | None = None, namespace
         [(header, taken)] = headers
         inventory.now = inventory.now or taken
         uids: set[str] = set()
-        documents = [each for each in documents if each.text is not header.text or not _restore(each, inventory, uids)]
+        documents = [
+            each for each in documents if each.file.name != header.file.name or not _restore(each, inventory, uids)
+        ]
     _Loader(inventory, namespace).load(documents)
     return inventory
 
 
-def _restore(document: Document, inventory: Inventory, uids: set[str]) -> bool:
+def _restore(document: Field, inventory: Inventory, uids: set[str]) -> bool:
     """False for what was added to a snapshot by hand, or spoilt. That is then read like any other document."""
-    body = document.body
+    body = document.value
     try:
         meta = body["metadata"]
         served = meta["name"] and meta["uid"] and meta["resourceVersion"]
         if not served or meta["uid"] in uids or body["kind"] not in snapshots.READ_AS:
             return False
         uids.add(meta["uid"])
-        add = partial(inventory.add_served, body["apiVersion"], body["kind"])
-        if _problem(add(msgspec.json.encode(body))) and (problem := _problem(add(msgspec.json.encode(_tidy(body))))):
+        record = inventory.add_served(body["apiVersion"], body["kind"], msgspec.json.encode(body))
+        if _problem(record):  # perhaps only a null that an editor left
+            record = inventory.add_served(body["apiVersion"], body["kind"], msgspec.json.encode(_tidy(body)))
+        if problem := _problem(record):
             inventory.warnings.append(f"{document.where}: {body['kind']} {meta['name']} can't be read: {problem}")
     except (KeyError, TypeError, ValueError, msgspec.ValidationError):
         return False
@@ -95,16 +93,16 @@ class _Loader:
         self._undated: list[Ref] = []
         self._made = 0  # pods
 
-    def load(self, documents: Sequence[Document]) -> None:
+    def load(self, documents: Sequence[Field]) -> None:
         written = self._written(documents)
         for ref, obj in written.items():
             defaults.complete(ref.kind, obj)
             if ref.kind == "Job" and not obj["metadata"]["resourceVersion"].given:
-                check_job_scheduling(obj["spec"]["scheduling"])
+                job_scheduling(obj["spec"]["scheduling"])
             if ref.kind in (RUNTIME_CLASS, storage.CLASS):
                 self._inventory.classes[ref] = obj.value
             if ref.kind in KINDS and ref.kind not in ("Pod", storage.CLAIM):
-                self._decode(obj.value, obj)
+                self._decode(obj)
         for name, value in defaults.SYSTEM_CLASSES.items():
             ref = Ref("PriorityClass", "", name)
             self._records.setdefault(ref, PriorityClass(expansion.made_up_uid(*ref), ref, value))
@@ -114,10 +112,10 @@ class _Loader:
         for ref, obj in written.items():
             if ref.kind in ("Pod", storage.CLAIM):
                 (admission.pod if ref.kind == "Pod" else admission.claim)(obj)
-                self._decode(obj.value, obj)
+                self._decode(obj)
         for ref, obj in written.items():
             if ref.kind == "Pod":
-                self._add_made(expander.ephemeral_claims(obj.value, obj), expander)
+                self._add_made(expander.ephemeral_claims(obj), expander)
         self._expand(written, expander)
         self._inventory.warnings += missing_owners.complete(self._records, written.keys())
         for name in {ref.namespace for ref in self._records} - {""}:
@@ -125,24 +123,23 @@ class _Loader:
             self._records.setdefault(ref, Namespace(expansion.made_up_uid(*ref), ref, labels))
         self._date()
 
-    def _written(self, documents: Sequence[Document]) -> dict[Ref, Field]:
+    def _written(self, documents: Sequence[Field]) -> dict[Ref, Field]:
         """The objects of the kinds that we use, in order of name, each with a name, a namespace and a UID."""
         found: dict[Ref, Field] = {}
         uids: dict[str, Ref] = {record.uid: ref for ref, record in self._records.items()} if documents else {}
         for document in documents:
-            api_version, name = document.body.get("apiVersion", ""), document.body["kind"]
+            api_version, name = document.value.get("apiVersion", ""), document.value["kind"]
             kind = kind_of(api_version, name)
-            namespaced = kind.namespaced if kind else _UNRECORDED.get((api_version.rpartition("/")[0], name))
-            if name in _NOT_EXPANDED and "uid" not in Field.root(document)["metadata"].mapping():
+            if name in _NOT_EXPANDED and "uid" not in document["metadata"].mapping():
                 self._inventory.warnings.append(f"{document.where}: a {name} is not expanded into pods")
-            if namespaced is None:
+            if kind is None and (api_version.rpartition("/")[0], name) != ("node.k8s.io", RUNTIME_CLASS):
                 continue
-            if upstream.is_group_object(document.body):
+            if upstream.is_group_object(document.value):
                 checked_group_object(document)
-            obj = Field(_tidy(document.body), document)
-            ref = self._identify(obj, kind.name if kind else name, namespaced=namespaced)
+            obj = document.holding(_tidy(document.value))
+            ref = self._identify(obj, kind.name if kind else name, namespaced=bool(kind and kind.namespaced))
             if found.setdefault(ref, obj).value != obj.value:
-                raise BadInput(f"{document.where}: {ref} differs from the one at {found[ref].document.where}; keep one")
+                raise BadInput(f"{document.where}: {ref} differs from the one at {found[ref].where}; keep one")
             if (other := uids.setdefault(obj.value["metadata"]["uid"], ref)) != ref:
                 raise obj["metadata"]["uid"].mistake(f"{other} has the same uid; remove it from the copy")
         return dict(sorted(found.items()))
@@ -157,9 +154,8 @@ class _Loader:
             meta.value["name"] = meta["generateName"].text() + digest[:8]
         ref = Ref(kind, meta["namespace"].text(self._namespace) if namespaced else "", meta["name"].text())
         for marks in (meta["labels"], meta["annotations"]):
-            for key, value in marks.mapping().items():
-                if not isinstance(value, str):
-                    marks[key].text()
+            for key in marks.mapping():
+                marks[key].text("")
         replaced = self._records.get(ref)
         uid = meta["uid"].text(replaced.uid if replaced else expansion.made_up_uid(*ref))
         meta.value.update(namespace=ref.namespace, uid=uid)
@@ -167,40 +163,40 @@ class _Loader:
             meta.value.setdefault("creationTimestamp", snapshots.timestamp(replaced.created))
         return ref
 
-    def _decode(self, body: Json, origin: Field) -> None:
+    def _decode(self, obj: Field) -> None:
+        body = obj.value
         kind = kind_of(body["apiVersion"], body["kind"])
         assert kind is not None
         try:
             record = kind.decode(msgspec.json.encode(body))
         except (ValueError, msgspec.ValidationError) as error:
-            raise _mistake(origin, str(error)) from None
+            raise obj.decoding_mistake(str(error)) from None
         # What a server accepted and we can't read waits and says so, as it would live.
         if problem := _problem(record):
             if "resourceVersion" not in body["metadata"]:
-                raise _mistake(origin, problem)
-            self._inventory.warnings.append(str(_mistake(origin, problem)))
+                raise obj.decoding_mistake(problem)
+            self._inventory.warnings.append(str(obj.decoding_mistake(problem)))
         self._records[record.ref] = record
         if "creationTimestamp" not in body["metadata"]:
             self._undated.append(record.ref)
 
-    def _add_made(self, made: Iterable[expansion.Made], expander: expansion.Expander) -> None:
-        for body, origin in made:
-            meta = body["metadata"]
-            if body["kind"] == "Pod":
+    def _add_made(self, made: Iterable[Field], expander: expansion.Expander) -> None:
+        for obj in made:
+            kind, meta = obj.value["kind"], obj.value["metadata"]
+            if kind == "Pod":
                 # A Job's pods get a random suffix in a cluster, so a clash of names is our own doing.
                 while Ref("Pod", meta["namespace"], meta["name"]) in self._records:
                     meta["name"] += "x"
-                self._add_made(expander.ephemeral_claims(body, origin), expander)
-            if Ref(body["kind"], meta["namespace"], meta["name"]) not in self._records:
-                self._decode(body, origin)
+                self._add_made(expander.ephemeral_claims(obj), expander)
+            if Ref(kind, meta["namespace"], meta["name"]) not in self._records:
+                self._decode(obj)
 
     def _expand(self, written: dict[Ref, Field], expander: expansion.Expander) -> None:
         """First the workloads that nothing has been created for yet, then what the others lack."""
         owners = {
             ref: obj
             for ref, obj in written.items()
-            if (obj.value["apiVersion"].rpartition("/")[0], ref.kind) in expansion.OWNERS
-            and LEADERWORKERSET + "name" not in obj["metadata"]["labels"].mapping()
+            if ref.kind in expansion.OWNERS and LEADERWORKERSET + "name" not in obj["metadata"]["labels"].mapping()
         }
         served = {ref for record in self._records.values() for ref in _owners_of(record)} if owners else set()
         fresh = [obj for ref, obj in owners.items() if ref not in served]
@@ -273,20 +269,8 @@ def _problem(record: Object | None) -> str | None:
     return getattr(record, "problem", None)
 
 
-def _mistake(origin: Field, message: str) -> BadInput:
-    """Finds the line of the field that a decoder's message ends in."""
-    at = _AT.search(message)
-    steps = re.findall(r"\[(\d+)\]|\.(\w+)", at[1]) if at else []
-    path = (*origin.path, *(int(index) if index else key for index, key in steps))
-    hint = "; put it in quotes" if re.match(r"Expected `str.*got `(int|bool|float)`", message) else ""
-    hint = hint or "; remove the quotes" * bool(re.match(r"Expected `(int|bool).*got `str`", message))
-    return Field(None, origin.document, path).mistake(_AT.sub("", message) + hint)
-
-
 def _tidy(value: Any) -> Any:
-    """Without nulls, and with 2 for 2.0. It is a copy, so that what an anchor shares can be changed."""
-    if isinstance(value, float) and value.is_integer() and abs(value) < 2**53:
-        return int(value)
+    """A copy without nulls."""
     if isinstance(value, dict):
         return {
             key: dict.fromkeys(item, "") | _tidy(item) if _is_text_map(key, item) else _tidy(item)

@@ -5,10 +5,9 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from py_scheduler.files import groups
-from py_scheduler.files.documents import Document
+from py_scheduler.files import defaults, groups
 from py_scheduler.files.fields import Field
-from py_scheduler.model import keys, quantity, upstream
+from py_scheduler.model import keys, upstream
 
 Object = dict[str, Any]
 
@@ -19,26 +18,25 @@ _LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 class Converter:
     """Converts each of a set of documents, and collects what the user should know in `warnings`."""
 
-    def __init__(self, documents: Sequence[Document]) -> None:
+    def __init__(self, documents: Sequence[Field]) -> None:
         self.warnings: list[str] = []
-        references = (pod["spec"]["workloadRef"] for document in documents for pod in _pods(Field.root(document)))
+        references = (pod["spec"]["workloadRef"] for document in documents for pod in _pods(document))
         self._have_replica_zero = {
             _template_of(reference) for reference in references if reference["podGroupReplicaKey"].value == "0"
         }
 
-    def convert(self, document: Document) -> Object:
-        if upstream.is_group_object(document.body):
+    def convert(self, document: Field) -> Object:
+        if upstream.is_group_object(document.value):
             ours = groups.checked_group_object(document)
-            return ours if ours is document.body else _as_new(Field(ours, document))
-        root = Field(copy.deepcopy(document.body), document)
-        built_in = "." not in document.body["apiVersion"].partition("/")[0]
+            return ours if ours is document.value else _as_new(document.holding(ours))
+        root = document.holding(copy.deepcopy(document.value))
+        built_in = "." not in document.value["apiVersion"].partition("/")[0]
         for pod in _pods(root):
             if self._join(pod) or built_in:
                 _check_quantities(pod["spec"])
-        if document.body["apiVersion"] == "batch/v1":
-            self._job(root["spec"]["jobTemplate"] if document.body["kind"] == "CronJob" else root)
-        body: Object = root.value
-        return body
+        if document.value["apiVersion"] == "batch/v1":
+            self._job(root["spec"]["jobTemplate"] if document.value["kind"] == "CronJob" else root)
+        return root.mapping()
 
     def _join(self, pod: Field) -> bool:
         """Moves a pod's or template's membership from its spec to its metadata. Returns whether it had any."""
@@ -66,13 +64,9 @@ class Converter:
         scheduling = job["spec"]["scheduling"]
         if not scheduling.given:
             return
-        groups.check_job_scheduling(scheduling)
+        minimum, topology, mode = groups.job_scheduling(scheduling)
         if scheduling["resourceClaims"].items():
             raise scheduling["resourceClaims"].mistake("cannot be converted: resource claims are not allocated")
-        policy = scheduling["schedulingPolicy"]
-        minimum = groups.policy_minimum(policy, "minCount") if policy.given else None
-        topology = groups.topology_keys(scheduling["schedulingConstraints"]["topology"], most=1)
-        mode = groups.disruption_mode(scheduling["disruptionMode"])
         del job["spec"].value["scheduling"]
         if minimum is None and not topology and mode == "single":
             return
@@ -129,12 +123,8 @@ def _mark(obj: Field, section: str, key: str, value: str) -> None:
 
 def _check_quantities(spec: Field) -> None:
     for holder in (spec, *spec["initContainers"].items(), *spec["containers"].items()):
-        for amounts in (holder["resources"]["requests"], holder["resources"]["limits"]):
-            for name, value in amounts.mapping().items():
-                try:
-                    quantity.amount(name, "0" if value is None else str(value))
-                except ValueError as error:
-                    raise amounts[name].mistake(str(error)) from None
+        defaults.amounts(holder["resources"]["requests"])
+        defaults.amounts(holder["resources"]["limits"])
 
 
 def _as_new(obj: Field) -> Object:

@@ -8,8 +8,6 @@ import math
 import re
 from functools import lru_cache
 
-Scalar = str | int | float | bool | None
-
 _WORDS: dict[str, bool | None] = {
     spelling: value
     for value, words in ((True, "y yes true on"), (False, "n no false off"), (None, "~ null"))
@@ -23,7 +21,7 @@ _LONGEST_NUMBER = 300
 
 
 @lru_cache(maxsize=2**16)
-def resolve(text: str) -> Scalar:
+def resolve(text: str) -> str | float | bool | None:
     """The value of an unquoted scalar. Raises ValueError for one that JSON cannot hold."""
     if text in _WORDS:
         return _WORDS[text]
@@ -35,12 +33,13 @@ def resolve(text: str) -> Scalar:
     if integer := _INTEGER.fullmatch(digits):
         return int(digits, 8 if integer[1] else 0)
     if _FLOAT.fullmatch(digits) and math.isfinite(number := float(digits)):
-        return int(number) if number.is_integer() and abs(number) < 2**63 else number
+        return whole_if_possible(number)
     return text
 
 
+def whole_if_possible(number: float) -> float:
+    return int(number) if number.is_integer() and abs(number) < 2**63 else number
+
+
 def needs_quotes(text: str) -> bool:
-    try:
-        return not isinstance(resolve(text), str)
-    except ValueError:
-        return True
+    return bool(_NOT_FINITE.fullmatch(text)) or not isinstance(resolve(text), str)

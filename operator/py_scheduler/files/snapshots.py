@@ -5,15 +5,13 @@ Every version of the format that was ever written must stay readable.
 
 from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime
-from functools import cache
 from typing import Any
 
 import msgspec
 from msgspec import inspect
 
-from py_scheduler.files.documents import Document
 from py_scheduler.files.fields import Field
-from py_scheduler.model import context, jobs, jobsets, leaderworkersets, nodes, owners, pods, slips, storage
+from py_scheduler.model import context, jobs, jobsets, leaderworkersets, nodes, owners, pods, slips, storage, upstream
 from py_scheduler.model.meta import Meta
 from py_scheduler.model.selectors import Record
 
@@ -32,16 +30,12 @@ Json = dict[str, Any]
 Outline = dict[str, "Outline"] | None
 
 
-class _GroupJSON(Record, frozen=True):
-    """A Workload or group, of any API."""
+class _WholeJSON(Record, frozen=True):
+    """A Workload or group of any API, or a RuntimeClass. Only its metadata is cut down."""
 
     metadata: Meta
     spec: Any = None
     status: Any = None
-
-
-class _RuntimeClassJSON(Record, frozen=True):
-    metadata: Meta
     overhead: Any = None
     scheduling: Any = None
 
@@ -68,23 +62,16 @@ READ_AS: dict[str, type] = {
     "CronJob": jobs.CronJobJSON,
     jobsets.KIND: jobsets.JobSetJSON,
     leaderworkersets.KIND: leaderworkersets.LeaderWorkerSetJSON,
-    "Workload": _GroupJSON,
-    "PodGroup": _GroupJSON,
-    "CompositePodGroup": _GroupJSON,
-    RUNTIME_CLASS: _RuntimeClassJSON,
+    **dict.fromkeys((*upstream.KINDS, RUNTIME_CLASS), _WholeJSON),
 }
 
 
-def pruned(body: Json) -> Json:
-    """An object without anything that its decoder passes over."""
-    kept: Json = _keep(body, _outline_of(body["kind"]))
-    return {"apiVersion": body["apiVersion"], "kind": body["kind"], **kept}
-
-
 def objects(bodies: Iterable[Json], taken: float) -> Iterator[Json]:
-    """The items of a snapshot."""
+    """The items of a snapshot: each object without anything that its decoder passes over."""
     yield {"apiVersion": FORMAT, "kind": "Snapshot", "takenAt": timestamp(taken)}
-    yield from map(pruned, bodies)
+    outlines = {kind: _outline(inspect.type_info(read_as)) for kind, read_as in READ_AS.items()}
+    for body in bodies:
+        yield {"apiVersion": body["apiVersion"], "kind": body["kind"], **_keep(body, outlines[body["kind"]])}
 
 
 def as_lines(items: Iterable[Json]) -> Iterator[bytes]:
@@ -96,26 +83,17 @@ def as_lines(items: Iterable[Json]) -> Iterator[bytes]:
     yield b"\n]}\n"
 
 
-def taken_at(document: Document) -> float | None:
+def taken_at(header: Field) -> float | None:
     """The time in a snapshot's header, or None for any other object."""
-    if not str(document.body.get("apiVersion")).startswith(f"{GROUP}/"):
+    if not str(header.value.get("apiVersion")).startswith(f"{GROUP}/"):
         return None
-    header = Field.root(document)
-    if document.body["apiVersion"] != FORMAT:
+    if header.value["apiVersion"] != FORMAT:
         raise header["apiVersion"].mistake(f"this py-scheduler reads only {FORMAT}; upgrade it to read this snapshot")
-    try:
-        return msgspec.convert(header["takenAt"].text(), datetime).timestamp()
-    except msgspec.ValidationError:
-        raise header["takenAt"].mistake("must be a time such as 2026-01-31T12:00:00Z") from None
+    return datetime.timestamp(header["takenAt"].read(datetime))
 
 
 def timestamp(seconds: float) -> str:
     return datetime.fromtimestamp(seconds, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
-
-
-@cache
-def _outline_of(kind: str) -> Outline:
-    return _outline(inspect.type_info(READ_AS[kind]))
 
 
 def _outline(read: inspect.Type) -> Outline:
@@ -129,12 +107,10 @@ def _outline(read: inspect.Type) -> Outline:
 
 
 def _keep(value: Any, outline: Outline) -> Any:
-    if outline is None:
+    if outline is None or not isinstance(value, dict | list):
         return value
     if isinstance(value, list):
         return [_keep(item, outline) for item in value]
-    if not isinstance(value, dict):
-        return value
     kept = {key: _keep(item, outline[key]) for key, item in value.items() if key in outline and item is not None}
     annotations = kept.pop("annotations", {})
     if read := {key: text for key, text in annotations.items() if key.startswith(ANNOTATIONS) or slips.matters(key)}:

@@ -1,6 +1,7 @@
 """From the names on a command line to text."""
 
-import codecs
+import io
+import json
 import os
 import sys
 from collections.abc import Iterator
@@ -10,26 +11,17 @@ from py_scheduler.files import limits
 from py_scheduler.model.errors import BadInput
 
 SUFFIXES = (".yaml", ".yml", ".json")
-# UTF-32 comes first, since its little-endian mark begins with that of UTF-16.
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
 
 
 def texts(source: str) -> Iterator[tuple[str, str]]:
     """The name and the text of a file, of `-`, or of each manifest under a directory."""
     try:
         if source == "-":
-            yield "<stdin>", _decode("<stdin>", _bytes("<stdin>", sys.stdin.buffer))
+            yield "<stdin>", _text("<stdin>", sys.stdin.buffer)
             return
         for name in _manifests(source) if os.path.isdir(source) else [source]:
             with open(name, "rb") as file:
-                _check_size(name, os.fstat(file.fileno()).st_size)
-                text = _decode(name, _bytes(name, file))
-            yield name, text
+                yield name, _text(name, file)
     except OSError as error:
         raise BadInput(f"cannot read {error.filename or source}: {error.strerror}") from None
 
@@ -47,34 +39,15 @@ def _manifests(directory: str) -> list[str]:
     return sorted(found)
 
 
-def _bytes(name: str, stream: BinaryIO) -> bytearray:
-    data = bytearray()
-    while chunk := stream.read(2**22):
+def _text(name: str, stream: BinaryIO) -> str:
+    data, announced = bytearray(), os.path.getsize(name) if os.path.isfile(name) else 0
+    while max(announced, len(data)) <= limits.MAX_BYTES and (chunk := stream.read(2**22)):
         data += chunk
-        _check_size(name, len(data))
-    return data
-
-
-def _check_size(name: str, size: int) -> None:
-    if size > limits.MAX_BYTES:
+    if max(announced, len(data)) > limits.MAX_BYTES:
         raise BadInput(f"{name} is larger than the limit of {limits.MAX_BYTES / 2**30:g} GiB")
-
-
-def _encoding(data: bytearray) -> str:
-    for mark, encoding in _MARKS:
-        if data.startswith(mark):
-            return encoding
-    return {0: "utf-16-be", 1: "utf-16-le"}.get(data.find(0, 0, 2), "utf-8")
-
-
-def _decode(name: str, data: bytearray) -> str:
-    encoding = _encoding(data)
     try:
-        text = data.decode(encoding)
+        text = io.TextIOWrapper(io.BytesIO(data), json.detect_encoding(data)).read()
     except UnicodeDecodeError as error:
-        line = data[: error.start].decode(encoding, "replace").count("\n") + 1
-        raise BadInput(f"{name}:{line}: not valid {encoding.upper()}; save the file as UTF-8 text") from None
-    if "\r" in text:
-        text = text.replace("\r\n", "\n").replace("\r", "\n")
-    # Files joined by `cat` keep their byte-order marks.
-    return text.lstrip("\ufeff").replace("\n\ufeff", "\n")
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise BadInput(f"{name}:{line}: not valid {error.encoding.upper()}; save the file as UTF-8 text") from None
+    return text.lstrip("\ufeff").replace("\n\ufeff", "\n")  # Files joined by `cat` keep their byte-order marks.

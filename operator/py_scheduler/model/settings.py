@@ -1,11 +1,16 @@
-"""Everything that configuration can change. The defaults are what runs without a file."""
+"""Everything that configuration can change. The defaults are what runs without a file.
+
+Each `Record` is decoded from its section of the file, so it has the file's names and limits.
+"""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
+
+import msgspec
 
 from py_scheduler.model import keys
-from py_scheduler.model.selectors import NodeAffinity, Selector
+from py_scheduler.model.selectors import NodeAffinity, Record, Selector
 
 DEFAULT_FILTERS = (
     "NodeUnschedulable",
@@ -47,6 +52,8 @@ DEFAULT_ACCELERATORS = (
 )
 
 Weights = tuple[tuple[str, int], ...]
+Seconds = Annotated[float, msgspec.Meta(ge=0, le=2**31 - 1)]
+Positive = Annotated[int, msgspec.Meta(ge=1, le=2**31 - 1)]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -85,27 +92,27 @@ class Profile:
     custom: Mapping[str, tuple[type, Mapping[str, Any]]] = field(default_factory=dict)
 
 
-@dataclass(frozen=True, kw_only=True)
-class GangSettings:
-    rollback_after_seconds: float = 60
-    reserve_after_seconds: float = 120
-    max_reservations: int = 1
+class GangSettings(Record, frozen=True, kw_only=True):
+    rollback_after_seconds: Seconds = 60
+    reserve_after_seconds: Seconds = 120
+    max_reservations: Annotated[int, msgspec.Meta(ge=0, le=2**31 - 1)] = 1
     preempt_foreign_pods: bool = False
 
 
-@dataclass(frozen=True, kw_only=True)
-class ScaleInSettings:
-    enabled: bool = False
-    priority: Literal["binpack", "die", "wl"] = "binpack"
-    dies_per_card: int = 2
+class ScaleInSettings(Record, frozen=True, kw_only=True, rename=None):
+    enabled: bool = msgspec.field(default=False, name="enable_scale_in_score")
+    priority: Literal["binpack", "die", "wl"] = msgspec.field(default="binpack", name="scale_in_priority")
+    dies_per_card: Positive = 2
     node_tiers: tuple[Selector, ...] = ()
-    annotation_key: str = keys.DELETION_COST
-    qps: float = 100
-    third_party_types: tuple[tuple[str, str, str], ...] = ()  # group, version, plural
+    annotation_key: str = msgspec.field(default=keys.DELETION_COST, name="workload_balancer_score_annotation_key")
+    qps: Annotated[float, msgspec.Meta(gt=0)] = msgspec.field(default=100, name="workload_balancer_scoring_qps")
+    # Each is a group, a version and a plural.
+    third_party_types: tuple[tuple[str, str, str], ...] = msgspec.field(
+        default=(), name="workload_balancer_third_party_types"
+    )
 
 
-@dataclass(frozen=True, kw_only=True)
-class ExtenderTLS:
+class ExtenderTLS(Record, frozen=True, kw_only=True):
     insecure: bool = False
     server_name: str = ""
     cert_file: str = ""
@@ -116,8 +123,7 @@ class ExtenderTLS:
     ca_data: bytes = b""
 
 
-@dataclass(frozen=True, kw_only=True)
-class Extender:
+class Extender(Record, frozen=True, kw_only=True):
     url_prefix: str
     filter_verb: str = ""
     prioritize_verb: str = ""
@@ -125,23 +131,21 @@ class Extender:
     managed_resources: frozenset[str] = frozenset()
     node_cache_capable: bool = False
     ignorable: bool = False
-    timeout_seconds: float = 5
-    enable_https: bool = False
-    tls: ExtenderTLS | None = None
+    timeout_seconds: float = msgspec.field(default=5, name="httpTimeout")
+    enable_https: bool = msgspec.field(default=False, name="enableHTTPS")
+    tls: ExtenderTLS | None = msgspec.field(default=None, name="tlsConfig")
 
 
-@dataclass(frozen=True, kw_only=True)
-class LeaderElection:
-    enabled: bool = False
-    name: str = keys.SCHEDULER_NAME
-    namespace: str | None = None  # None stands for the namespace that the process runs in
-    lease_seconds: float = 15
-    renew_deadline_seconds: float = 10
-    retry_seconds: float = 2
+class LeaderElection(Record, frozen=True, kw_only=True):
+    enabled: bool = msgspec.field(default=False, name="leaderElect")
+    name: str = msgspec.field(default=keys.SCHEDULER_NAME, name="resourceName")
+    namespace: str | None = msgspec.field(default=None, name="resourceNamespace")  # None: where the process runs
+    lease_seconds: float = msgspec.field(default=15, name="leaseDuration")
+    renew_deadline_seconds: float = msgspec.field(default=10, name="renewDeadline")
+    retry_seconds: float = msgspec.field(default=2, name="retryPeriod")
 
 
-@dataclass(frozen=True, kw_only=True)
-class ClientSettings:
+class ClientSettings(Record, frozen=True, kw_only=True):
     kubeconfig: str | None = None
     qps: float | None = None  # None sets no limit of our own on binds
     burst: int | None = None
@@ -150,11 +154,11 @@ class ClientSettings:
 @dataclass(frozen=True, kw_only=True)
 class Settings:
     profiles: tuple[Profile, ...] = (Profile(),)
-    gang: GangSettings = GangSettings()
-    scale_in: ScaleInSettings = ScaleInSettings()
+    gang: GangSettings = field(default_factory=GangSettings)
+    scale_in: ScaleInSettings = field(default_factory=ScaleInSettings)
     extenders: tuple[Extender, ...] = ()
-    leader_election: LeaderElection = LeaderElection()
-    client: ClientSettings = ClientSettings()
+    leader_election: LeaderElection = field(default_factory=LeaderElection)
+    client: ClientSettings = field(default_factory=ClientSettings)
     initial_backoff_seconds: float = 1
     max_backoff_seconds: float = 10
 

@@ -255,3 +255,12 @@ def test_a_derived_group_of_the_first_release_is_corrected_too():
     [blueprint] = derive(given, members).world.forest.derived.blueprints.values()
     old = blueprint.leaf.manifest() | {"status": {"run": f"StatefulSet/{NAMESPACE}/train", "succeeded": 4}}
     assert Derived().put(given, members, old).run().status(old["metadata"]["name"]).progress == "3/4"
+
+
+@pytest.mark.parametrize("owner", [TRAINER, None], ids=str)
+def test_a_whole_new_set_of_pods_after_our_restart_redoes_the_finished_work(owner):
+    before = derive(node("n0", cpu=4), group("g", 4), pods(4, owner, **OURS))
+    before.put(pods(1, owner, on="n0", phase="Succeeded", **OURS)).run()
+    after = derive(node("n0", cpu=3), stored(before, "g", 4), pods(4, owner, created=99, **OURS))
+    assert after.placed == {}
+    assert after.put(node("n1", cpu=1)).run().status("g").progress == "4/4"

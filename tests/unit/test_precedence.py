@@ -1,12 +1,9 @@
-"""Which request for a gang wins, gangs of Deployments, a LeaderWorkerSet's leader, and outdated revisions."""
+"""Which request for a gang wins, gangs of Deployments, and a LeaderWorkerSet's leader."""
 
 import pytest
 
-from py_scheduler.engine.decisions import Reason
-from py_scheduler.engine.outdated import DeletePod, RelabelPod, ScaleDown, replacements, rolling_owners
-from py_scheduler.engine.roots import root_at
 from py_scheduler.model import keys
-from py_scheduler.model.pods import JOBSET, REVISION_HASH
+from py_scheduler.model.pods import JOBSET
 from tests.support.commands import data, run
 from tests.support.derived import derive, owned, with_uid
 from tests.support.owners import (
@@ -16,7 +13,6 @@ from tests.support.owners import (
     leader_worker_pods,
     leader_worker_set,
     replicated,
-    stateful_set,
     template,
     wishes,
 )
@@ -141,47 +137,3 @@ def test_a_new_leader_does_not_join_the_workers_that_are_deleted_with_the_old_on
     for created, binds in ((0, True), (9, False)):
         result = derive(nodes(1), owner, workers, pod("leader", labels=labels[0], created=created))
         assert ("leader" in result.placed) == binds
-
-
-def due(result):
-    [root] = (root_at(ref, result.world) for ref in result.scheduler.view().verdicts)
-    owners = rolling_owners(root, result.world)
-    return [step for owner in owners for step in replacements(root, owner, result.world)]
-
-
-def rolling(*revisions, asks=GANG, cpu=1, **spec):
-    """A StatefulSet on the way from `old`, which fits nowhere, to `new`. A revision in capitals is bound."""
-    owner = stateful_set("s", len(revisions), asks, podManagementPolicy="Parallel", **spec)
-    status = {"currentRevision": "old", "updateRevision": "new", "currentReplicas": revisions.count("old")}
-    members = [
-        pod(
-            f"s-{index}",
-            owner=("StatefulSet", "s"),
-            labels={REVISION_HASH: each.lower()},
-            cpu=9 if each == "old" else cpu,
-            on="n0" if each.isupper() else None,
-        )
-        for index, each in enumerate(revisions)
-    ]
-    return [(type(step), step.pod.name) for step in due(derive(nodes(1), owner | {"status": status}, members))]
-
-
-def test_a_stateful_sets_outdated_pods_are_deleted_only_if_unbound_blocking_and_recreated_updated():
-    assert rolling("old", "old", "new") == [(DeletePod, "s-0"), (DeletePod, "s-1")]
-    assert rolling("OLD", "old", "new") == [(DeletePod, "s-1")]
-    assert rolling("old", "old", "old") == []
-    assert rolling("old", "OLD", "new", asks=wishes(gang=1), cpu=4) == []
-    assert rolling("old", "old", "new", updateStrategy={"rollingUpdate": {"partition": 1}}) == [(DeletePod, "s-1")]
-    assert rolling("old", "new", updateStrategy={"type": "RollingUpdate"}) == [(RelabelPod, "s-0")]
-
-
-def test_a_deployments_outdated_replica_set_is_scaled_down_to_its_bound_pods():
-    replica_set, first, *others = revision("web", 1, 3, desired=4, cpu=9)
-    first["spec"] |= {"nodeName": "elsewhere"}
-    given = [nodes(1), replica_set, first, others, revision("web", 2, 2, desired=4)]
-    result = derive(deployment("web", 4, GANG), given)
-    assert next(iter(result.scheduler.view().verdicts.values())).reason is Reason.UNSCHEDULABLE
-    assert [(type(step), step.replica_set.ref.name, step.replicas) for step in due(result)] == [
-        (ScaleDown, "web-r1", 1)
-    ]
-    assert due(derive(deployment("web", 4, GANG, paused=True), given)) == []

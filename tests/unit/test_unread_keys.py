@@ -51,6 +51,9 @@ def test_another_schedulers_gang_key_is_named_with_what_to_write(key, section):
         ("py-scheduler.io.gang", keys.GANG),
         ("scheduling.py-scheduler.io/pod-group", keys.POD_GROUP),
         ("scheduling.x-k8s.io/podgroup", keys.COSCHEDULING_POD_GROUP),
+        ("scheduling.x-k8s.io/pod-groups", keys.COSCHEDULING_POD_GROUP),
+        ("scheduling.k8s.io/pod-group", keys.COSCHEDULING_POD_GROUP),
+        ("py-scheduler.io/min-size", keys.GANG),
     ],
 )
 def test_a_near_miss_of_our_key_is_named_with_the_key_that_was_meant(key, meant):
@@ -65,6 +68,7 @@ def test_a_near_miss_of_our_key_is_named_with_the_key_that_was_meant(key, meant)
         *("py-scheduler.io/team", "py-scheduler.io/queue", "py-scheduler.io/recover-after", keys.PLAN, keys.SCALE_IN),
         *("sandbox.py-scheduler.io/fail-after", "kai.scheduler/queue", "kueue.x-k8s.io/queue-name", "gpu-fraction"),
         *("scheduling.volcano.sh/queue-name", "volcano.sh/task-spec", "applicationId", "pod-template-hash"),
+        *("apscheduler.io/template", "gpu-scheduler.io/topology", "scheduler.io/workload", keys.EVICTED),
     ],
 )
 def test_other_keys_hold_nothing_up(key):
@@ -145,3 +149,16 @@ def test_a_snapshot_keeps_the_keys_that_hold_a_pod():
     ]
     outcome = data("simulate", given=list(snapshots.objects(items, 1.0)))
     assert outcome["placements"] == {} and len(outcome["pending"]) == 2
+
+
+def test_a_topology_does_not_hide_a_misplaced_group_key():
+    members = owned(3, annotations={keys.COSCHEDULING_POD_GROUP: "g"})
+    assert derive(nodes(1), job("train", 3, wishes(preferred_topology=keys.ZONE)), members).placed == {}
+
+
+def test_the_orphans_of_a_waiting_gang_wait_for_a_new_owner_or_an_opt_out():
+    result = derive(nodes(1, cpu=2), job("train", 3, wishes(gang="true")), owned(3))
+    result.put([pod(f"train-{index}") for index in range(3)]).delete("Job", "train").run()
+    assert result.placed == {} and "Job train asked for a gang" in result.reasons["train-0"]
+    assert result.put(pod("train-0", annotations=wishes(gang="false"))).run().placed == {"train-0": "n0"}
+    assert len(result.put(job("train", 3), owned(2, first=1)).run().placed) == 2

@@ -55,7 +55,8 @@ class Rollouts:
         root = root_at(ref, world)
         if root is None or verdict is None or verdict.reason is Reason.PREEMPTING:
             return None
-        due = [(owner, replacements(root, owner, world)) for owner in rolling_owners(root, world)]
+        rules = self._scheduler.rules[root.scheduler]
+        due = [(owner, replacements(root, owner, world, rules)) for owner in rolling_owners(root, world)]
         for owner, steps in due:
             done = [step for step in steps if await self._carry_out(step)]
             if pods := sum(map(_pods_given_up, done)):

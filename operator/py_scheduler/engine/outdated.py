@@ -3,18 +3,35 @@
 A controller replaces a few pods and waits until they are ready. In a gang they can't start without the others, so if
 the others can't be placed, perhaps for the very mistake that the rollout corrects, all wait for ever. An unbound pod
 has no work to lose, so the outdated ones are given up, wherever their controller will make updated ones instead.
+
+That is done only if updated pods would fare better. Otherwise a bad rollout would cost a healthy workload its pods.
 """
 
+import dataclasses
 from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
+from py_scheduler.engine.nodes.rules import Rules
+from py_scheduler.engine.nodes.view import Nodes
+from py_scheduler.engine.room.occupancy import NodesAfterEvictions, PodClasses, ProblemAfterEvictions
+from py_scheduler.engine.room.victims import leaf_of
 from py_scheduler.engine.roots import Root
+from py_scheduler.engine.search.bounds import CapacityBounds
+from py_scheduler.engine.search.goal import Goal
+from py_scheduler.engine.search.problem import Problem, StepBudget
+from py_scheduler.engine.search.solver import NoFit, solve
+from py_scheduler.engine.verdicts.facts import Reason
 from py_scheduler.engine.world import World
 from py_scheduler.model.meta import Ref
 from py_scheduler.model.owners import Controller
 from py_scheduler.model.pods import REVISION_HASH, TEMPLATE_HASH, Pod, State
 from py_scheduler.model.text import number
+
+# A stuck rollout is looked at every second, so its search is a short one.
+SEARCH_STEPS = 500
 
 
 class DeletePod(NamedTuple):
@@ -58,20 +75,72 @@ def rolling_owners(root: Root, world: World) -> list[Controller]:
     return found
 
 
-def replacements(root: Root, owner: Controller, world: World) -> list[Replacement]:
-    waiting = [pod for pod in _waiting_for_a_minimum(root) if pod.rolled_by == owner.ref]
-    if owner.deleting or owner.rollout.paused:
+def replacements(root: Root, owner: Controller, world: World, rules: Rules) -> list[Replacement]:
+    steps = _steps(root, owner, world)
+    return steps if steps and _update_helps(root, owner, world, rules) else []
+
+
+def _steps(root: Root, owner: Controller, world: World) -> list[Replacement]:
+    if owner.deleting or owner.rollout.paused or (updated := _updated_pod(root, owner, world)) is None:
         return []
-    return list((_of_deployment if owner.ref.kind == "Deployment" else _of_stateful_set)(owner, waiting, world))
+    outdated = [pod for pod in _unbound(owner, world) if _revision(pod) != _revision(updated)]
+    if owner.ref.kind == "Deployment":
+        return list(_of_deployment(owner, updated, outdated, world))
+    return list(_of_stateful_set(owner, outdated))
 
 
-def _of_stateful_set(owner: Controller, waiting: list[Pod], world: World) -> Iterator[Replacement]:
+def _updated_pod(root: Root, owner: Controller, world: World) -> Pod | None:
+    """One of the owner's newest revision that waits for a minimum."""
+    waiting = [pod for pod in _waiting_for_a_minimum(root) if pod.rolled_by == owner.ref]
+    if owner.ref.kind == "Deployment":
+        return max(waiting, key=lambda pod: _revision_number(_replica_set(pod, owner, world)), default=None)
+    return next((pod for pod in waiting if _revision(pod) == owner.rollout.update_revision), None)
+
+
+def _update_helps(root: Root, owner: Controller, world: World, rules: Rules) -> bool:
+    """Whether the gang would fit only with updated pods: in the room that is free, or in all that could come free."""
+    updated = _updated_pod(root, owner, world)
+    leaf = leaf_of(updated, world) if updated else None
+    if root.tree is None or leaf is None:
+        return False
+    gang = next(each for each in (*leaf.ancestors, leaf) if each.group.gang and not each.satisfied)
+    present, future = root.tree.goal(gang, None, ()), root.tree.goal(gang, None, ())
+    for each in rolling_owners(root, world):
+        if model := _updated_pod(root, each, world):
+            _update(future, model, [pod for pod in _unbound(each, world) if _revision(pod) != _revision(model)])
+    hopeless = root.blocked is not None and root.blocked.reason in (Reason.INVALID, Reason.UNSUPPORTED)
+    nodes = Nodes(world.cluster)
+    return any(
+        fits(future, rules, nodes) and (hopeless or not fits(present, rules, nodes)) for fits in (_may_fit, _fits_now)
+    )
+
+
+def _update(goal: Goal, model: Pod, outdated: list[Pod]) -> None:
+    """Puts copies of the model in the place of the outdated pods. Each would have volumes of its own, unknown yet."""
+    shape = dataclasses.replace(model.shape, volumes=())
+    uids = {pod.uid for pod in outdated}
+    for part in goal.walk():
+        part.pods = [pod for pod in part.pods if pod.uid not in uids]
+        if any(pod.uid == model.uid for pod in part.pods):
+            part.pods += [replace(model, uid=pod.uid, name=pod.name, shape=shape) for pod in outdated]
+
+
+def _may_fit(goal: Goal, rules: Rules, nodes: Nodes) -> bool:
+    """Whether the sums allow it, once all pods that can end have ended."""
+    emptied = NodesAfterEvictions.of(nodes, nodes.cluster.index(PodClasses).present)
+    return goal.reachable and not CapacityBounds(ProblemAfterEvictions(goal, rules, nodes), emptied).rules_out(goal)
+
+
+def _fits_now(goal: Goal, rules: Rules, nodes: Nodes) -> bool:
+    with nodes.cluster.trial():
+        return goal.reachable and not isinstance(solve(Problem(goal, rules, nodes), StepBudget(SEARCH_STEPS)), NoFit)
+
+
+def _of_stateful_set(owner: Controller, outdated: list[Pod]) -> Iterator[Replacement]:
     rollout = owner.rollout
-    if rollout.update_revision not in map(_revision, waiting):
-        return
-    for pod in _unbound(owner, world):
+    for pod in outdated:
         ordinal = number(pod.name.rpartition("-")[2])
-        if _revision(pod) == rollout.update_revision or ordinal is None or not pod.owner or pod.owner.uid != owner.uid:
+        if ordinal is None or not pod.owner or pod.owner.uid != owner.uid:
             continue
         if ordinal >= rollout.first_updated:
             yield DeletePod(owner, pod)
@@ -79,17 +148,22 @@ def _of_stateful_set(owner: Controller, waiting: list[Pod], world: World) -> Ite
             yield RelabelPod(owner, pod)
 
 
-def _of_deployment(owner: Controller, waiting: list[Pod], world: World) -> Iterator[Replacement]:
-    def replica_set(pod: Pod) -> Controller | None:
-        found = world.cluster.objects.get(pod.owner.ref(pod.namespace), Controller) if pod.owner else None
-        return found if found and found.deployment and found.deployment.uid == owner.uid else None
+def _of_deployment(owner: Controller, updated: Pod, outdated: list[Pod], world: World) -> Iterator[Replacement]:
+    newest = _revision_number(_replica_set(updated, owner, world))
+    bound = Counter(pod.owner.uid for pod in _pods(owner, world) if pod.owner and pod.state is State.BOUND)
+    replica_sets = {each.ref: each for pod in outdated if (each := _replica_set(pod, owner, world))}
+    for _, each in sorted(replica_sets.items()):
+        if 0 < each.rollout.number < newest and bound[each.uid] < each.size:
+            yield ScaleDown(owner, each, bound[each.uid])
 
-    newest = max((each.rollout.number for each in map(replica_set, waiting) if each), default=0)
-    outdated = {each.ref: each for each in map(replica_set, _unbound(owner, world)) if each}
-    for ref, each in sorted(outdated.items()):
-        states = Counter(world.pods[uid].state for uid in world.forest.lookers(ref))
-        if 0 < each.rollout.number < newest and states[State.BOUND] < each.size:
-            yield ScaleDown(owner, each, states[State.BOUND])
+
+def _replica_set(pod: Pod, deployment: Controller, world: World) -> Controller | None:
+    found = world.cluster.objects.get(pod.owner.ref(pod.namespace), Controller) if pod.owner else None
+    return found if found and found.deployment and found.deployment.uid == deployment.uid else None
+
+
+def _revision_number(replica_set: Controller | None) -> int:
+    return replica_set.rollout.number if replica_set else 0
 
 
 def _waiting_for_a_minimum(root: Root) -> Iterator[Pod]:
@@ -102,10 +176,14 @@ def _waiting_for_a_minimum(root: Root) -> Iterator[Pod]:
             yield from leaf.members.pending.values()
 
 
-def _unbound(owner: Controller, world: World) -> Iterator[Pod]:
-    """Also those that are in no group, or in another: that may be the mistake which the rollout corrects."""
-    pods = map(world.pods.__getitem__, world.forest.lookers(owner.ref))
-    return (pod for pod in pods if pod.node is None and pod.deleted is None and pod.rolled_by == owner.ref)
+def _pods(owner: Controller, world: World) -> Iterator[Pod]:
+    return map(world.pods.__getitem__, world.forest.rollouts.pods(owner.ref))
+
+
+def _unbound(owner: Controller, world: World) -> list[Pod]:
+    """Also those in no group, in another, or with another scheduler: that may be the mistake being corrected."""
+    pods = (pod for pod in _pods(owner, world) if pod.node is None and pod.deleted is None)
+    return sorted(pods, key=lambda pod: pod.name)
 
 
 def _revision(pod: Pod) -> str | None:

@@ -23,7 +23,7 @@ def statuses(
     for subtree in tree.subtrees.values():
         group, members = subtree.group, subtree.members
         phase = _phase(tree, subtree)
-        count = subtree.counted if not group.leaf else len(members.bound) + subtree.foreign
+        count = subtree.counted if not group.leaf else len(members.bound) + subtree.elsewhere
         scheduled = _scheduled(
             subtree, phase, blocked or (None if subtree.satisfied else _why(tree, subtree, verdict_of))
         )

@@ -87,6 +87,7 @@ class World:
             if (pod := self.pods.get(uid)) is not None:
                 self._forget_writes(uid)
                 self._swap(pod, None)
+                self.forest.orphans.forget(uid)
                 self.news.gone.append(pod)
                 self._deleted += 1
                 if self._deleted >= max(SWEEP_AFTER, len(self.pods)):
@@ -175,22 +176,25 @@ class World:
 
     def _swap(self, old: Pod | None, new: Pod | None) -> None:
         self._recharge(old, new)
-        homes = [self._unfile(old) if old else None, self._file(new) if new else None]
-        material = old is None or new is None or homes[0] != homes[1] or _as_planned(old) != _as_planned(new)
-        if material and isinstance(homes[0], Ref):
-            self.forest.vacate(homes[0])
-        for pod, home in zip((old, new), homes, strict=True):
-            if isinstance(home, Ref):
-                self.trees.members_changed(home)
-                self.news.touched.add(home)
+        counted_before = self.forest.rollouts.counted_by(old.uid) if old else ()
+        filed_under = [self._unfile(old) if old else None, self._file(new) if new else None]
+        if counted_before != (counted_now := self.forest.rollouts.counted_by(new.uid) if new else ()):
+            for leaf in (*counted_before, *counted_now):
+                self.trees.members_changed(leaf)
+                self.news.leaves.add(leaf)
+        material = (
+            old is None or new is None or filed_under[0] != filed_under[1] or _as_planned(old) != _as_planned(new)
+        )
+        if material and isinstance(filed_under[0], Ref):
+            self.forest.vacate(filed_under[0])
+        for pod, place in zip((old, new), filed_under, strict=True):
+            if isinstance(place, Ref):
+                self.trees.members_changed(place)
+                self.news.touched.add(place)
                 if material:
-                    self.news.leaves.add(home)
+                    self.news.leaves.add(place)
             if material and pod is not None and self._ours_to_bind(pod):
                 self.news.pods.add(pod.ref)
-            elif pod is not None and home is None and (owner := pod.rolled_by):  # see `Forest.foreign`
-                self.trees.surroundings_changed()
-                if material:
-                    self._requeue_leaf_of(self.forest.a_looker(owner))
 
     def _file(self, pod: Pod) -> object:
         self.pods[pod.uid] = pod

@@ -40,6 +40,7 @@ OWNER_KEYS = (keys.GANG, keys.PREFERRED_TOPOLOGY, keys.TOPOLOGY, keys.DISRUPTION
 _NOT_LETTERS = re.compile(r"[^a-z0-9]")
 _NAMES = {_NOT_LETTERS.sub("", key.removeprefix(keys.PREFIX)): key for key in (*POD_KEYS[:-1], *OWNER_KEYS)}
 _PREFIXES = ("schedulingpyschedulerio", "pyschedulerio", "pyscheduler")
+_COSCHEDULING_PREFIXES = ("schedulingxk8sio", "schedulingk8sio", "schedulingsigsk8sio")
 # A name under our prefix that holds one of these words was meant as that key, such as `required-topology`.
 _TELLING_WORDS = {
     "prefer": keys.PREFERRED_TOPOLOGY,
@@ -48,10 +49,12 @@ _TELLING_WORDS = {
     "minmember": keys.GANG,
     "mincount": keys.GANG,
     "minavailable": keys.GANG,
+    "minsize": keys.GANG,
+    "minreplica": keys.GANG,
     "podgroup": keys.POD_GROUP,
     "groupname": keys.POD_GROUP,
 }
-# How alike difflib must find two spellings. Two swapped letters in `gang` give 0.75, and `kai.scheduler` is at 0.78.
+# How alike difflib must find two spellings. Two swapped letters in `gang` give 0.75.
 _ALIKE_NAMES, _ALIKE_PREFIXES = 0.75, 0.85
 
 
@@ -99,7 +102,11 @@ def _meant(key: str) -> str | None:
     if not prefix:  # the slash itself may be the mistake
         prefix = next((ours for ours in _PREFIXES if whole.startswith(ours)), "")
         name = whole.removeprefix(prefix)
-    if not difflib.get_close_matches(prefix, _PREFIXES, n=1, cutoff=_ALIKE_PREFIXES):
+    if prefix in _COSCHEDULING_PREFIXES and difflib.get_close_matches(name, ["podgroup"], cutoff=_ALIKE_NAMES):
+        return keys.COSCHEDULING_POD_GROUP
+    # Many projects are called something-scheduler, so a prefix is ours only with the `py`.
+    has_py = prefix.startswith(("py", "yp")) or "pysched" in prefix
+    if not has_py or not difflib.get_close_matches(prefix, _PREFIXES, n=1, cutoff=_ALIKE_PREFIXES):
         return None
     if told := next((ours for word, ours in _TELLING_WORDS.items() if word in name), None):
         return told

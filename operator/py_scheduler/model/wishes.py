@@ -70,12 +70,16 @@ class PodTemplate(Record, frozen=True):
     wishes: Wishes = NO_WISHES
     scheduler: str = ""
     names_group: bool = False  # its pods join a group by a key of their own
+    group: str = ""  # the name of that group, unless a Workload gives it
 
 
 def pod_template(template: TemplateJSON) -> PodTemplate:
     marks, spec = template.metadata.all, template.spec
     named = any(marks.get(key) for key in (keys.POD_GROUP, keys.WORKLOAD, keys.COSCHEDULING_POD_GROUP))
-    return PodTemplate(wishes_of(marks), spec.scheduler_name, bool(named or spec.scheduling_group or spec.workload_ref))
+    names_group = bool(named or spec.scheduling_group or spec.workload_ref)
+    native = (spec.scheduling_group or {}).get("podGroupName")
+    group = marks.get(keys.POD_GROUP) or native or marks.get(keys.COSCHEDULING_POD_GROUP) or ""
+    return PodTemplate(wishes_of(marks), spec.scheduler_name, names_group, str(group))
 
 
 def wishes_of(marks: dict[str, str]) -> Wishes:

@@ -1,18 +1,20 @@
 """Which pods are in which leaves, and which groups under which parents. Any of them may arrive in any order."""
 
-from collections import Counter
 from collections.abc import Iterator
 
 from py_scheduler.engine.derived.index import DerivedIndex
 from py_scheduler.engine.derived.wanted import Blueprint, being_created
 from py_scheduler.engine.groups.job_index import JobIndex
 from py_scheduler.engine.groups.lookers import Lookers
-from py_scheduler.engine.groups.members import Members, tally
-from py_scheduler.engine.groups.membership import Unresolved, resolve
+from py_scheduler.engine.groups.members import Members
+from py_scheduler.engine.groups.membership import Found, Lookup, Unresolved, resolve
+from py_scheduler.engine.groups.orphans import Orphans
+from py_scheduler.engine.groups.rollout_index import RolloutIndex
 from py_scheduler.engine.nodes.store import Store
 from py_scheduler.model.groups import Group
 from py_scheduler.model.kinds import KINDS
 from py_scheduler.model.meta import Ref
+from py_scheduler.model.owners import Controller
 from py_scheduler.model.pods import Pod, State
 
 _ENDED = (State.TERMINATING, State.SUCCEEDED, State.FAILED)
@@ -28,9 +30,8 @@ class Forest:
         self.unresolved: dict[str, Unresolved] = {}
         self.derived = DerivedIndex()
         self.jobs = JobIndex(objects, self.derived, scheduler_names)
-        # Bound pods of other schedulers that are in no group, by their StatefulSet or Deployment. In a rollout to
-        # our scheduler, they are the rest of that owner's gang.
-        self.foreign: Counter[Ref] = Counter()
+        self.rollouts = RolloutIndex()
+        self.orphans = Orphans()
         self._lookers: Lookers[str] = Lookers(objects)
 
     def group(self, ref: Ref) -> Group | None:
@@ -38,9 +39,10 @@ class Forest:
 
     def join(self, pod: Pod) -> Ref | None:
         """Files a pod under its leaf, if it has one."""
-        found = resolve(pod, self._lookers.lookup_for(pod.uid), self.scheduler_names)
-        if found is None:
-            self._count_foreign(pod, 1)
+        lookup = self._lookers.lookup_for(pod.uid)
+        found = self.orphans.check(pod, resolve(pod, lookup, self.scheduler_names))
+        if owner := pod.rolled_by:
+            self.rollouts.add(pod, owner, _home(found, owner, lookup), counts=not isinstance(found, Unresolved))
         if isinstance(found, Unresolved):
             self.unresolved[pod.uid] = found
             return None
@@ -55,9 +57,9 @@ class Forest:
 
     def leave(self, pod: Pod) -> Ref | None:
         self._lookers.forget(pod.uid)
-        unresolved, leaf = self.unresolved.pop(pod.uid, None), self.leaf_of.pop(pod.uid, None)
-        if unresolved is None and leaf is None:
-            self._count_foreign(pod, -1)
+        self.rollouts.remove(pod.uid)
+        self.unresolved.pop(pod.uid, None)
+        leaf = self.leaf_of.pop(pod.uid, None)
         if leaf is not None:
             self.members[leaf].remove(pod)
             self._prune(leaf)
@@ -141,10 +143,15 @@ class Forest:
                 self.unresolved[pod.uid] = Unresolved(being_created(blueprint.leaf.source))
         return leaf
 
-    def _count_foreign(self, pod: Pod, change: int) -> None:
-        if pod.state is State.BOUND and pod.scheduler not in self.scheduler_names and (owner := pod.rolled_by):
-            tally(self.foreign, owner, change)
-
     def _prune(self, leaf: Ref) -> None:
         if not self.members[leaf] and self.group(leaf) is None:
             del self.members[leaf]
+
+
+def _home(found: Found, owner: Ref, lookup: Lookup) -> Ref | None:
+    """A pod's leaf, if it is derived from the pod's owner or named in that owner's template. See `RolloutIndex`."""
+    if isinstance(found, Blueprint):
+        return found.leaf.ref if found.leaf.source.ref == owner else None
+    if isinstance(found, Ref) and isinstance(controller := lookup(owner), Controller):
+        return found if controller.template.group == found.name else None
+    return None

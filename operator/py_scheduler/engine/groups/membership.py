@@ -17,7 +17,7 @@ from py_scheduler.model.owners import Controller
 from py_scheduler.model.pods import JOBSET, LEADERWORKERSET, Pod, State
 from py_scheduler.model.wishes import NO_WISHES, Wishes
 
-__all__ = ["Lookup", "Unresolved", "membership", "resolve"]
+__all__ = ["Found", "Lookup", "Unresolved", "membership", "resolve"]
 
 Found = Ref | Blueprint | Unresolved | None
 

@@ -4,6 +4,7 @@ A run is one execution of a workload: see `Pod.run`. It begins when one of its p
 they happen, because finished pods get deleted, and are stored in the leaf's status as `RUN=COUNT,RUN=COUNT`.
 """
 
+from collections import Counter
 from collections.abc import Collection, Iterable, Mapping
 from copy import copy
 
@@ -21,8 +22,10 @@ class Successes:
         self.earlier = earlier  # of a run that has ended; shown, but never counted toward a minimum
         self._in_sets: frozenset[str] = frozenset()
         self._run_by_name: dict[int, str] = {}  # by the hash of a finished pod's name
+        self._unnamed = Counter(by_run)  # successes that we know only from the leaf's status
         for pod in finished:
             self._remember(pod)
+            self._unnamed[pod.run] -= 1
 
     @property
     def total(self) -> int:
@@ -38,6 +41,7 @@ class Successes:
         if any(run not in self.by_run for run in running):
             self.by_run = {run: self.by_run.get(run, 0) for run in running}
             self.earlier = 0
+            self._unnamed = Counter({run: self._unnamed[run] for run in running})
             self._run_by_name = {name: run for name, run in self._run_by_name.items() if run in running}
 
     def without(self, run: str) -> "Successes":
@@ -47,7 +51,17 @@ class Successes:
         after = copy(self)
         after.by_run = dict(self.by_run)
         after.earlier = after.by_run.pop(run)
+        after._unnamed = Counter({other: self._unnamed[other] for other in after.by_run})
         after._run_by_name = {name: other for name, other in self._run_by_name.items() if other != run}
+        return after
+
+    def without_unnamed(self) -> "Successes":
+        """For when a whole new set of members has come. It may redo any success whose pod we can't tell by name."""
+        if not +self._unnamed:
+            return self
+        after = copy(self)
+        after.by_run = {run: max(0, count - max(0, self._unnamed[run])) for run, count in self.by_run.items()}
+        after._unnamed = Counter()
         return after
 
     def add(self, pod: Pod) -> None:

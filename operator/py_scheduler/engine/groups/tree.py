@@ -39,7 +39,7 @@ class Subtree:
     children: list["Subtree"] = field(default_factory=list)
     successes: Successes | None = None  # a leaf's, brought up to date with its pods and Jobs
     credit: Credit = NO_CREDIT  # the finished work that counts toward a leaf's minimum
-    foreign: int = 0  # see `Forest.foreign`
+    elsewhere: int = 0  # pods that count for a leaf without being in it; see `RolloutIndex`
     needless: bool = False  # see `Blueprint.needless`
 
     def walk(self) -> Iterator["Subtree"]:
@@ -61,7 +61,7 @@ class Subtree:
     @cached_property
     def counted(self) -> int:
         if self.group.leaf:
-            return len(self.members.bound) + self.foreign + self.credit.counted
+            return len(self.members.bound) + self.elsewhere + self.credit.counted
         return sum(child.satisfied for child in self.children) if self.level < MOST_LEVELS else 0
 
     @property
@@ -204,19 +204,21 @@ class Tree:
         gangs: dict[Subtree, dict[Subtree, LeafWork]] = {}
         for leaf in leaves:
             group, members = leaf.group, leaf.members
-            leaf.credit, leaf.needless, leaf.foreign = NO_CREDIT, False, 0
+            blueprint = forest.derived.blueprints.get(group.ref)
+            leaf.needless = blueprint is not None and blueprint.needless
+            leaf.credit, leaf.elsewhere = NO_CREDIT, forest.rollouts.running_elsewhere(group.ref)
             successes = members.successes or resume(
                 group, members, self._cluster.objects, tree_is_active=active, tree_is_running=running
             )
             if not active:
                 successes = successes.without(BARE_RUN)
+            if group.gang and not members.bound and len(members.pending) >= group.minimum:
+                successes = successes.without_unnamed()
             work = LeafWork(group.minimum, members, successes, forest.jobs.of(group))
             leaf.successes = successes.following(work.by_job_run(), {job.run for job in work.jobs if job.in_set})
             if leaf.successes is not successes:
                 work = replace(work, successes=leaf.successes)
             gangs.setdefault(next((above for above in leaf.ancestors if above.group.gang), leaf), {})[leaf] = work
-            if blueprint := forest.derived.blueprints.get(group.ref):
-                leaf.needless, leaf.foreign = blueprint.needless, forest.foreign.get(blueprint.leaf.source.ref, 0)
         for works in gangs.values():
             if any(work.jobs or work.successes.total for work in works.values()):
                 for leaf, credit in zip(works, credits(list(works.values())), strict=True):

@@ -35,7 +35,7 @@ _HOW_TO_ASK = (
 def unread_request(pod: Pod, joins: Ref | Blueprint | None, lookup: Lookup) -> Unresolved | None:
     """`joins` is the leaf that the pod would join."""
     marks = pod.annotations | pod.labels
-    slips = [("The pod", slip) for slip in (*wrong_keys(marks), *(_misplaced(pod, marks) if joins is None else ()))]
+    slips = [("The pod", slip) for slip in (*wrong_keys(marks), *_misplaced(pod, marks, joins))]
     owners = list(_owners(pod, lookup))
     slips += [(f"{owner.ref.kind} {owner.ref.name}", slip) for owner in owners for slip in owner.slips]
     if not slips or any(wishes.gang is False for wishes in (wishes_of(marks), *(owner.wishes for owner in owners))):
@@ -54,9 +54,10 @@ def _is_gang(joins: Ref | Blueprint | None) -> bool:
     return joins is not None
 
 
-def _misplaced(pod: Pod, marks: dict[str, str]) -> Iterator[Slip]:
-    """The keys that a pod in no group has to no effect."""
-    unused = (keys.REPLICA_KEY, keys.COSCHEDULING_POD_GROUP, *(OWNER_KEYS if wishes_of(marks).asks else ()))
+def _misplaced(pod: Pod, marks: dict[str, str], joins: Ref | Blueprint | None) -> Iterator[Slip]:
+    """The keys that have no effect on a pod, if it is in no gang. A basic group is the effect of an owner's keys."""
+    for_an_owner = OWNER_KEYS if joins is None and wishes_of(marks).asks else ()
+    unused = (keys.REPLICA_KEY, keys.COSCHEDULING_POD_GROUP, *for_an_owner)
     return (Slip(key, Sort.MISPLACED) for key in unused if pod.value(key))
 
 

@@ -1,0 +1,64 @@
+"""The pods of each StatefulSet and Deployment, of any scheduler and in any group or none.
+
+An owner's *home* is the leaf that its template sends all new pods to. In a rollout its old pods may be elsewhere: in no
+group, in another, or with another scheduler. While they run, they count toward the home's minimum all the same.
+"""
+
+from collections import Counter
+from collections.abc import Collection
+from typing import NamedTuple
+
+from py_scheduler.engine.groups.members import tally
+from py_scheduler.model.meta import Ref
+from py_scheduler.model.pods import Pod, State
+
+
+class _Entry(NamedTuple):
+    owner: Ref
+    home: Ref | None  # set for a live pod that is at home
+    runs_elsewhere: bool
+
+
+class RolloutIndex:
+    def __init__(self) -> None:
+        self._entries: dict[str, _Entry] = {}  # by the pod's UID
+        self._pods: dict[Ref, set[str]] = {}
+        self._elsewhere: Counter[Ref] = Counter()
+        self._homes: dict[Ref, Counter[Ref]] = {}  # by owner
+        self._owners: dict[Ref, Counter[Ref]] = {}  # by home
+
+    def pods(self, owner: Ref) -> Collection[str]:
+        """Their UIDs."""
+        return self._pods.get(owner, ())
+
+    def running_elsewhere(self, leaf: Ref) -> int:
+        return sum(self._elsewhere[owner] for owner in self._owners.get(leaf, ()))
+
+    def counted_by(self, uid: str) -> Collection[Ref]:
+        """The leaves that count a pod although it is not in them."""
+        entry = self._entries.get(uid)
+        return list(self._homes.get(entry.owner, ())) if entry and entry.runs_elsewhere else ()
+
+    def add(self, pod: Pod, owner: Ref, home: Ref | None, *, counts: bool) -> None:
+        """`home` is the pod's leaf, if that is its owner's home. A pod whose owner may be gone `counts` nowhere."""
+        bound = pod.state is State.BOUND
+        entry = _Entry(owner, home if bound or pod.state is State.PENDING else None, counts and bound and not home)
+        self._entries[pod.uid] = entry
+        self._pods.setdefault(owner, set()).add(pod.uid)
+        self._count(entry, 1)
+
+    def remove(self, uid: str) -> None:
+        if (entry := self._entries.pop(uid, None)) is not None:
+            self._pods[entry.owner].remove(uid)
+            if not self._pods[entry.owner]:
+                del self._pods[entry.owner]
+            self._count(entry, -1)
+
+    def _count(self, entry: _Entry, change: int) -> None:
+        if entry.runs_elsewhere:
+            tally(self._elsewhere, entry.owner, change)
+        if entry.home:
+            for index, key, value in ((self._homes, entry.owner, entry.home), (self._owners, entry.home, entry.owner)):
+                tally(index.setdefault(key, Counter()), value, change)
+                if not index[key]:
+                    del index[key]

@@ -5,8 +5,9 @@ import pytest
 
 from py_scheduler.api import Filter, Refusal, Score
 from py_scheduler.config.loader import load
+from py_scheduler.model.keys import RACK
 from py_scheduler.model.settings import Profile, Settings
-from tests.support.scenario import node, nodes, pod, schedule
+from tests.support.scenario import leaf, node, nodes, pod, record, schedule
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "plugin"
 
@@ -49,6 +50,34 @@ def test_a_faulty_plugin_fails_only_that_pod():
     assert "plugin Faulty failed on pod raises: KeyError: 'rack'" in result.reasons["raises"]
     assert "boolean array" in result.reasons["bad-mask"]
     assert "from 0 to 100" in result.reasons["bad-score"]
+
+
+class Namesake(Filter, Score):
+    """Its own methods have the names of some that the engine calls on built-in plugins."""
+
+    def __init__(self, static):
+        self.static = static
+
+    def coupling(self):
+        raise AssertionError
+
+    enforces = firm_score = coupling
+
+    def filter(self, pod, nodes):
+        return ()
+
+    def score(self, pod, nodes):
+        return nodes.has_label(RACK, "r2") * 100
+
+
+@pytest.mark.parametrize("static", [False, True])
+def test_a_plugin_is_taken_to_couple_pods_unless_it_is_static(static):
+    custom = {"Own": (Namesake, {"static": static})}
+    profile = Profile(filters=("Own", "NodeResourcesFit"), scores=(("Own", 1),), custom=custom)
+    cluster = [node(f"n{index}", rack=f"r{index}") for index in range(3)]
+    result = schedule(cluster, leaf(3, ranked=True), settings=Settings(profiles=(profile,)))
+    assert list(result.placed.values()) == ["n2"] * 3
+    assert result.scheduler.rules["py-scheduler"].coupling(record(pod("p")).shape).unknown is not static
 
 
 class Scribbler(Filter):

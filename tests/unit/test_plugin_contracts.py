@@ -1,17 +1,27 @@
-"""The search trusts what a filter promises through `room`, `most`, `traits` and `helped_by`. Random play checks it."""
+"""The search knows no plugin, and trusts what each filter declares and promises. Random play checks those promises."""
 
+import ast
 import itertools
+import re
+from collections import Counter
+from pathlib import Path
 
 import numpy as np
 import pytest
 from msgspec.structs import replace
 
+from py_scheduler import engine
 from py_scheduler.engine.nodes.arrays import PLENTY
+from py_scheduler.engine.nodes.census import matches
+from py_scheduler.engine.nodes.coupling import UNCOUPLED, Coupling
 from py_scheduler.engine.nodes.plugin import Cure
 from py_scheduler.engine.nodes.view import Nodes
 from py_scheduler.model.keys import HOSTNAME, RACK, ZONE
+from py_scheduler.model.settings import DefaultSpread, FitArgs, Profile, Settings
+from py_scheduler.plugins.extenders import Extenders
 from py_scheduler.plugins.inter_pod_affinity import InterPodAffinity
 from py_scheduler.plugins.pod_topology_spread import PodTopologySpread
+from py_scheduler.plugins.registry import BUILT_IN
 from tests.conformance.generate import REQUIRED, Dice
 from tests.support import storage
 from tests.support.scenario import Scenario, affinity, node, pod, record
@@ -147,6 +157,128 @@ def test_nodes_with_equal_traits_can_trade_places(games):
             for sample, mask in zip(game.pods, masks, strict=True):
                 assert (game.rules.feasible(sample, nodes)[mirror] == mask).all(), seed
     assert traded > 50
+
+
+def declared(plugin, sample):
+    return plugin.coupling(sample.shape) if plugin.applies(sample.shape) else UNCOUPLED
+
+
+def same_domain(game, key, name):
+    value = game.cluster.nodes[name].labels.get(key)
+    return game.nodes.has_label(key, value) if value else ~game.nodes.everywhere()
+
+
+def kept_from(game, plugin, sample, moved, name):
+    """The nodes that the filter's declarations close to `sample`, once `moved` is on the named node."""
+    mine, theirs = declared(plugin, sample), declared(plugin, moved)
+    closed = same_domain(game, HOSTNAME, name) & bool(set(mine.exclusive) & set(theirs.exclusive))
+    for terms, other in ((mine.avoids, moved), (theirs.avoids, sample)):
+        for term in terms:
+            closed |= same_domain(game, term.topology_key, name) & matches(term.pods, other, game.cluster)
+    return closed
+
+
+def may_change(game, plugin, sample, moved, name):
+    """The nodes on which the filter's declarations let that placement change its answer for `sample`."""
+    mine, theirs = declared(plugin, sample), declared(plugin, moved)
+    counted = [rule.pods for rule in (*mine.needs, *(spread for spread in mine.spreads if spread.hard))]
+    if (mine.shared_supply and theirs.shared_supply) or any(matches(each, moved, game.cluster) for each in counted):
+        return game.nodes.everywhere()
+    competes = any(map(plugin.enforces, sample.shape.requests.keys() & moved.shape.requests.keys()))
+    on_node = same_domain(game, HOSTNAME, name) & bool(competes or (mine.exclusive and theirs.exclusive))
+    return on_node | kept_from(game, plugin, sample, moved, name)
+
+
+def test_a_placement_changes_a_filters_answer_only_as_declared(games):
+    changed, closed = Counter(), Counter()
+    for seed, game in games:
+        pairs = [(plugin, sample) for sample in game.pods for plugin in game.rules.applicable(sample.shape).filters]
+        assert not any(declared(*pair).unknown for pair in pairs)
+        before = [game.refused(*pair) for pair in pairs]
+        for move in game.moves(5):
+            after = [game.refused(*pair) for pair in pairs]
+            for (plugin, sample), was, now in zip(pairs, before, after, strict=True):
+                kept = kept_from(game, plugin, sample, *move)
+                assert not (kept & ~now).any(), (seed, plugin)
+                assert not ((was != now) & ~may_change(game, plugin, sample, *move)).any(), (seed, plugin)
+                changed[type(plugin).__name__] += int((was != now).any())
+                closed[type(plugin).__name__] += int(kept.any())
+            before = after
+    assert set(+closed) == {"InterPodAffinity", "NodePorts"}
+    volumes = {"NodeVolumeLimits", "VolumeBinding", "VolumeRestrictions"}
+    assert set(+changed) == {*+closed, *volumes, "NodeResourcesFit", "PodTopologySpread"}
+
+
+def test_a_pod_passes_only_where_its_declared_needs_and_enforced_requests_are_met(games):
+    refused = Counter()
+    for seed, game in games:
+        list(game.moves(3))
+        for sample, plugin in [(each, dynamic) for each in game.pods for dynamic in game.filters(each)]:
+            passes, needs = ~game.refused(plugin, sample), declared(plugin, sample).needs
+            for resource in filter(plugin.enforces, sample.shape.requests):
+                short = game.nodes.free(resource) < sample.shape.requests[resource]
+                assert not (passes & short).any(), (seed, plugin)
+                refused["requests"] += int(short.any())
+            placed = [*game.cluster.placements.values(), (sample, None, ())]
+            hosts = [name for other, name, _ in placed if all(matches(t.pods, other, game.cluster) for t in needs)]
+            beside = [
+                sum((same_domain(game, term.topology_key, name) for name in hosts if name), ~game.nodes.everywhere())
+                for term in needs
+            ]
+            if needs and (None not in hosts or np.any(beside)):
+                assert not (passes & ~np.all(beside, axis=0)).any(), (seed, plugin)
+                refused["needs"] += int(not np.all(beside))
+    assert min(refused["requests"], refused["needs"]) > 20
+
+
+def rules_of(**profile):
+    return Scenario(Settings(profiles=(Profile(**profile),))).scheduler.rules["py-scheduler"]
+
+
+def test_only_the_filters_that_run_couple_pods():
+    shape = record(pod("p", port=80, affinity=affinity("podAntiAffinity", ZONE, app="u"))).shape
+    assert rules_of().coupling(shape) == Coupling(avoids=shape.anti_affinity, exclusive=shape.ports)
+    assert rules_of(filters=("NodePorts",)).coupling(shape) == Coupling(exclusive=shape.ports)
+    assert rules_of(filters=("NodeName", "NodeResourcesFit")).coupling(shape) == UNCOUPLED
+    assert Extenders(()).coupling(shape) == UNCOUPLED
+
+
+@pytest.mark.parametrize("hard", [False, True])
+def test_a_default_spread_is_an_unknown_coupling_if_it_is_hard(hard):
+    rules = rules_of(default_spread=(DefaultSpread(max_skew=1, topology_key=ZONE, hard=hard),))
+    assert rules.coupling(record(pod("p")).shape) == Coupling(unknown=hard)
+
+
+def test_a_resource_is_checked_only_if_a_filter_enforces_it():
+    ignoring = rules_of(fit=FitArgs(ignored_resources=frozenset({"example.com/a"})))
+    assert [ignoring.checks(name) for name in ("cpu", "example.com/a", "example.com/b")] == [True, False, True]
+    assert not rules_of(filters=("NodePorts",)).checks("cpu")
+
+
+ENGINE = Path(engine.__file__).parent
+RULE_FIELDS = {
+    "affinity",
+    "anti_affinity",
+    "preferred_terms",
+    "spread",
+    "ports",
+    "volumes",
+    "resource_claims",
+    "profile",
+}
+
+
+def plugin_knowledge(source):
+    """The plugins that the source names, and the fields that it reads which are a plugin's business."""
+    named = re.findall("|".join([*BUILT_IN, "Extenders"]), source)
+    return {*named, *(RULE_FIELDS & {at.attr for at in ast.walk(ast.parse(source)) if isinstance(at, ast.Attribute)})}
+
+
+def test_the_search_names_no_plugin_and_reads_no_plugins_rules():
+    assert plugin_knowledge('"NodePorts" in rules.profile.filters and shape.ports') == {"NodePorts", "profile", "ports"}
+    files = [*(ENGINE / "search").rglob("*.py"), ENGINE / "room" / "displacement.py"]
+    assert ENGINE / "search" / "problem.py" in files
+    assert {path.name: found for path in files if (found := plugin_knowledge(path.read_text()))} == {}
 
 
 def test_a_pod_is_helped_by_one_with_the_same_terms_that_alone_may_go_first():

@@ -77,6 +77,13 @@ class AcceleratorPacking(ShapePlugin, Score):
         harm *= -MAX_SCORE / max(most - least, 1e-9)
         return harm
 
+    def firm_score(self, pod: Pod, nodes: Nodes) -> Floats | None:
+        """Only that a pod without accelerators stays off the nodes that have some."""
+        kinds = accelerators(nodes.layout.resources, self._patterns)
+        if not kinds or not pod.shape.requests.keys().isdisjoint(kinds):
+            return None
+        return np.where(np.any([nodes.allocatable(kind) > 0 for kind in kinds], axis=0), 0.0, MAX_SCORE)
+
 
 def _harm(kind: str, pod: Pod, nodes: Nodes) -> Floats:
     requests = pod.shape.requests

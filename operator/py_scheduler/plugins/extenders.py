@@ -7,6 +7,7 @@ from typing import Self
 from py_scheduler.engine.advice import Advice, TakesAdvice, interested
 from py_scheduler.engine.nodes.arrays import Ints, Mask
 from py_scheduler.engine.nodes.cluster import Cluster
+from py_scheduler.engine.nodes.coupling import UNCOUPLED, Coupling
 from py_scheduler.engine.nodes.plugin import Change, Filter, PluginError, Refusal, Score
 from py_scheduler.engine.nodes.view import Nodes
 from py_scheduler.model.pods import Pod
@@ -32,6 +33,10 @@ class Extenders(Filter, Score, TakesAdvice):
     def identity(self, pod: Pod, cluster: Cluster) -> Hashable:
         advice = self._about(pod)
         return advice and (advice.allowed, advice.scores)
+
+    def coupling(self, shape: Shape) -> Coupling:
+        """An extender answers before the plan is made, so no placement changes its answer."""
+        return UNCOUPLED
 
     def filter(self, pod: Pod, nodes: Nodes) -> Iterator[Refusal]:
         advice = self._about(pod)

@@ -13,9 +13,11 @@ import numpy as np
 from py_scheduler.engine.nodes.arrays import Floats, Ints, Mask
 from py_scheduler.engine.nodes.census import BySelector, Census, Query, matches
 from py_scheduler.engine.nodes.cluster import Cluster, Placement, Tally
+from py_scheduler.engine.nodes.coupling import UNCOUPLED, Coupling
 from py_scheduler.engine.nodes.plugin import MAX_SCORE, Change, Cure, Filter, Refusal, Score
 from py_scheduler.engine.nodes.view import Nodes
 from py_scheduler.model.pods import Pod
+from py_scheduler.model.shapes import Shape
 from py_scheduler.model.terms import Term
 
 
@@ -69,6 +71,11 @@ class InterPodAffinity(Filter, Score):
     def identity(self, pod: Pod, cluster: Cluster) -> Hashable:
         own = pod.shape.affinity + pod.shape.anti_affinity
         return frozenset(cluster.index(CarriedTerms).about(pod)), *[matches(t.pods, pod, cluster) for t in own]
+
+    def coupling(self, shape: Shape) -> Coupling:
+        if not (shape.affinity or shape.anti_affinity):
+            return UNCOUPLED
+        return Coupling(needs=shape.affinity, avoids=shape.anti_affinity)
 
     def filter(self, pod: Pod, nodes: Nodes) -> Iterator[Refusal]:
         cluster = nodes.cluster

@@ -6,6 +6,7 @@ import numpy as np
 
 from py_scheduler.engine.nodes.arrays import Ints
 from py_scheduler.engine.nodes.cluster import Cluster, Placement, Tally
+from py_scheduler.engine.nodes.coupling import Coupling
 from py_scheduler.engine.nodes.plugin import Change, Cure, Filter, Refusal, ShapePlugin
 from py_scheduler.engine.nodes.view import Nodes
 from py_scheduler.model.pods import Pod
@@ -32,6 +33,9 @@ class NodePorts(ShapePlugin, Filter):
 
     def applies(self, shape: Shape) -> bool:
         return bool(shape.ports)
+
+    def coupling(self, shape: Shape) -> Coupling:
+        return Coupling(exclusive=shape.ports)
 
     def filter(self, pod: Pod, nodes: Nodes) -> Iterator[Refusal]:
         in_use = nodes.cluster.index(PortsInUse).tallies

@@ -7,11 +7,13 @@ from itertools import pairwise
 import numpy as np
 
 from py_scheduler.engine.nodes.arrays import Floats, Ints
+from py_scheduler.engine.nodes.coupling import UNCOUPLED, Coupling
 from py_scheduler.engine.nodes.plugin import MAX_SCORE, Change, Cure, Filter, Refusal, Score, ShapePlugin, Shortage
 from py_scheduler.engine.nodes.view import Nodes
 from py_scheduler.model.pods import Pod
 from py_scheduler.model.requests import ignored
 from py_scheduler.model.settings import FitArgs
+from py_scheduler.model.shapes import Shape
 
 # Any other resource counts in a score only for a pod that requests it.
 ALWAYS_SCORED = ("cpu", "memory", "ephemeral-storage")
@@ -26,6 +28,12 @@ class NodeResourcesFit(ShapePlugin, Filter, Score):
         self._scored = [resource for resource, _ in args.resources]
         curved = args.strategy == "RequestedToCapacityRatio"
         self._curve = np.array([_on_curve(args.shape, use) for use in range(101)] if curved else [], np.float64)
+
+    def coupling(self, shape: Shape) -> Coupling:
+        return UNCOUPLED
+
+    def enforces(self, resource: str) -> bool:
+        return not (self._ignores and ignored(resource, self._args))
 
     def filter(self, pod: Pod, nodes: Nodes) -> Iterator[Refusal]:
         for resource, amount in self._checked(pod):

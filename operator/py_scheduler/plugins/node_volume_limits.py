@@ -10,11 +10,13 @@ import numpy as np
 
 from py_scheduler.engine.nodes.arrays import PLENTY, Ints
 from py_scheduler.engine.nodes.cluster import Cluster, Placement, Tally
+from py_scheduler.engine.nodes.coupling import Coupling
 from py_scheduler.engine.nodes.plugin import Change, Cure, Filter, Refusal
 from py_scheduler.engine.nodes.view import Nodes
 from py_scheduler.model import storage
 from py_scheduler.model.meta import Ref
 from py_scheduler.model.pods import Pod
+from py_scheduler.model.shapes import Shape
 from py_scheduler.model.storage import Attachment, Claim, CSINode, PersistentVolume
 from py_scheduler.model.volumes import Attachable
 from py_scheduler.plugins.storage.claims import UnusableClaim, VolumePlugin, claim_refs, claims_of, class_of, volume_of
@@ -89,6 +91,9 @@ class Attachments:
 
 class NodeVolumeLimits(VolumePlugin, Filter):
     wakes = Change.NODE | Change.POD_LEFT | Change.OBJECT
+
+    def coupling(self, shape: Shape) -> Coupling:
+        return Coupling(shared_supply=True)
 
     def filter(self, pod: Pod, nodes: Nodes) -> Iterator[Refusal]:
         try:

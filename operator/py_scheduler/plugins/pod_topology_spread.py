@@ -14,12 +14,14 @@ import numpy as np
 from py_scheduler.engine.nodes.arrays import Floats, Ints, Mask
 from py_scheduler.engine.nodes.census import Census, Query, matches
 from py_scheduler.engine.nodes.cluster import Cluster, Tally
+from py_scheduler.engine.nodes.coupling import UNCOUPLED, Coupling
 from py_scheduler.engine.nodes.layout import Domains, Layout
 from py_scheduler.engine.nodes.plugin import MAX_SCORE, Change, Cure, Filter, Refusal, Score
 from py_scheduler.engine.nodes.view import Nodes
 from py_scheduler.model import keys
 from py_scheduler.model.pods import Pod
 from py_scheduler.model.settings import DefaultSpread
+from py_scheduler.model.shapes import Shape
 from py_scheduler.model.terms import PodMatch, Spread
 from py_scheduler.plugins.default_selector import default_selector
 from py_scheduler.plugins.node_affinity import wanted
@@ -45,6 +47,11 @@ class PodTopologySpread(Filter, Score):
             return tuple(matches(spread.pods, pod, cluster) for spread in pod.shape.spread)
         # Soft defaults only colour a score, which isn't worth telling the pods of two controllers apart.
         return default_selector(pod, cluster) if self._defaults[True] else None
+
+    def coupling(self, shape: Shape) -> Coupling:
+        """A default constraint selects the pods of a pod's Services and controller, which a shape doesn't show."""
+        unknown = bool(self._defaults[True])
+        return Coupling(spreads=shape.spread, unknown=unknown) if shape.spread or unknown else UNCOUPLED
 
     def filter(self, pod: Pod, nodes: Nodes) -> Iterator[Refusal]:
         spreads = self._constraints(pod, nodes.cluster, hard=True)

@@ -5,9 +5,11 @@ from collections.abc import Iterable, Iterator, Sequence
 from py_scheduler.engine.nodes.allocator import Allocator
 from py_scheduler.engine.nodes.arrays import Ints, Mask
 from py_scheduler.engine.nodes.cluster import Cluster
+from py_scheduler.engine.nodes.coupling import Coupling
 from py_scheduler.engine.nodes.plugin import Change, Refusal
 from py_scheduler.engine.nodes.view import Nodes
 from py_scheduler.model.pods import Pod
+from py_scheduler.model.shapes import Shape
 from py_scheduler.model.storage import Claim
 from py_scheduler.plugins.storage import rivalry
 from py_scheduler.plugins.storage.claims import UnusableClaim, VolumePlugin, claims_of, volume_of, waits_for_consumer
@@ -17,6 +19,9 @@ from py_scheduler.plugins.storage.reach import reach_mask
 
 class VolumeBinding(VolumePlugin, Allocator):
     wakes = Change.NODE | Change.POD_LEFT | Change.OBJECT
+
+    def coupling(self, shape: Shape) -> Coupling:
+        return Coupling(shared_supply=True)
 
     def filter(self, pod: Pod, nodes: Nodes) -> Iterator[Refusal]:
         cluster = nodes.cluster

@@ -6,10 +6,12 @@ import numpy as np
 
 from py_scheduler.engine.nodes.arrays import Ints
 from py_scheduler.engine.nodes.cluster import Cluster, Placement, Tally
+from py_scheduler.engine.nodes.coupling import Coupling
 from py_scheduler.engine.nodes.plugin import Change, Cure, Filter, Refusal
 from py_scheduler.engine.nodes.view import Nodes
 from py_scheduler.model.meta import Ref
 from py_scheduler.model.pods import Pod
+from py_scheduler.model.shapes import Shape
 from py_scheduler.model.storage import Claim
 from py_scheduler.model.volumes import DiskUse
 from py_scheduler.plugins.storage.claims import ClaimUsers, UnusableClaim, VolumePlugin, claim_refs
@@ -29,6 +31,9 @@ class DisksInUse:
 
 class VolumeRestrictions(VolumePlugin, Filter):
     wakes = Change.NODE | Change.POD_LEFT | Change.OBJECT
+
+    def coupling(self, shape: Shape) -> Coupling:
+        return Coupling(shared_supply=True)
 
     def filter(self, pod: Pod, nodes: Nodes) -> Iterator[Refusal]:
         cluster = nodes.cluster

@@ -5,9 +5,11 @@ from collections.abc import Iterator
 import numpy as np
 
 from py_scheduler.engine.nodes.arrays import Ints
+from py_scheduler.engine.nodes.coupling import UNCOUPLED, Coupling
 from py_scheduler.engine.nodes.plugin import Change, Filter, Refusal
 from py_scheduler.engine.nodes.view import Nodes
 from py_scheduler.model.pods import Pod
+from py_scheduler.model.shapes import Shape
 from py_scheduler.model.storage import Claim
 from py_scheduler.plugins.storage.claims import UnusableClaim, VolumePlugin, claim_refs, volume_of, waits_for_consumer
 
@@ -21,6 +23,9 @@ LABELS = {
 
 class VolumeZone(VolumePlugin, Filter):
     wakes = Change.NODE | Change.OBJECT
+
+    def coupling(self, shape: Shape) -> Coupling:
+        return UNCOUPLED
 
     def filter(self, pod: Pod, nodes: Nodes) -> Iterator[Refusal]:
         cluster = nodes.cluster

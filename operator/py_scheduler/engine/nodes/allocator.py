@@ -14,7 +14,8 @@ class Allocator(Filter):
     """What it grants becomes part of the pod's `Placement`, so it is undone, held and bound with that placement.
 
     To know what is taken, an allocator keeps an `Index` of the cluster that reads `Placement.grants`. Only `allocate`
-    is required. The other methods let the search go faster, and their defaults are always safe.
+    is required. The other methods let the search go faster, and their defaults are always safe. The search asks
+    `most_of` only if `coupling` declares a `shared_supply`.
     """
 
     @abstractmethod

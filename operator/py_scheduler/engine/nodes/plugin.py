@@ -13,6 +13,7 @@ import numpy as np
 
 from py_scheduler.engine.nodes.arrays import Ints, Mask, Scores
 from py_scheduler.engine.nodes.cluster import Cluster
+from py_scheduler.engine.nodes.coupling import UNCOUPLED, UNKNOWN_COUPLING, Coupling
 from py_scheduler.engine.nodes.view import Nodes
 from py_scheduler.model.pods import Pod
 from py_scheduler.model.shapes import Shape
@@ -77,6 +78,14 @@ class Filter(Plugin, ABC):
     def filter(self, pod: Pod, nodes: Nodes) -> Iterable[Refusal]:
         """The reasons to refuse nodes. A refusal without Cure.PLACEMENT must outlast any further placement."""
 
+    def coupling(self, shape: Shape) -> Coupling:
+        """How this filter makes pods of the shape depend on other pods, and others on them. The answer is cached."""
+        return UNCOUPLED if self.static else UNKNOWN_COUPLING
+
+    def enforces(self, resource: str) -> bool:
+        """Whether it refuses every node that has less of the resource free than the pod requests."""
+        return False
+
     def helped_by(self, pod: Pod, other: Pod, cluster: Cluster) -> bool:
         """Whether placing `other` could lift one of the pod's Cure.PLACEMENT refusals."""
         return True
@@ -105,6 +114,10 @@ class Score(Plugin, ABC):
     @abstractmethod
     def score(self, pod: Pod, nodes: Nodes) -> Scores | None:
         """From 0 to MAX_SCORE for each node, or None for no opinion. `nodes` are those that passed every filter."""
+
+    def firm_score(self, pod: Pod, nodes: Nodes) -> Scores | None:
+        """The part of the score that counts for more than keeping ranked pods close. By default, all unless generic."""
+        return None if self.generic(pod) else self.score(pod, nodes)
 
 
 class PluginError(Exception):

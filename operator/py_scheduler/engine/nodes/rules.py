@@ -9,10 +9,10 @@ import numpy as np
 from py_scheduler.engine.nodes.allocator import Allocator
 from py_scheduler.engine.nodes.arrays import Floats, Mask, Scores
 from py_scheduler.engine.nodes.cluster import Cluster, Placement
+from py_scheduler.engine.nodes.coupling import Coupling
 from py_scheduler.engine.nodes.plugin import MAX_SCORE, Cure, Filter, Plugin, Refusal, Score, ShapePlugin
 from py_scheduler.engine.nodes.view import Nodes
 from py_scheduler.model.pods import Pod
-from py_scheduler.model.requests import ignored
 from py_scheduler.model.settings import Profile
 from py_scheduler.model.shapes import Shape
 
@@ -47,10 +47,21 @@ class Rules:
         self.filters = tuple(filters)
         self.scores = tuple(scores)
         self._applicable: WeakKeyDictionary[Shape, Applicable] = WeakKeyDictionary()
+        # Apart from `_applicable`, since a lone pod that fits never needs it.
+        self._couplings: WeakKeyDictionary[Shape, Coupling] = WeakKeyDictionary()
+        self._enforcing = [plugin for plugin in self.filters if type(plugin).enforces is not Filter.enforces]
 
     def checks(self, resource: str) -> bool:
         """Whether a pod is refused where this resource runs out."""
-        return "NodeResourcesFit" in self.profile.filters and not ignored(resource, self.profile.fit)
+        return any(plugin.enforces(resource) for plugin in self._enforcing)
+
+    def coupling(self, shape: Shape) -> Coupling:
+        """All that the filters declare about how pods of this shape depend on other pods."""
+        found = self._couplings.get(shape)
+        if found is None:
+            filters = self.applicable(shape).filters
+            found = self._couplings[shape] = Coupling.merged(plugin.coupling(shape) for plugin in filters)
+        return found
 
     def applicable(self, shape: Shape) -> Applicable:
         found = self._applicable.get(shape)
@@ -137,6 +148,11 @@ class Rules:
             (generic if score.plugin.generic(pod) and not score.plugin.decisive else own).append(score)
         specific = _ask(own, pod, nodes)
         return specific, generic, TIE_BREAK if any(score.plugin.decisive for score, _ in specific) else 1.0
+
+
+def has_own_preferences(shape: Shape) -> bool:
+    """Whether the pod's spec says which nodes it would rather have, whichever plugins the profile runs."""
+    return bool(shape.spread or shape.preferred_terms or shape.node_affinity.preferred)
 
 
 def _ask(scores: Sequence[Weighted], pod: Pod, nodes: Nodes) -> list[Opinion]:

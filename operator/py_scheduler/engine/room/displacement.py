@@ -62,7 +62,7 @@ def _attempts(problem: ProblemAfterEvictions, candidates: Candidates, budget: St
         yield found
     everyone = list(dict.fromkeys(filter(None, map(candidates.unit, _reachable(problem, pricer)))))
     for units in _ever_dearer(
-        everyone, [term.pods for peers in problem.peers for term in peers.pod.shape.affinity], cluster
+        everyone, [term.pods for peers in problem.peers for term in peers.coupling.needs], cluster
     ):
         _charge(budget, sum(len(unit.placements) for unit in units) // LIFTS_PER_STEP)
         with cluster.trial():
@@ -83,8 +83,8 @@ def _reachable(problem: ProblemAfterEvictions, pricer: VictimPricer) -> list[Pla
     useful = np.zeros(len(after_evictions), np.bool_)
     for peers in problem.peers:
         fits = problem.room(peers, after_evictions) > 0
-        shape = peers.pod.shape
-        if shape.spread or shape.anti_affinity or (fits & ~problem.rules.feasible(peers.pod, after_evictions)).any():
+        looks_beyond_node = peers.coupling.spreads or peers.coupling.avoids
+        if looks_beyond_node or (fits & ~problem.rules.feasible(peers.pod, after_evictions)).any():
             return sorted(cluster.placements.values(), key=_by_name)
         useful |= fits
     return sorted(

@@ -87,7 +87,7 @@ class CapacityBounds:
         """Pods with a claim each are no peers, so the bounds for peers miss what they take from each other."""
         problem = self._problem
         members = problem.members(goal)
-        if len(members) < 2 or not any(peers.pod.shape.volumes for peers in members):
+        if len(members) < 2 or not any(peers.coupling.shared_supply for peers in members):
             return False
         budget.spend((4 + len(members) // 16) * filter_steps(self.scope))
         keys = (goal.topology,) if goal.topology else ()
@@ -100,7 +100,7 @@ class CapacityBounds:
             return True
         kin: defaultdict[Hashable, dict[Peers, list[Pod]]] = defaultdict(dict)
         for peers, some in members.items():
-            kin[_apart_from_volumes(peers)][peers] = some
+            kin[_apart_from_supplies(peers)][peers] = some
         sets = [each for each in kin.values() if len(each) > 1 and not problem.has_unknown_rules]
         return len(pods) - sum(self._excess(goal, each, budget) for each in sets) < fewest
 
@@ -110,8 +110,8 @@ class CapacityBounds:
         budget.spend(2 * filter_steps(self.scope) + len(problem.peers_of) // 50)
         own = {each.uid for some in kin.values() for each in some}
         others = [each for each in problem.goal.all_pods() if each.uid not in own]
-        bare = replace(pod.shape, volumes=())
-        filters = [plugin for plugin in problem.rules.applicable(pod.shape).dynamic if plugin.applies(bare)]
+        dynamic = problem.rules.applicable(pod.shape).dynamic
+        filters = [plugin for plugin in dynamic if not plugin.coupling(pod.shape).shared_supply]
         room = self._joint_room(goal, kin)
         for plugin in filters:
             room = plugin.room(pod, self.scope, room)
@@ -201,10 +201,11 @@ class CapacityBounds:
         return self._sizes[keys]
 
 
-def _apart_from_volumes(peers: Peers) -> Hashable:
+def _apart_from_supplies(peers: Peers) -> Hashable:
+    """Equal for peers that have the same `room` and `most` under every filter that has no shared supply."""
     shape = peers.pod.shape
     nodes = (frozenset(shape.requests.items()), shape.node_selector, shape.node_affinity, shape.tolerations)
-    return peers.pod.namespace, peers.seen_by, nodes, shape.ports, shape.affinity, shape.anti_affinity, shape.spread
+    return peers.pod.namespace, peers.seen_by, nodes, replace(peers.coupling, shared_supply=False)
 
 
 def _fewest_pods(goal: Goal) -> int:

@@ -115,7 +115,7 @@ class Greedy:
         """Pods that need another pod beside them go after it."""
         if len(self.problem.peers) == 1:
             return False, 0
-        return bool(peers.pod.shape.affinity) and self.problem.needs_other_pods(peers), self.problem.scarcity(peers)
+        return bool(peers.coupling.needs) and self.problem.needs_other_pods(peers), self.problem.scarcity(peers)
 
     def _difficulty(self, goal: Goal) -> tuple[bool, bool, bool, float]:
         members = self.problem.members(goal)
@@ -129,7 +129,7 @@ class Greedy:
         if goal.missing > 1:
             # The first pod would otherwise pick a domain with no room for those that have to follow it.
             for peers in members:
-                for term in peers.pod.shape.affinity:
+                for term in peers.coupling.needs:
                     if any(matches(term.pods, other.pod, scope.cluster) for other in members):
                         return (term.topology_key,)
         if (

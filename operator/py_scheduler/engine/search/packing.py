@@ -43,12 +43,12 @@ def order_bound(stock: Stock) -> set[Peers]:
     """The peers for which it matters who arrives first."""
     if stock.problem.has_unknown_rules:
         return set(stock.problem.peers)
-    # Claims take volumes in the order in which their pods arrive.
-    bound = {peers for peers in stock.problem.peers if peers.pod.shape.volumes}
+    # A shared supply is handed out in the order in which pods arrive.
+    bound = {peers for peers in stock.problem.peers if peers.coupling.shared_supply}
     for peers, helpers in stock.helpers.items():
-        shape = peers.pod.shape
-        if any(spread.hard for spread in shape.spread) or all(term.pods in peers.seen_by for term in shape.affinity):
-            bound.update([peers], helpers if shape.affinity or shape.spread else stock.problem.peers)
+        coupling = peers.coupling
+        if coupling.has_hard_spread or peers.meets_own_needs:
+            bound.update([peers], helpers if coupling.needs or coupling.has_hard_spread else stock.problem.peers)
     return bound
 
 
@@ -162,10 +162,8 @@ class Packing:
                     return
 
     def _may_defer(self, peers: Peers) -> bool:
-        shape = peers.pod.shape
-        if self._stock.problem.has_unknown_rules or any(spread.hard for spread in shape.spread):
-            return False
-        return not all(term.pods in peers.seen_by for term in shape.affinity)
+        """Whether the pod may go to a node that refuses it now, to be checked once the others are placed."""
+        return not (self._stock.problem.has_unknown_rules or peers.coupling.has_hard_spread or peers.meets_own_needs)
 
     def _place(self, lot: int, node: int, room: Ints, *, deferred: bool) -> Branch:
         self._moves.append((lot, node))

@@ -12,6 +12,7 @@ from py_scheduler.engine.nodes.allocator import Allocator
 from py_scheduler.engine.nodes.arrays import PLENTY, Ints
 from py_scheduler.engine.nodes.census import BySelector, matches
 from py_scheduler.engine.nodes.cluster import Cluster
+from py_scheduler.engine.nodes.coupling import Coupling
 from py_scheduler.engine.nodes.plugin import Cure
 from py_scheduler.engine.nodes.rules import Rules
 from py_scheduler.engine.nodes.view import Nodes
@@ -76,8 +77,14 @@ class Peers:
     key: Hashable
     pod: Pod  # stands for them all
     requests: Mapping[str, int]  # only the resources that the profile checks
+    coupling: Coupling
     seen_by: frozenset[PodMatch]  # the selectors, in required rules of the problem's pods, that match these
     pods: list[Pod] = field(default_factory=list)
+
+    @property
+    def meets_own_needs(self) -> bool:
+        """Whether every term by which these pods need others selects themselves. True if they have none."""
+        return all(term.pods in self.seen_by for term in self.coupling.needs)
 
 
 class Problem:
@@ -167,25 +174,20 @@ class Problem:
             if any(refusal.cure & Cure.PLACEMENT for refusal in plugin.filter(pod, probe)):
                 yield from (other for other in self.peers if plugin.helped_by(pod, other.pod, self.cluster))
         # The first pod of a set with affinity to itself meets no refusal yet, and may be all that another waits for.
-        if terms := pod.shape.affinity:
+        if terms := peers.coupling.needs:
             wanted = {term.pods for term in terms}
             for other in self.peers:
-                if wanted <= other.seen_by and (other.pod.shape.affinity != terms or not wanted <= peers.seen_by):
+                if wanted <= other.seen_by and (other.coupling.needs != terms or not peers.meets_own_needs):
                     yield other
 
     @cached_property
     def has_unknown_rules(self) -> bool:
-        """Whether a rule that is not in the pods' specs may make one pod depend on another."""
-        profile = self.rules.profile
-        own = (profile.custom[name][0] for name in profile.filters if name in profile.custom)
-        hard_default = any(spread.hard for spread in profile.default_spread or ())
-        return hard_default or not all(getattr(plugin, "static", False) for plugin in own)
+        """Whether some filter may make one of the pods depend on another in a way that it doesn't describe."""
+        return any(peers.coupling.unknown for peers in self.peers)
 
     def plain(self, peers: Peers) -> bool:
         """Whether resources are all that these pods and the others of the problem have to do with each other."""
-        shape = peers.pod.shape
-        rules = shape.affinity or shape.anti_affinity or shape.ports or shape.volumes or shape.resource_claims
-        return not (self.has_unknown_rules or rules or peers.seen_by or any(spread.hard for spread in shape.spread))
+        return peers.coupling.independent and not peers.seen_by and not self.has_unknown_rules
 
     def allocators(self, sets: Iterable[Peers]) -> list[Allocator]:
         return list(dict.fromkeys(each for peers in sets for each in self.rules.applicable(peers.pod.shape).allocators))
@@ -219,8 +221,7 @@ class Problem:
         """The selectors by which these pods' required rules look at each other."""
         selectors: BySelector[PodMatch] = BySelector()
         for shape in dict.fromkeys(pod.shape for pod in self.goal.all_pods()):
-            terms = [term.pods for term in shape.affinity + shape.anti_affinity]
-            for match in terms + [spread.pods for spread in shape.spread if spread.hard]:
+            for match in self.rules.coupling(shape).selectors:
                 selectors.add(match.selector, match)
         return selectors
 
@@ -231,7 +232,7 @@ class Problem:
             key = (self.rules.identity(pod, self.cluster), seen_by)
             if key not in by_key:
                 requests = {name: amount for name, amount in pod.shape.requests.items() if self.rules.checks(name)}
-                by_key[key] = Peers(len(by_key), key, pod, requests, seen_by)
+                by_key[key] = Peers(len(by_key), key, pod, requests, self.rules.coupling(pod.shape), seen_by)
             by_key[key].pods.append(pod)
             self.peers_of[pod.uid] = by_key[key]
         return list(by_key.values())

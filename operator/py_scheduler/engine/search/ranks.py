@@ -6,12 +6,11 @@ from collections.abc import Iterator
 import numpy as np
 
 from py_scheduler.engine.nodes.cluster import Placement
-from py_scheduler.engine.nodes.plugin import MAX_SCORE
+from py_scheduler.engine.nodes.rules import has_own_preferences
 from py_scheduler.engine.nodes.view import Nodes
 from py_scheduler.engine.search.goal import Goal
 from py_scheduler.engine.search.problem import Problem
 from py_scheduler.model import keys
-from py_scheduler.model.accelerators import accelerators
 from py_scheduler.model.pods import LEADERWORKERSET, Pod
 
 
@@ -20,30 +19,20 @@ def packs_by_rank(leaf: Goal) -> bool:
     if leaf.need + len(leaf.pods) <= 2:
         return False
     return all(
-        pod.rank is not None
-        and not (pod.shape.spread or pod.shape.preferred_terms or pod.shape.node_affinity.preferred)
-        and (leaf.preferred or not _is_replica(pod))
+        pod.rank is not None and not has_own_preferences(pod.shape) and (leaf.preferred or not _is_replica(pod))
         for pod in leaf.pods
     )
 
 
 def favoured(problem: Problem, leaf: Goal, scope: Nodes) -> Nodes | None:
-    """The best nodes that have room for a leaf, by the scores that closeness must not overrule; None if that is all.
-
-    Those are the scores that somebody asked for, such as a PreferNoSchedule taint or an extender's, and then keeping
-    pods without accelerators off the nodes that have some.
-    """
+    """The nodes with the best `Score.firm_score`, as many as the leaf needs. None if that would exclude no node."""
     pod, rules = leaf.pods[0], problem.rules
     nodes = scope.where(rules.feasible(pod, scope))
     if len(nodes) < 2:
         return None
     points = np.zeros(len(nodes))
     for score in rules.applicable(pod.shape).scores:
-        if score.name == "AcceleratorPacking":
-            kinds = accelerators(nodes.layout.resources, rules.profile.accelerators)
-            if kinds and pod.shape.requests.keys().isdisjoint(kinds):
-                points += score.weight * MAX_SCORE * ~np.any([nodes.allocatable(kind) > 0 for kind in kinds], axis=0)
-        elif not score.plugin.generic(pod) and (opinion := score.plugin.score(pod, nodes)) is not None:
+        if (opinion := score.plugin.firm_score(pod, nodes)) is not None:
             points += score.weight * opinion
     if points.min() == points.max():
         return None

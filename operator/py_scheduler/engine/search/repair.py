@@ -146,9 +146,9 @@ class Repair:
 
     def _beyond_sums(self, peers: Peers) -> bool:
         """Whether the peers have a rule that a balance doesn't know."""
-        shape = peers.pod.shape
-        unseen = self._stock.problem.has_unknown_rules or bool(shape.volumes or shape.ports)
-        return bool(shape.affinity) or peers in self._stock.helpers or (unseen and self._wary)
+        coupling = peers.coupling
+        unseen = self._stock.problem.has_unknown_rules or coupling.shared_supply or bool(coupling.exclusive)
+        return bool(coupling.needs) or peers in self._stock.helpers or (unseen and self._wary)
 
     def _place_one_by_one(self, lots: list[Lot]) -> list[Placement] | None:
         """Each pod goes through the filters, roughly the largest first and to the node that it fills best."""
@@ -177,17 +177,16 @@ class Repair:
         return placed
 
     def _repulsions(self, lots: list[Lot]) -> list[Repulsion]:
-        """Anti-affinity and host ports, as far as the profile checks them."""
-        stock, filters = self._stock, self._rules.profile.filters
+        """Which sets of pods avoid each other, or hold the same exclusive thing."""
+        stock = self._stock
         tied = [(at, lot.peers) for at, lot in enumerate(lots) if not stock.problem.plain(lot.peers)]
         self._budget.spend(len(tied) ** 2 // 200 + bool(tied) * len(lots) ** 2 // ENTRIES_PER_STEP)
         between: defaultdict[str | None, Floats] = defaultdict(lambda: np.zeros((len(lots), len(lots))))
         for at, peers in tied:
-            shape = peers.pod.shape
-            for term in shape.anti_affinity if "InterPodAffinity" in filters else ():
+            for term in peers.coupling.avoids:
                 between[term.topology_key][at, [to for to, other in tied if term.pods in other.seen_by]] = 1
-            if ports := set(shape.ports if "NodePorts" in filters else ()):
-                between[None][at, [to for to, other in tied if not ports.isdisjoint(other.pod.shape.ports)]] = 1
+            if held := set(peers.coupling.exclusive):
+                between[None][at, [to for to, other in tied if not held.isdisjoint(other.coupling.exclusive)]] = 1
         return [
             Repulsion(stock.survey.ids((key,)) if key else np.arange(len(stock.nodes)) + 1, np.maximum(pairs, pairs.T))
             for key, pairs in between.items()

@@ -83,11 +83,9 @@ class Stock:
     def _loners(self) -> Iterator[Mask]:
         """Sets of peers of which a node takes one pod in all, because of an anti-affinity that they share."""
         problem = self.problem
-        if "InterPodAffinity" not in problem.rules.profile.filters:
-            return
         sharing: defaultdict[Term, list[int]] = defaultdict(list)
         for peers in problem.peers:
-            for term in peers.pod.shape.anti_affinity:
+            for term in peers.coupling.avoids:
                 if term.pods in peers.seen_by:
                     sharing[term].append(peers.number)
         for term in sorted(sharing, key=lambda term: -len(sharing[term]))[:MOST_SLOT_MEASURES]:

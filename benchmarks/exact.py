@@ -2,6 +2,9 @@
 
 An instance has up to 8 nodes, 12 pods and 3 levels, with mixed shapes, selectors, anti-affinity, host ports, optional
 pods and children, and required topology. With --leaning, pods also have pod affinity and hard spreads.
+
+No answer may be wrong, and every feasible instance must be placed. With --leaning the order of arrival matters too, so
+the search may give up on a few: it must reach the same target as on the planted instances, which are far larger.
 """
 
 import argparse
@@ -13,15 +16,17 @@ from dataclasses import replace
 
 from ortools.sat.python import cp_model
 
+from benchmarks.planted import TARGET
 from py_scheduler.engine.decisions import Reason
 from tests.support.instances import HOST, RACK, ZONE, Instance, Machine, Member, Team, clash, together
 
-RIGHT = ("feasible, placed", "infeasible, proved", "infeasible, gave up")
+PLACED, MISSED = "feasible, placed", "feasible, gave up"
+RIGHT = (PLACED, "infeasible, proved", "infeasible, gave up")
 
 
-def generate(seed, *, leaning=False):
+def generate(seed, *, coupled=False):
     rng = random.Random(seed)
-    shapes = [_shape(rng, leaning) for _ in range(rng.randint(1, 6))]
+    shapes = [_shape(rng, coupled) for _ in range(rng.randint(1, 6))]
     root = _team(rng, shapes, rng.randint(4, 12), rng.randint(1, 3), top=True)
     count = rng.randint(2, 8)
     # The nodes have a little more than all the pods ask for, so that the answer is seldom plain from sums.
@@ -41,7 +46,7 @@ def generate(seed, *, leaning=False):
     return Instance(machines, root)
 
 
-def _shape(rng, leaning):
+def _shape(rng, coupled):
     member = Member((rng.randint(1, 6), rng.randint(1, 6), rng.choice([0, 0, 0, 1, 2])), app=rng.choice("abc"))
     if rng.random() < 0.2:
         member.selector = {"pool": rng.choice("ppq")}
@@ -49,11 +54,11 @@ def _shape(rng, leaning):
         member.avoids = (rng.choice([HOST, HOST, HOST, RACK, ZONE]), rng.choice("abc"))
     if rng.random() < 0.06:
         member.port = 8080
-    if leaning and rng.random() < 0.2:
+    if coupled and rng.random() < 0.2:
         member.joins = (rng.choice([HOST, RACK, ZONE]), rng.choice([app for app in "abc" if app != member.app]))
-    elif leaning and rng.random() < 0.25:
+    elif coupled and rng.random() < 0.25:
         member.app, member.spreads = "spread", ZONE
-    elif leaning and rng.random() < 0.2:
+    elif coupled and rng.random() < 0.2:
         member.app, member.joins = "set", (RACK, "set")
     return member
 
@@ -126,23 +131,33 @@ def outcome(instance):
     return f"{'feasible' if feasible(instance) else 'infeasible'}, {ours}"
 
 
-def main():
+def failures(counts, least_placed):
+    """Why these counts of outcomes don't pass. `least_placed` is a part of the feasible instances."""
+    found = [f"{count} times {result}" for result, count in counts.items() if result not in (*RIGHT, MISSED)]
+    placed = counts[PLACED]
+    if not placed or placed < least_placed * (placed + counts[MISSED]):
+        found.append(f"placed {placed} of {placed + counts[MISSED]} feasible instances, and needs {least_placed:.0%}")
+    return found
+
+
+def main(arguments=None):
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--instances", type=int, default=5000)
     parser.add_argument("--first-seed", type=int, default=200_000)
-    parser.add_argument("--leaning", action="store_true")
-    args = parser.parse_args()
+    parser.add_argument("--leaning", dest="coupled", action="store_true", help="add pod affinity and hard spreads")
+    args = parser.parse_args(arguments)
     counts = Counter()
     for seed in range(args.first_seed, args.first_seed + args.instances):
-        result = outcome(generate(seed, leaning=args.leaning))
+        result = outcome(generate(seed, coupled=args.coupled))
         counts[result] += 1
         if result not in RIGHT:
             print(f"seed {seed}: {result}", flush=True)
     for result, count in sorted(counts.items()):
         print(f"{count:6} {result}")
-    # With rules that depend on the order of arrival the search may give up, but it may never be wrong.
-    allowed = (*RIGHT, "feasible, gave up") if args.leaning else RIGHT
-    return int(any(result not in allowed for result in counts))
+    failed = failures(counts, TARGET if args.coupled else 1)
+    for failure in failed:
+        print(f"FAILED: {failure}")
+    return int(bool(failed))
 
 
 if __name__ == "__main__":

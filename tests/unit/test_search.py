@@ -2,6 +2,7 @@
 
 import itertools
 import random
+from collections import Counter
 
 import numpy as np
 import pytest
@@ -9,7 +10,9 @@ import pytest
 from benchmarks import exact, planted
 from py_scheduler.engine.decisions import Bind, Reason
 from py_scheduler.engine.nodes.plugin import Filter, Refusal
+from py_scheduler.engine.search import planner
 from py_scheduler.engine.search.problem import StepBudget
+from py_scheduler.engine.search.solver import NoFit
 from py_scheduler.model.keys import HOSTNAME, RACK, ZONE
 from py_scheduler.model.settings import Profile, Settings
 from tests.support.scenario import Scenario, affinity, composite, leaf, node, nodes, schedule
@@ -199,11 +202,33 @@ def test_a_share_of_the_budget_ends_early_and_leaves_the_rest():
     budget.spend(74)
 
 
-@pytest.mark.parametrize(("leaning", "seeds"), [(False, [*range(100), 363]), (True, [*range(40), 128])])
-def test_small_instances_agree_with_an_exact_solver(leaning, seeds):
-    outcomes = {seed: exact.outcome(exact.generate(seed, leaning=leaning)) for seed in seeds}
+@pytest.mark.parametrize(("coupled", "seeds"), [(False, [*range(100), 363]), (True, [*range(40), 128])])
+def test_small_instances_agree_with_an_exact_solver(coupled, seeds):
+    outcomes = {seed: exact.outcome(exact.generate(seed, coupled=coupled)) for seed in seeds}
     assert {seed: outcome for seed, outcome in outcomes.items() if outcome not in exact.RIGHT} == {}
     assert {"feasible, placed", "infeasible, proved"} <= set(outcomes.values())
+
+
+@pytest.mark.parametrize("flags", [[], ["--leaning"]])
+def test_the_exact_benchmark_fails_a_search_that_always_gives_up(flags, monkeypatch, capsys):
+    arguments = ["--instances", "12", *flags]
+    assert exact.main(arguments) == 0
+    monkeypatch.setattr(planner, "solve", lambda *_: NoFit.GAVE_UP)
+    assert exact.main(arguments) == 1
+    assert "FAILED: placed 0 of" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(
+    ("counts", "passes"),
+    [
+        ({exact.PLACED: 95, exact.MISSED: 5}, True),
+        ({exact.PLACED: 94, exact.MISSED: 6}, False),
+        ({exact.PLACED: 99, "feasible, proved": 1}, False),
+        ({"infeasible, gave up": 100}, False),
+    ],
+)
+def test_the_exact_benchmark_allows_a_few_misses_and_no_wrong_answer(counts, passes):
+    assert (not exact.failures(Counter(counts), exact.TARGET)) is passes
 
 
 @pytest.mark.parametrize("family", planted.FAMILIES)

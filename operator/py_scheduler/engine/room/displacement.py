@@ -24,8 +24,8 @@ from py_scheduler.engine.search.problem import OutOfSteps, Problem, StepBudget
 from py_scheduler.engine.search.solver import NoFit, solve
 from py_scheduler.model.terms import PodMatch
 
-SEARCHED_TIERS = 2
-LIFTS_PER_STEP = 3
+SEARCHED_TIERS = 2  # the levels below the highest at which a full search is tried
+LIFTS_PER_STEP = 3  # an estimate of the pods that can be lifted and put back in one step
 
 
 class Displacement(NamedTuple):

@@ -21,6 +21,7 @@ from py_scheduler.model.pods import Pod
 PRICED_DOMAINS = 3
 PRICED_PODS = 64
 TRIED_DOMAINS = 12
+STEPS_PER_PRICED_POD = 20  # what the budget allows for placing one pod in one priced domain
 
 
 class PreemptingGreedy(Greedy):
@@ -28,7 +29,9 @@ class PreemptingGreedy(Greedy):
 
     def __init__(self, pricer: VictimPricer) -> None:
         # A pod is placed once more for each domain that is priced.
-        super().__init__(pricer.problem, StepBudget(DEFAULT_STEPS + 20 * PRICED_DOMAINS * PRICED_PODS))
+        super().__init__(
+            pricer.problem, StepBudget(DEFAULT_STEPS + STEPS_PER_PRICED_POD * PRICED_DOMAINS * PRICED_PODS)
+        )
         self._pricer = pricer
         self._cheapest: dict[tuple[Peers, Nodes], CheapestNodes] = {}
         self._estimates: dict[tuple[Peers, str], Eviction | None] = {}

@@ -12,7 +12,9 @@ from py_scheduler.engine.room.occupancy import NodesAfterEvictions, Occupancy, P
 from py_scheduler.engine.room.units import Candidates, Cost, LiftedUnits, Unit, lift
 from py_scheduler.engine.search.problem import Peers
 
-UNKNOWN = Cost(over_budget=-1)
+UNKNOWN = Cost(over_budget=-1)  # sorts before every real cost
+# An estimate of how many units can be lifted and put back for the work of pricing one node, which is one step.
+LIFTS_PER_PRICING = 4
 
 
 class Eviction(NamedTuple):
@@ -77,7 +79,7 @@ class VictimPricer:
         if rules.feasible(peers.pod, self.after_evictions(there))[0] or fits_without(estimate.units):
             return estimate
         present = sorted(set(filter(None, map(self.candidates.unit, cluster.on_node(node).values()))), key=_age)
-        self.nodes_priced += len(present) ** 2 // 4
+        self.nodes_priced += len(present) ** 2 // LIFTS_PER_PRICING
         if not fits_without(present):
             return None
         victims = self.lifted.dearest_first(present)

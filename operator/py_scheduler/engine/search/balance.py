@@ -11,8 +11,8 @@ from itertools import combinations, product
 import numpy as np
 
 from py_scheduler.engine.nodes.arrays import Floats, Ints, Mask
+from py_scheduler.engine.search import costs
 from py_scheduler.engine.search.problem import StepBudget
-from py_scheduler.engine.search.stock import ENTRIES_PER_STEP
 
 NOWHERE = -1
 PAIRS = 128
@@ -55,7 +55,7 @@ class Balance:
         random: np.random.Generator,
         budget: StepBudget,
     ) -> None:
-        budget.spend(4 + (2 * allowed.size + capacity.size) // ENTRIES_PER_STEP)
+        budget.spend(4 + (2 * allowed.size + capacity.size) // costs.ENTRIES_PER_STEP)
         self._random, self._budget = random, budget
         binding = _binding(size[sorts], capacity[allowed.any(axis=0)])
         size, capacity = size[:, binding], capacity[:, binding]
@@ -82,7 +82,7 @@ class Balance:
         bulk = self._scale @ self._size[:, new] / np.sqrt(self._choices[sorts[new]])
         for item in new[np.argsort(-bulk, kind="stable")].tolist():
             bins = self._allowed[sorts[item]].nonzero()[0]
-            self._budget.spend(1 + 2 * len(bins) * len(self._scale) // ENTRIES_PER_STEP)
+            self._budget.spend(1 + 2 * len(bins) * len(self._scale) // costs.ENTRIES_PER_STEP)
             before = self._excess.take(bins, axis=1)
             after = before + self._size[:, item, None]
             cost = self._scale @ (np.maximum(after, 0) - np.maximum(before, 0))
@@ -117,7 +117,7 @@ class Balance:
     def _relieve(self, troubled: Ints) -> None:
         here, there, items = self._pairs(troubled)
         entries = len(here) * _TRADES.shape[1] * (len(self._scale) + len(self._rules) + 1)
-        self._budget.spend(5 + 2 * len(self._rules) + (entries + 15 * len(self.at)) // (2 * ENTRIES_PER_STEP))
+        self._budget.spend(5 + 2 * len(self._rules) + (entries + 15 * len(self.at)) // costs.TRADE_ENTRIES_PER_STEP)
         change = self._changes(here, there, items)
         trades = change.argmin(axis=1)
         gains = change[np.arange(len(here)), trades]
@@ -190,7 +190,7 @@ class Balance:
         for some, where, sign in ((placed, self.at[placed], -1), (items, bins, 1)):
             np.add.at(self._excess.T, where, sign * self._size.T[some])
             for rule in self._rules:
-                self._budget.spend(4 * len(some) * len(rule.between) // ENTRIES_PER_STEP)
+                self._budget.spend(4 * len(some) * len(rule.between) // costs.ENTRIES_PER_STEP)
                 np.add.at(rule.near, rule.domain[where], sign * rule.between[self._sort[some]])
         self.at[items] = bins
 

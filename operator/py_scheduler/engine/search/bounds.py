@@ -8,8 +8,9 @@ import numpy as np
 
 from py_scheduler.engine.nodes.arrays import Floats, Ints
 from py_scheduler.engine.nodes.view import Nodes
+from py_scheduler.engine.search import costs
 from py_scheduler.engine.search.goal import Goal
-from py_scheduler.engine.search.problem import Peers, Problem, StepBudget, filter_steps
+from py_scheduler.engine.search.problem import Peers, Problem, StepBudget
 from py_scheduler.model.pods import Pod
 
 # Sums are taken in floating point. This keeps a rounding error from ruling out an exact fit.
@@ -89,7 +90,7 @@ class CapacityBounds:
         members = problem.members(goal)
         if len(members) < 2 or not any(peers.coupling.shared_supply for peers in members):
             return False
-        budget.spend((4 + len(members) // 16) * filter_steps(self.scope))
+        budget.spend((4 + len(members) // costs.SUPPLY_BOUNDS_PER_FILTERING) * costs.filter_steps(self.scope))
         keys = (goal.topology,) if goal.topology else ()
         pods, fewest = [pod for some in members.values() for pod in some], _fewest_pods(goal)
         possible = self.copies(goal, keys) >= 1
@@ -107,7 +108,7 @@ class CapacityBounds:
     def _excess(self, goal: Goal, kin: dict[Peers, list[Pod]], budget: StepBudget) -> int:
         """How many of these pods, which differ only in their volumes, the other filters leave no place for."""
         problem, pod = self._problem, next(iter(kin)).pod
-        budget.spend(2 * filter_steps(self.scope) + len(problem.peers_of) // 50)
+        budget.spend(2 * costs.filter_steps(self.scope) + len(problem.peers_of) // costs.SCANNED_PODS_PER_STEP)
         own = {each.uid for some in kin.values() for each in some}
         others = [each for each in problem.goal.all_pods() if each.uid not in own]
         dynamic = problem.rules.applicable(pod.shape).dynamic
@@ -132,7 +133,10 @@ class CapacityBounds:
         problem = self._problem
         if problem.plain(peers):
             return len(pods)
-        budget.spend(filter_steps(self.scope) + problem.needs_other_pods(peers) * len(problem.peers_of) // 50)
+        budget.spend(
+            costs.filter_steps(self.scope)
+            + problem.needs_other_pods(peers) * len(problem.peers_of) // costs.SCANNED_PODS_PER_STEP
+        )
         own = {pod.uid for pod in pods}
         others = [pod for some in dict.fromkeys(problem.helpers(peers)) for pod in some.pods if pod.uid not in own]
         filters = problem.rules.applicable(peers.pod.shape).dynamic

@@ -13,10 +13,11 @@ import numpy as np
 
 from py_scheduler.engine.nodes.arrays import Ints, Mask
 from py_scheduler.engine.nodes.cluster import Placement
+from py_scheduler.engine.search import costs
 from py_scheduler.engine.search.goal import Goal
 from py_scheduler.engine.search.packing import Branch, Packing, first_found
-from py_scheduler.engine.search.problem import StepBudget, filter_steps
-from py_scheduler.engine.search.stock import ENTRIES_PER_STEP, Stock
+from py_scheduler.engine.search.problem import StepBudget
+from py_scheduler.engine.search.stock import Stock
 
 
 class Task(NamedTuple):
@@ -61,7 +62,7 @@ class Exhaustive:
                 self._leaves.pop()
                 continue
             for children in self._choices(goal, scope, keys):
-                self._budget.spend(1 + len(children) // 16)
+                self._budget.spend(1 + len(children) // costs.CHILDREN_PER_STEP)
                 signature = self._problem.signature
                 twins = [None, *(a if signature(a) == signature(b) else None for a, b in pairwise(children))]
                 yield self._next([Task(c, scope, keys, twin) for c, twin in zip(children, twins, strict=True)] + later)
@@ -69,7 +70,7 @@ class Exhaustive:
     def _scopes(self, task: Task, keys: tuple[str, ...]) -> Iterator[Mask]:
         """The domains that the sums allow, tightest first."""
         stock, goal = self._stock, task.goal
-        self._budget.spend(2 * filter_steps(stock.nodes))
+        self._budget.spend(2 * costs.filter_steps(stock.nodes))
         copies = stock.survey.copies(goal, keys)[stock.survey.ids(keys)]
         scope = task.scope & stock.allowed(goal)
         if goal.topology is None:
@@ -85,7 +86,7 @@ class Exhaustive:
             if domain not in used:
                 first.setdefault(classes[domain], domain)
         lowest = self._domain[task.twin] if task.twin else 0
-        self._budget.spend(len(fitting) // 200 + len(self._domain) // 200)
+        self._budget.spend(len(fitting) // costs.DOMAINS_PER_STEP + len(self._domain) // costs.DOMAINS_PER_STEP)
         for domain in dict.fromkeys(ids[fitting[np.argsort(copies[fitting], kind="stable")]].tolist()):
             if domain >= lowest and (domain in used or first[classes[domain]] == domain):
                 inner = scope & (ids == domain)
@@ -96,7 +97,9 @@ class Exhaustive:
 
     def _holds(self, goal: Goal, scope: Mask) -> bool:
         stock = self._stock
-        self._budget.spend(1 + len(self._leaves) // 8 + (stock.capacity.size // 4) // ENTRIES_PER_STEP)
+        self._budget.spend(
+            1 + len(self._leaves) // costs.LEAVES_PER_STEP + stock.capacity.size // costs.SUMMED_ENTRIES_PER_STEP
+        )
         outside = ~scope
         within = [stock.demand(leaf) for leaf, nodes in self._leaves if not (nodes & outside).any()]
         return stock.holds(scope, sum(within, stock.demand(goal)))
@@ -107,7 +110,7 @@ class Exhaustive:
         sorts: defaultdict[int, list[Goal]] = defaultdict(list)
         for child in sorted(goal.open_children, key=lambda child: not child.near):
             sorts[self._problem.signature(child)].append(child)
-        self._budget.spend(len(sorts) * filter_steps(stock.nodes) + len(goal.children) // 16)
+        self._budget.spend(len(sorts) * costs.filter_steps(stock.nodes) + len(goal.children) // costs.CHILDREN_PER_STEP)
         here = stock.survey.ids(keys)[scope.argmax()]
         able = [sort for sort in sorts.values() if stock.survey.placeable(sort[0], keys)[here] >= 1]
         able.sort(key=lambda sort: stock.demand(sort[0]) @ stock.scale)
@@ -120,7 +123,8 @@ class Exhaustive:
         """By domain id, a number that is equal for domains which could trade places."""
         if key not in self._classes:
             stock, problem = self._stock, self._problem
-            self._budget.spend(2 + len(problem.peers) + len(stock.nodes) * (20 + len(problem.peers)) // 1000)
+            entries = len(stock.nodes) * (20 + len(problem.peers))
+            self._budget.spend(2 + len(problem.peers) + entries // costs.FINGERPRINT_ENTRIES_PER_STEP)
             goals = list(problem.goal.walk())
             rows: list[Ints | Mask] = [stock.room, stock.free.T]
             rows += [trait for peers in problem.peers for trait in stock.traits(peers)]

@@ -5,15 +5,12 @@ from collections.abc import Iterator
 from py_scheduler.engine.nodes.census import matches
 from py_scheduler.engine.nodes.cluster import Placement
 from py_scheduler.engine.nodes.view import Nodes
-from py_scheduler.engine.search import topology
+from py_scheduler.engine.search import costs, topology
 from py_scheduler.engine.search.goal import Goal
-from py_scheduler.engine.search.problem import Peers, Problem, StepBudget, filter_steps
+from py_scheduler.engine.search.problem import Peers, Problem, StepBudget
 from py_scheduler.engine.search.ranks import favoured, packs_by_rank
 from py_scheduler.model import keys
 from py_scheduler.model.pods import Pod
-
-# Filtering, scoring and placing one pod, as a multiple of the filtering.
-PLACING_STEPS = 4
 
 
 class Greedy:
@@ -30,7 +27,7 @@ class Greedy:
         checkpoint, count = cluster.checkpoint(), len(self.placed)
         for domain in self.domains(goal, scope):
             if not goal.context:
-                self.budget.spend_again((goal.ref, "domain"), filter_steps(scope))
+                self.budget.spend_again((goal.ref, "domain"), costs.filter_steps(scope))
             if self.fill_leaf(goal, domain) if goal.leaf else self.fill_composite(goal, domain):
                 return True
             cluster.rollback(checkpoint)
@@ -40,8 +37,8 @@ class Greedy:
     def domains(self, goal: Goal, scope: Nodes) -> Iterator[Nodes]:
         preferred = goal.preferred or self._implied(goal, scope)
         if not goal.context and (levels := bool(goal.topology) + 2 * len(preferred)):
-            sums = 3 + len(self.problem.members(goal)) + len(goal.children) // 4
-            self.budget.spend_again((goal.ref, "survey"), levels * sums * filter_steps(scope))
+            sums = 3 + len(self.problem.members(goal)) + len(goal.children) // costs.CHILD_BOUNDS_PER_FILTERING
+            self.budget.spend_again((goal.ref, "survey"), levels * sums * costs.filter_steps(scope))
         unasked = preferred and goal.leaf and not (goal.preferred or goal.topology) and packs_by_rank(goal)
         if unasked and (best := favoured(self.problem, goal, scope)):
             yield from topology.candidates(self.problem, goal, best, preferred)
@@ -96,7 +93,7 @@ class Greedy:
         return sorted(children[: goal.missing], key=self._difficulty) + children[goal.missing :]
 
     def _place(self, pod: Pod, scope: Nodes, neighbour: str | None) -> bool:
-        self.budget.spend_again(pod.uid, PLACING_STEPS * filter_steps(scope))
+        self.budget.spend_again(pod.uid, costs.FILTERINGS_PER_PLACEMENT * costs.filter_steps(scope))
         node = (neighbour and self._beside(pod, scope, neighbour)) or self.choose(pod, scope)
         if node is None:
             return False

@@ -5,9 +5,10 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from py_scheduler.engine.nodes.arrays import Floats, Mask
+from py_scheduler.engine.search import costs
 from py_scheduler.engine.search.balance import NOWHERE
 from py_scheduler.engine.search.goal import Goal
-from py_scheduler.engine.search.problem import Peers, StepBudget, filter_steps
+from py_scheduler.engine.search.problem import Peers, StepBudget
 from py_scheduler.engine.search.stock import Stock
 from py_scheduler.model.pods import Pod
 
@@ -56,7 +57,7 @@ class Outline:
 
     def _add(self, goal: Goal, fence: Fence) -> None:
         stock = self._stock
-        self._budget.spend(filter_steps(stock.nodes) + len(goal.pods) // 16)
+        self._budget.spend(costs.filter_steps(stock.nodes) + len(goal.pods) // costs.SELECTED_PODS_PER_STEP)
         keys = tuple(dict.fromkeys([*fence.keys, *filter(None, [goal.topology])]))
         if self._fussy:
             narrower = (tuple(dict.fromkeys([*keys, *goal.preferred[at:]])) for at in range(len(goal.preferred)))
@@ -71,7 +72,7 @@ class Outline:
             return
         children = goal.open_children
         if len(children) > goal.missing:
-            self._budget.spend(len(children) * filter_steps(stock.nodes))
+            self._budget.spend(len(children) * costs.filter_steps(stock.nodes))
             bulk = [
                 stock.demand(child) @ stock.scale if stock.survey.placeable(child, keys).max() >= 1 else np.inf
                 for child in children

@@ -17,10 +17,11 @@ import numpy as np
 from py_scheduler.engine.nodes.arrays import Ints, Mask
 from py_scheduler.engine.nodes.cluster import Placement
 from py_scheduler.engine.nodes.plugin import Cure
+from py_scheduler.engine.search import costs
 from py_scheduler.engine.search.bounds import ROUNDING
 from py_scheduler.engine.search.goal import Goal
-from py_scheduler.engine.search.problem import Peers, StepBudget, filter_steps
-from py_scheduler.engine.search.stock import ENTRIES_PER_STEP, Stock, copies_in
+from py_scheduler.engine.search.problem import Peers, StepBudget
+from py_scheduler.engine.search.stock import Stock, copies_in
 
 # A search without recursion: a branch yields the branches below it, one at a time, or the placement that it found.
 Branch: TypeAlias = Iterator["Branch | list[Placement]"]
@@ -57,8 +58,8 @@ class Packing:
         self._stock, self._budget = stock, budget
         self._cluster, self._rules = stock.problem.cluster, stock.problem.rules
         lots = [(at, *lot) for at, (leaf, _) in enumerate(leaves) for lot in stock.problem.members(leaf).items()]
-        self._cost = 2 + (len(lots) + 10) * len(stock.nodes) * 5 // ENTRIES_PER_STEP
-        budget.spend(self._cost + len(lots) // 4 + len(lots) ** 2 // ENTRIES_PER_STEP)
+        self._cost = 2 + (len(lots) + 10) * len(stock.nodes) * 5 // costs.ENTRIES_PER_STEP
+        budget.spend(self._cost + len(lots) // costs.POD_SETS_PER_STEP + len(lots) ** 2 // costs.ENTRIES_PER_STEP)
         self._leaf = np.array([at for at, _, _ in lots])
         self._peers = [peers for _, peers, _ in lots]
         self._pods = [pods for _, _, pods in lots]
@@ -68,7 +69,7 @@ class Packing:
         self._bulk = self._amounts @ stock.scale[: len(stock.resources)]
         scopes = np.array([scope for _, scope in leaves])
         self._scopes = np.array([*{s.tobytes(): s for s in (*scopes, scopes.any(axis=0))}.values()], np.float32)
-        budget.spend(len(leaves) * self._scopes.size // (50 * ENTRIES_PER_STEP))
+        budget.spend(len(leaves) * self._scopes.size // costs.PRODUCT_ENTRIES_PER_STEP)
         self._inside = ((1 - self._scopes) @ scopes.T == 0)[:, self._leaf]
         self._room = stock.room[self._number] * scopes[self._leaf]
 
@@ -132,7 +133,7 @@ class Packing:
         """A column for each node. Nodes with equal columns are interchangeable from here on."""
         stock = self._stock
         tied = dict.fromkeys(self._peers[lot] for lot in (active & ~self._plain).nonzero()[0])
-        self._budget.spend(len(tied) * filter_steps(stock.nodes) // 2)
+        self._budget.spend(len(tied) * costs.filter_steps(stock.nodes) // costs.TRAITS_PER_FILTERING)
         rows = [room, self._free.T, *(trait for peers in tied for trait in stock.traits(peers))]
         for placement in self._deferred:
             rows.append(stock.nodes.positions == stock.nodes.layout.position[placement.node])
@@ -143,7 +144,7 @@ class Packing:
         stock, peers = self._stock, self._peers[lot]
         untried = passes = room[lot] > 0
         if peers in stock.helpers:
-            self._budget.spend(filter_steps(stock.nodes))
+            self._budget.spend(costs.filter_steps(stock.nodes))
             passes = self._rules.feasible(peers.pod, stock.nodes)
             if not (self._may_defer(peers) and self._awaits(peers, active)):
                 untried = untried & passes
@@ -190,7 +191,7 @@ class Packing:
     def _is_new(self) -> bool:
         if not self._ordered.any():
             return True
-        self._budget.spend(len(self._moves) // 100)
+        self._budget.spend(len(self._moves) // costs.MOVES_PER_STEP)
         known = len(self._seen)
         self._seen.add(tuple(sorted(self._moves)))
         return len(self._seen) > known
@@ -204,7 +205,7 @@ class Packing:
         stock = self._stock
         waiting = ~self._plain & (self._left > 0) & room.any(axis=1)
         for peers in dict.fromkeys(self._peers[lot] for lot in waiting.nonzero()[0]):
-            self._budget.spend(filter_steps(stock.nodes))
+            self._budget.spend(costs.filter_steps(stock.nodes))
             ignoring = Cure.PLACEMENT if peers in stock.helpers else Cure.NONE
             room[self._number == peers.number] *= self._rules.feasible(peers.pod, stock.nodes, ignoring)
 

@@ -7,15 +7,19 @@ from dataclasses import replace
 from py_scheduler.engine.nodes.cluster import Placement
 from py_scheduler.engine.nodes.rules import Rules
 from py_scheduler.engine.nodes.view import Nodes
+from py_scheduler.engine.search import costs
 from py_scheduler.engine.search.goal import Goal
 from py_scheduler.engine.search.greedy import Greedy
-from py_scheduler.engine.search.problem import OutOfSteps, Problem, StepBudget, filter_steps
+from py_scheduler.engine.search.problem import OutOfSteps, Problem, StepBudget
 from py_scheduler.engine.search.ranks import in_rank_order
 from py_scheduler.engine.search.solver import NoFit, solve
 
 Stage = list[Placement]
 
+# Surplus is placed in rounds, one domain at a time. These limit all rounds of a plan, and the greedy pass of each.
 SURPLUS_STEPS = 4000
+ROUND_STEPS = 256
+ROUND_STEPS_PER_POD = 8
 
 
 class Planner:
@@ -55,7 +59,9 @@ class Planner:
         for leaf, ancestors in self._satisfied(self._goal, []):
             with suppress(OutOfSteps):
                 while leaf.pods and self._extend(leaf, ancestors):
-                    rounds.spend((10 + len(leaf.pods) // 50) * filter_steps(self._scope))
+                    rounds.spend(
+                        (10 + len(leaf.pods) // costs.SURPLUS_PODS_PER_FILTERING) * costs.filter_steps(self._scope)
+                    )
         return True
 
     def _place_lone(self) -> bool:
@@ -83,7 +89,7 @@ class Planner:
     def _extend(self, leaf: Goal, ancestors: list[Goal]) -> bool:
         """Places as many more pods as fit in the best domain that takes one."""
         problem = Problem(replace(leaf, need=leaf.have + 1).under(ancestors), self._rules, self._scope)
-        greedy = _Eager(problem, StepBudget(8 * len(leaf.pods) + 256))
+        greedy = _Eager(problem, StepBudget(ROUND_STEPS + ROUND_STEPS_PER_POD * len(leaf.pods)))
         with suppress(OutOfSteps):
             greedy.satisfy(problem.goal, self._scope)
         self.surplus += self._keep(problem, leaf, ancestors, greedy.placed)

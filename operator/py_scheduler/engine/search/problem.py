@@ -26,7 +26,7 @@ class OutOfSteps(Exception):
 
 
 class StepBudget:
-    """Bounds a search without a clock. One step is about the work of filtering a few nodes for one pod."""
+    """Limits a search by counting its work, so that it needs no clock. `costs` says what a step is."""
 
     def __init__(self, steps: int) -> None:
         self.steps = steps
@@ -62,11 +62,6 @@ class StepBudget:
                 yield
         finally:
             self._kept = kept
-
-
-def filter_steps(nodes: Nodes) -> int:
-    """What it costs to filter these nodes for one pod."""
-    return 1 + (len(nodes) + len(nodes.layout) // 4) // 2000
 
 
 @dataclass(eq=False, slots=True)

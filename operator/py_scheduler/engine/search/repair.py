@@ -11,10 +11,11 @@ import numpy as np
 
 from py_scheduler.engine.nodes.arrays import Floats, Ints, Mask
 from py_scheduler.engine.nodes.cluster import Placement
+from py_scheduler.engine.search import costs
 from py_scheduler.engine.search.balance import NOWHERE, Balance, Repulsion
 from py_scheduler.engine.search.outline import Fence, Lot, Outline
-from py_scheduler.engine.search.problem import Peers, StepBudget, filter_steps
-from py_scheduler.engine.search.stock import ENTRIES_PER_STEP, Stock
+from py_scheduler.engine.search.problem import Peers, StepBudget
+from py_scheduler.engine.search.stock import Stock
 
 ROUNDS = 40
 TIER_PATIENCE = 15
@@ -58,9 +59,8 @@ class Repair:
         stock = self._stock
         if all(fence.at_rest for fence in fences):
             return True
-        self._budget.spend(
-            2 + len(fences) * (4 + len(stock.nodes) // 500) // 16 + stock.capacity.size // ENTRIES_PER_STEP
-        )
+        rows = len(fences) * (4 + len(stock.nodes) // costs.NODES_PER_ROW_PART) // costs.ROW_PARTS_PER_STEP
+        self._budget.spend(2 + rows + stock.capacity.size // costs.ENTRIES_PER_STEP)
         ids = stock.survey.ids(fences[0].keys)
         capacity = np.array([stock.survey.total(column, fences[0].keys) for column in stock.capacity.T]).T
         capacity = capacity.reshape(max(2, ids.max() + 1), len(stock.scale))
@@ -110,10 +110,11 @@ class Repair:
         lots = [lot for lot in outline.lots if lot not in fixed]
         if placed is None or not lots:
             return placed
-        self._budget.spend(2 + len(lots) * (3 + len(stock.nodes) // 500) // 16 + len(stock.problem.peers_of) // 64)
+        rows = len(lots) * (3 + len(stock.nodes) // costs.NODES_PER_ROW_PART) // costs.ROW_PARTS_PER_STEP
+        self._budget.spend(2 + rows + len(stock.problem.peers_of) // costs.BALANCED_PODS_PER_STEP)
         room = stock.room
         if placed:
-            self._budget.spend(len(room) * filter_steps(stock.nodes))
+            self._budget.spend(len(room) * costs.filter_steps(stock.nodes))
             room = np.array([stock.problem.room(peers, stock.nodes) for peers in stock.problem.peers])
         numbers = np.array([lot.peers.number for lot in lots])
         allowed = (room > 0)[numbers] & np.array([lot.fence.scope for lot in lots])
@@ -160,7 +161,7 @@ class Repair:
         while waiting:
             stuck = []
             for lot, pod in waiting:
-                self._budget.spend(3 * filter_steps(stock.nodes))
+                self._budget.spend(3 * costs.filter_steps(stock.nodes))
                 feasible = (self._rules.feasible(pod, stock.nodes) & lot.fence.scope).nonzero()[0]
                 if not len(feasible):
                     stuck.append((lot, pod))
@@ -180,7 +181,9 @@ class Repair:
         """Which sets of pods avoid each other, or hold the same exclusive thing."""
         stock = self._stock
         tied = [(at, lot.peers) for at, lot in enumerate(lots) if not stock.problem.plain(lot.peers)]
-        self._budget.spend(len(tied) ** 2 // 200 + bool(tied) * len(lots) ** 2 // ENTRIES_PER_STEP)
+        self._budget.spend(
+            len(tied) ** 2 // costs.CONFLICT_CHECKS_PER_STEP + bool(tied) * len(lots) ** 2 // costs.ENTRIES_PER_STEP
+        )
         between: defaultdict[str | None, Floats] = defaultdict(lambda: np.zeros((len(lots), len(lots))))
         for at, peers in tied:
             for term in peers.coupling.avoids:

@@ -7,15 +7,14 @@ from functools import cached_property
 import numpy as np
 
 from py_scheduler.engine.nodes.arrays import PLENTY, Floats, Ints, Mask
+from py_scheduler.engine.search import costs
 from py_scheduler.engine.search.bounds import ROUNDING, CapacityBounds
 from py_scheduler.engine.search.goal import Goal
-from py_scheduler.engine.search.problem import Peers, Problem, StepBudget, filter_steps
+from py_scheduler.engine.search.problem import Peers, Problem, StepBudget
 from py_scheduler.model.pods import Pod
 from py_scheduler.model.terms import Term
 
 MOST_SLOT_MEASURES = 10
-# NumPy gets through about this many array entries in the time of one step.
-ENTRIES_PER_STEP = 6000
 
 
 class Stock:
@@ -26,7 +25,7 @@ class Stock:
     """
 
     def __init__(self, survey: CapacityBounds, problem: Problem, budget: StepBudget) -> None:
-        budget.spend(8 + (8 + 4 * len(problem.peers)) * filter_steps(problem.scope))
+        budget.spend(8 + (8 + 4 * len(problem.peers)) * costs.filter_steps(problem.scope))
         self.problem = problem
         self._budget = budget
         room = np.array([np.minimum(survey.room(peers), len(peers.pods)) for peers in problem.peers])
@@ -71,7 +70,7 @@ class Stock:
     def helpers(self) -> dict[Peers, list[Peers]]:
         """For each set of peers that leans on others, those others."""
         leaning = [peers for peers in self.problem.peers if self.problem.needs_other_pods(peers)]
-        self._budget.spend(len(leaning) * (1 + len(self.problem.peers) // 8))
+        self._budget.spend(len(leaning) * (1 + len(self.problem.peers) // costs.HELPER_CHECKS_PER_STEP))
         return {peers: list(dict.fromkeys(self.problem.helpers(peers))) for peers in leaning}
 
     def traits(self, peers: Peers) -> list[Ints | Mask]:

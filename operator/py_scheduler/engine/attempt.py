@@ -143,7 +143,7 @@ class Attempt:
         if root.tree is None:
             shape = self._rules.identity(root.pods[0], self._nodes.cluster)
         else:
-            shape = Problem(self._goal, self._rules, self._nodes).likeness()
+            shape = Problem(self._goal, self._rules, self._nodes).equivalence_key()
         return self._rules, shape, self._order.priority, self._order.line, root.never_preempts, len(self._held_against)
 
     def _has_history(self, retries: RetryState, hold: Hold | None) -> bool:

@@ -23,19 +23,19 @@ from py_scheduler.model.accelerators import accelerators
 from py_scheduler.model.pods import Pod
 
 HOST_RESOURCES = ("cpu", "memory")
-# A stranded accelerator is lost to every pod, and one on a broken node only to large pods.
+# A stranded accelerator is lost to every pod, and one on a partly used node only to large pods.
 STRANDING = 4.0
 
 
-class _Feed(NamedTuple):
-    """CPU or memory, counted in the accelerators that it typically serves."""
+class _HostRatio(NamedTuple):
+    """CPU or memory, converted into accelerators by the ratio in which pods request them."""
 
     resource: str
-    per_unit: float
-    asked: float
+    per_unit: float  # accelerators for each unit of the resource
+    asked: float  # the pod's request, in accelerators
 
 
-class Appetite:
+class AcceleratorDemand:
     """For each extended resource, what the placed pods that use it request in all."""
 
     def __init__(self, cluster: Cluster) -> None:
@@ -88,27 +88,27 @@ class AcceleratorPacking(ShapePlugin, Score):
 def _harm(kind: str, pod: Pod, nodes: Nodes) -> Floats:
     requests = pod.shape.requests
     taken = requests.get(kind, 0)
-    totals = nodes.cluster.index(Appetite).totals
+    totals = nodes.cluster.index(AcceleratorDemand).totals
     count = totals[kind, kind] + taken
-    diet = []
+    ratios = []
     for resource in HOST_RESOURCES:
         asked = requests.get(resource, 0)
         if count and (wanted := totals[kind, resource] + asked * bool(taken)):
-            diet.append(_Feed(resource, count / wanted, asked * count / wanted))
-    return nodes.by_load((kind, taken, *diet), (kind, *HOST_RESOURCES), partial(_measure_harm, kind, taken, diet))
+            ratios.append(_HostRatio(resource, count / wanted, asked * count / wanted))
+    return nodes.by_load((kind, taken, *ratios), (kind, *HOST_RESOURCES), partial(_measure_harm, kind, taken, ratios))
 
 
-def _measure_harm(kind: str, taken: int, diet: list[_Feed], nodes: Nodes) -> Floats:
+def _measure_harm(kind: str, taken: int, ratios: list[_HostRatio], nodes: Nodes) -> Floats:
     used = nodes.used(kind)
     free = (nodes.allocatable(kind) - used).astype(np.float64)
     # How many accelerators the node could still put to work, before this pod and after it.
     before, after = free.copy(), free - taken
-    for feed in diet:
-        fed = nodes.free(feed.resource).astype(np.float64)
-        fed *= feed.per_unit
-        np.minimum(before, fed, out=before)
-        fed -= feed.asked
-        np.minimum(after, fed, out=after)
+    for ratio in ratios:
+        supported = nodes.free(ratio.resource).astype(np.float64)
+        supported *= ratio.per_unit
+        np.minimum(before, supported, out=before)
+        supported -= ratio.asked
+        np.minimum(after, supported, out=after)
     harm: Floats = np.maximum(before, 0, out=before)
     harm -= np.maximum(after, 0, out=after)
     harm *= STRANDING

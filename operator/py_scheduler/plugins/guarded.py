@@ -14,7 +14,7 @@ from py_scheduler.model.shapes import Shape
 
 
 @contextmanager
-def blame(name: str, pod: Pod | None = None) -> Iterator[None]:
+def as_plugin_error(name: str, pod: Pod | None = None) -> Iterator[None]:
     try:
         yield
     except Exception as error:
@@ -33,15 +33,17 @@ class _Guarded(Plugin):
         self._plugin = plugin
 
     def applies(self, shape: Shape) -> bool:
-        with blame(self._name):
+        with as_plugin_error(self._name):
             return self._plugin.applies(shape)
 
     def identity(self, pod: Pod, cluster: Cluster) -> Hashable:
-        with blame(self._name, pod):
+        with as_plugin_error(self._name, pod):
             return self._plugin.identity(pod, cluster)
 
 
 class GuardedFilter(_Guarded, Filter):
+    """`coupling` and `enforces` are not in the public API, so they keep their defaults and are never forwarded."""
+
     def __init__(self, name: str, plugin: Filter) -> None:
         super().__init__(name, plugin)
         self._filter = plugin
@@ -49,7 +51,7 @@ class GuardedFilter(_Guarded, Filter):
         self.wakes = plugin.wakes
 
     def filter(self, pod: Pod, nodes: Nodes) -> list[Refusal]:
-        with blame(self._name, pod):
+        with as_plugin_error(self._name, pod):
             refusals = list(self._filter.filter(pod, _copying(nodes)))
             for refusal in refusals:
                 mask = refusal.nodes
@@ -58,19 +60,19 @@ class GuardedFilter(_Guarded, Filter):
             return refusals
 
     def helped_by(self, pod: Pod, other: Pod, cluster: Cluster) -> bool:
-        with blame(self._name, pod):
+        with as_plugin_error(self._name, pod):
             return self._filter.helped_by(pod, other, cluster)
 
     def room(self, pod: Pod, nodes: Nodes, room: Ints) -> Ints:
-        with blame(self._name, pod):
+        with as_plugin_error(self._name, pod):
             return np.minimum(room, self._filter.room(pod, _copying(nodes), room.copy()))
 
     def most(self, pod: Pod, nodes: Nodes, room: Ints, others: Sequence[Pod]) -> int | None:
-        with blame(self._name, pod):
+        with as_plugin_error(self._name, pod):
             return self._filter.most(pod, _copying(nodes), room.copy(), others)
 
     def traits(self, pod: Pod, nodes: Nodes) -> list[Ints | Mask]:
-        with blame(self._name, pod):
+        with as_plugin_error(self._name, pod):
             return list(self._filter.traits(pod, _copying(nodes)))
 
 
@@ -81,11 +83,11 @@ class GuardedScore(_Guarded, Score):
         self.decisive = plugin.decisive
 
     def generic(self, pod: Pod) -> bool:
-        with blame(self._name, pod):
+        with as_plugin_error(self._name, pod):
             return self._score.generic(pod)
 
     def score(self, pod: Pod, nodes: Nodes) -> Floats | None:
-        with blame(self._name, pod):
+        with as_plugin_error(self._name, pod):
             answer = self._score.score(pod, _copying(nodes))
             if answer is None:
                 return None

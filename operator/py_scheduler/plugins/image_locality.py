@@ -10,8 +10,8 @@ from py_scheduler.engine.nodes.view import Nodes
 from py_scheduler.model.pods import Pod
 
 MEBIBYTE = 2**20
-WORTHLESS = 23 * MEBIBYTE
-PLENTY_FOR_A_CONTAINER = 1000 * MEBIBYTE
+LEAST_SCORED_BYTES = 23 * MEBIBYTE
+MOST_SCORED_BYTES_PER_IMAGE = 1000 * MEBIBYTE
 
 
 class ImageLocality(ShapePlugin, Score):
@@ -22,18 +22,22 @@ class ImageLocality(ShapePlugin, Score):
         images = pod.shape.images
         cluster, layout = nodes.cluster, nodes.layout
 
-        def worth(image: str) -> Ints:
+        def scaled_size(image: str) -> Ints:
             sizes = {name: size for name, node in cluster.nodes.items() if (size := node.images.get(image))}
             return (layout.column(sizes) * (len(sizes) / len(layout))).astype(np.int64)
 
         def build() -> Ints | None:
             present = np.zeros(len(layout), np.int64)
             for image in map(_tagged, images):
-                present += layout.memo(("image", image, cluster.image_revision), partial(worth, image))
+                present += layout.memo(("image", image, cluster.image_revision), partial(scaled_size, image))
             if not present.any():
                 return None
-            most = PLENTY_FOR_A_CONTAINER * len(images)
-            scores: Ints = MAX_SCORE * (np.clip(present, WORTHLESS, most) - WORTHLESS) // (most - WORTHLESS)
+            most = MOST_SCORED_BYTES_PER_IMAGE * len(images)
+            scores: Ints = (
+                MAX_SCORE
+                * (np.clip(present, LEAST_SCORED_BYTES, most) - LEAST_SCORED_BYTES)
+                // (most - LEAST_SCORED_BYTES)
+            )
             return scores
 
         scores = layout.memo(("images", images, cluster.image_revision), build)

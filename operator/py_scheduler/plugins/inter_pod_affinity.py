@@ -92,7 +92,10 @@ class InterPodAffinity(Filter, Score):
                 yield Refusal(near, "node(s) didn't satisfy existing pods anti-affinity rules", Cure.EVICTION)
 
     def helped_by(self, pod: Pod, other: Pod, cluster: Cluster) -> bool:
-        """A pod with the same terms can only go where this one already could, unless only it may be the first."""
+        """Whether `other` meets all the pod's affinity terms, and could open a new domain to it.
+
+        With the same terms, `other` can only go where the pod already could, unless it alone may be first of the set.
+        """
         terms = pod.shape.affinity
         if not terms or not _meets_all(terms, other, cluster):
             return False
@@ -116,23 +119,23 @@ class InterPodAffinity(Filter, Score):
         for term in pod.shape.affinity + pod.shape.anti_affinity:
             yield nodes.pick(nodes.layout.alike(term.topology_key))
         for term in pod.shape.affinity:
-            yield _in_domain(_companions(pod, nodes.cluster), term, nodes) > 0
+            yield _in_domain(_matching_all(pod, nodes.cluster), term, nodes) > 0
 
     def score(self, pod: Pod, nodes: Nodes) -> Floats | None:
         own = pod.shape.preferred_terms
         if self._ignore_preferred_of_existing and not own:
             return None
         cluster = nodes.cluster
-        pulls = [(term.weight, term, cluster.index(Census).tally(Query((term.pods,)))) for term in own]
+        weighted_terms = [(term.weight, term, cluster.index(Census).tally(Query((term.pods,)))) for term in own]
         carried = cluster.index(CarriedTerms)
         for role, term in carried.about(pod):
             if role is not Role.ANTI_AFFINITY:
                 weight = term.weight if role is Role.PREFERRED else self._hard_weight
-                pulls.append((weight, term, carried.tallies[role, term]))
-        if not pulls:
+                weighted_terms.append((weight, term, carried.tallies[role, term]))
+        if not weighted_terms:
             return None
         raw = np.zeros(len(nodes), np.int64)
-        for weight, term, tally in pulls:
+        for weight, term, tally in weighted_terms:
             if tally:
                 raw += weight * _in_domain(tally, term, nodes)
         low, high = raw.min(), raw.max()
@@ -142,17 +145,17 @@ class InterPodAffinity(Filter, Score):
 def _affinity(pod: Pod, nodes: Nodes) -> Iterator[Refusal]:
     reason = "node(s) didn't match pod affinity rules"
     terms, layout = pod.shape.affinity, nodes.layout
-    companions = _companions(pod, nodes.cluster)
+    matching = _matching_all(pod, nodes.cluster)
     for term in terms:
         yield Refusal(nodes.pick(layout.domains(term.topology_key).ids) == 0, reason)
-    alone = not any(companions.by_domain(layout, layout.domains(term.topology_key)).any() for term in terms)
+    alone = not any(matching.by_domain(layout, layout.domains(term.topology_key)).any() for term in terms)
     if alone and _meets_all(terms, pod, nodes.cluster):
         return
     for term in terms:
-        yield Refusal(_in_domain(companions, term, nodes) == 0, reason, Cure.PLACEMENT)
+        yield Refusal(_in_domain(matching, term, nodes) == 0, reason, Cure.PLACEMENT)
 
 
-def _companions(pod: Pod, cluster: Cluster) -> Tally:
+def _matching_all(pod: Pod, cluster: Cluster) -> Tally:
     return cluster.index(Census).tally(Query(tuple(term.pods for term in pod.shape.affinity)))
 
 

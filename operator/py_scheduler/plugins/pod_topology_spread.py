@@ -45,7 +45,7 @@ class PodTopologySpread(Filter, Score):
     def identity(self, pod: Pod, cluster: Cluster) -> Hashable:
         if pod.shape.spread:
             return tuple(matches(spread.pods, pod, cluster) for spread in pod.shape.spread)
-        # Soft defaults only colour a score, which isn't worth telling the pods of two controllers apart.
+        # Soft defaults affect only a score, so pods of different controllers still count as interchangeable.
         return default_selector(pod, cluster) if self._defaults[True] else None
 
     def coupling(self, shape: Shape) -> Coupling:
@@ -103,9 +103,9 @@ class PodTopologySpread(Filter, Score):
         scored = nodes.where(labelled)
         if not scored:
             return None
-        raw = _crowding(pod, spreads[0], required, scored)
+        raw = _weighted_counts(pod, spreads[0], required, scored)
         for spread in spreads[1:]:
-            raw += _crowding(pod, spread, required, scored)
+            raw += _weighted_counts(pod, spread, required, scored)
         raw += 0.5
         np.floor(raw, out=raw)
         low, high = raw.min(), raw.max()
@@ -126,23 +126,23 @@ class PodTopologySpread(Filter, Score):
         return [Spread(pods, default.topology_key, default.max_skew, hard) for default in defaults]
 
 
-def _crowding(pod: Pod, spread: Spread, required: tuple[str, ...], nodes: Nodes) -> Floats:
+def _weighted_counts(pod: Pod, spread: Spread, required: tuple[str, ...], nodes: Nodes) -> Floats:
     """The matching pods near each node, which weigh more the more domains there are to choose from."""
     layout = nodes.layout
     domains = layout.domains(spread.topology_key)
-    crowding: Floats
+    weighted: Floats
     if spread.topology_key == keys.HOSTNAME:
         counts = nodes.pick(_matching(spread, nodes.cluster).column(layout))
-        crowding = np.multiply(counts, math.log(len(nodes) + 2))
-        crowding += spread.max_skew - 1
-        return crowding * nodes.pick(_with_keys((keys.HOSTNAME,), layout)) if domains.partial else crowding
+        weighted = np.multiply(counts, math.log(len(nodes) + 2))
+        weighted += spread.max_skew - 1
+        return weighted * nodes.pick(_with_keys((keys.HOSTNAME,), layout)) if domains.partial else weighted
     ids = nodes.pick(domains.ids)
     whole = len(nodes) == len(layout)
     size = len(domains.values) - 1 + domains.partial if whole else np.count_nonzero(np.bincount(ids))
-    crowding = np.multiply(_totals(pod, spread, required, nodes)[0], math.log(size + 2))
-    crowding += spread.max_skew - 1
-    crowding[0] = 0
-    return crowding[ids]
+    weighted = np.multiply(_totals(pod, spread, required, nodes)[0], math.log(size + 2))
+    weighted += spread.max_skew - 1
+    weighted[0] = 0
+    return weighted[ids]
 
 
 def _keys(spreads: Sequence[Spread]) -> tuple[str, ...]:

@@ -10,7 +10,7 @@ from py_scheduler.plugins.accelerator_packing import AcceleratorPacking
 from py_scheduler.plugins.dynamic_resources import DynamicResources
 from py_scheduler.plugins.equal_priority import EqualPriority
 from py_scheduler.plugins.extenders import Extenders
-from py_scheduler.plugins.guarded import GuardedFilter, GuardedScore, blame
+from py_scheduler.plugins.guarded import GuardedFilter, GuardedScore, as_plugin_error
 from py_scheduler.plugins.image_locality import ImageLocality
 from py_scheduler.plugins.inter_pod_affinity import InterPodAffinity
 from py_scheduler.plugins.node_affinity import NodeAffinity
@@ -80,7 +80,7 @@ def _plugin(name: str, profile: Profile) -> Plugin:
         return BUILT_IN[name](profile)
     cls, args = profile.custom[name]
     try:
-        with blame(name):
+        with as_plugin_error(name):
             plugin: Plugin = cls(**args)
     except PluginError as error:
         raise BadInput(str(error)) from error

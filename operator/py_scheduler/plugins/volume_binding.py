@@ -11,7 +11,7 @@ from py_scheduler.engine.nodes.view import Nodes
 from py_scheduler.model.pods import Pod
 from py_scheduler.model.shapes import Shape
 from py_scheduler.model.storage import Claim
-from py_scheduler.plugins.storage import rivalry
+from py_scheduler.plugins.storage import competition
 from py_scheduler.plugins.storage.claims import UnusableClaim, VolumePlugin, claims_of, volume_of, waits_for_consumer
 from py_scheduler.plugins.storage.grants import GrantedVolumes, VolumeGrant
 from py_scheduler.plugins.storage.reach import reach_mask
@@ -47,10 +47,10 @@ class VolumeBinding(VolumePlugin, Allocator):
         return cluster.index(GrantedVolumes).allocate(pod, node)
 
     def most_of(self, pods: Sequence[Pod], nodes: Nodes, room: Ints, domains: Ints) -> Ints | None:
-        return rivalry.most_served(pods, nodes, room, domains)
+        return competition.most_served(pods, nodes, room, domains)
 
     def order_matters(self, pods: Sequence[Pod], nodes: Nodes) -> bool:
-        return rivalry.order_matters(pods, nodes)
+        return competition.order_matters(pods, nodes)
 
     def traits(self, pod: Pod, nodes: Nodes) -> Iterable[Ints | Mask]:
         try:

@@ -38,7 +38,7 @@ class Applicable:
     dynamic: tuple[Filter, ...]
     allocators: tuple[Allocator, ...]
     scores: tuple[Weighted, ...]
-    discerning: tuple[Plugin, ...]  # those that may tell pods of one shape apart
+    with_identity: tuple[Plugin, ...]  # those that may tell pods of one shape apart
 
 
 class Rules:
@@ -75,13 +75,13 @@ class Rules:
                 dynamic=tuple(plugin for plugin in filters if not plugin.static),
                 allocators=tuple(plugin for plugin in filters if isinstance(plugin, Allocator)),
                 scores=scores,
-                discerning=tuple(plugin for plugin in every if type(plugin).identity is not ShapePlugin.identity),
+                with_identity=tuple(plugin for plugin in every if type(plugin).identity is not ShapePlugin.identity),
             )
         return found
 
     def identity(self, pod: Pod, cluster: Cluster) -> Hashable:
         """Equal for pods to which every plugin gives the same answers."""
-        plugins = self.applicable(pod.shape).discerning
+        plugins = self.applicable(pod.shape).with_identity
         return (pod.shape, pod.namespace, *[plugin.identity(pod, cluster) for plugin in plugins])
 
     def feasible(self, pod: Pod, nodes: Nodes, ignoring: Cure = Cure.NONE) -> Mask:

@@ -49,7 +49,7 @@ def displace(goal: Goal, rules: Rules, nodes: Nodes, candidates: Candidates, bud
 
 
 def _attempts(problem: ProblemAfterEvictions, candidates: Candidates, budget: StepBudget) -> Iterator[Displacement]:
-    """First pod by pod at the lowest cost. That can miss a placement, so then a full search with everyone gone."""
+    """Placements to try: a greedy pass at the lowest cost, and then full searches with more and more pods lifted."""
     goal, cluster = problem.goal, problem.cluster
     found = None
     pricer = VictimPricer(problem, candidates, LiftedUnits(cluster))
@@ -60,10 +60,9 @@ def _attempts(problem: ProblemAfterEvictions, candidates: Candidates, budget: St
     _charge(budget, pricer.nodes_priced + greedy.budget.spent)
     if found:
         yield found
-    everyone = list(dict.fromkeys(filter(None, map(candidates.unit, _reachable(problem, pricer)))))
-    for units in _ever_dearer(
-        everyone, [term.pods for peers in problem.peers for term in peers.coupling.needs], cluster
-    ):
+    everyone = list(dict.fromkeys(filter(None, map(candidates.unit, _possibly_in_the_way(problem, pricer)))))
+    wanted = [term.pods for peers in problem.peers for term in peers.coupling.needs]
+    for units in _growing_sets(everyone, wanted, cluster):
         _charge(budget, sum(len(unit.placements) for unit in units) // LIFTS_PER_STEP)
         with cluster.trial():
             lift(units, cluster)
@@ -73,11 +72,11 @@ def _attempts(problem: ProblemAfterEvictions, candidates: Candidates, budget: St
 
 
 def _charge(budget: StepBudget, steps: int) -> None:
-    """Work that is never refused, but that the root rests for afterwards."""
+    """Counts steps without ever raising `OutOfSteps`. They lengthen the root's pause before its next attempt."""
     budget.spend_again(object(), steps)
 
 
-def _reachable(problem: ProblemAfterEvictions, pricer: VictimPricer) -> list[Placement]:
+def _possibly_in_the_way(problem: ProblemAfterEvictions, pricer: VictimPricer) -> list[Placement]:
     """The pods that could be in the way: those on nodes that could serve, or all if a rule looks beyond its node."""
     cluster, after_evictions = problem.cluster, pricer.after_evictions(problem.scope)
     useful = np.zeros(len(after_evictions), np.bool_)
@@ -96,15 +95,15 @@ def _by_name(placement: Placement) -> tuple[str, str]:
     return placement.pod.namespace, placement.pod.name
 
 
-def _ever_dearer(units: list[Unit], wanted: list[PodMatch], cluster: Cluster) -> Iterator[list[Unit]]:
-    """Growing sets of units, the last of which is all of them. Until then, pods that the goal wants near it stay."""
+def _growing_sets(units: list[Unit], wanted: list[PodMatch], cluster: Cluster) -> Iterator[list[Unit]]:
+    """Growing sets of units, cheapest first. Only the last, which is all of them, has pods that match `wanted`."""
     unwanted = [u for u in units if not any(matches(match, p.pod, cluster) for match in wanted for p in u.placements)]
-    harmless = [unit for unit in unwanted if not cost([unit]).over_budget]
-    levels = sorted({unit.level for unit in harmless if unit.size})
+    within_budgets = [unit for unit in unwanted if not cost([unit]).over_budget]
+    levels = sorted({unit.level for unit in within_budgets if unit.size})
     for level in sorted({*levels[:: max(1, len(levels) // SEARCHED_TIERS)][:SEARCHED_TIERS], *levels[-1:]}):
-        if len(some := [unit for unit in harmless if unit.level <= level]) < len(units):
+        if len(some := [unit for unit in within_budgets if unit.level <= level]) < len(units):
             yield some
-    if len(harmless) < len(unwanted) < len(units):
+    if len(within_budgets) < len(unwanted) < len(units):
         yield unwanted
     if units:
         yield units

@@ -31,7 +31,7 @@ def _class_of(placement: Placement) -> PodClass | None:
 
 
 class PodClasses:
-    """Which classes have any pods. It is cheap, so that a cluster with one priority never pays for `Occupancy`."""
+    """Which classes have any pods. It is cheap, and spares a cluster with one priority the work of `Occupancy`."""
 
     def __init__(self, cluster: Cluster) -> None:
         self._counts: Counter[PodClass] = Counter()
@@ -48,6 +48,8 @@ class PodClasses:
 
 
 class Occupancy:
+    """An index of the cluster: what the pods of each class request on each node."""
+
     def __init__(self, cluster: Cluster) -> None:
         self.used: dict[PodClass, defaultdict[str, Tally]] = {}
         self.largest: Counter[str] = Counter()  # the most that one pod has asked of each resource that is in use
@@ -101,7 +103,7 @@ class NodesAfterEvictions(Nodes):
 
 
 class ProblemAfterEvictions(Problem):
-    """A problem whose sums, over `NodesAfterEvictions`, say what could fit once pods are gone."""
+    """A problem whose capacity bounds, over `NodesAfterEvictions`, say what could fit once pods are gone."""
 
     def room(self, peers: Peers, nodes: Nodes) -> Ints:
         room = self.rules.feasible(peers.pod, nodes, Cure.EVICTION | Cure.PLACEMENT) * PLENTY

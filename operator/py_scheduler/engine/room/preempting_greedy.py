@@ -25,7 +25,7 @@ STEPS_PER_PRICED_POD = 20  # what the budget allows for placing one pod in one p
 
 
 class PreemptingGreedy(Greedy):
-    """Takes free room where there is some, and otherwise the cheapest offer. Cost outranks preferred topology."""
+    """Takes free room where there is some, and otherwise the cheapest eviction. Cost outranks preferred topology."""
 
     def __init__(self, pricer: VictimPricer) -> None:
         # A pod is placed once more for each domain that is priced.
@@ -71,6 +71,7 @@ class PreemptingGreedy(Greedy):
         return neighbour if self.problem.rules.feasible(pod, scope.only(neighbour))[0] else None
 
     def _price(self, goal: Goal, domain: Nodes) -> tuple[bool, Cost]:
+        """A sort key from trying the goal in the domain: whether it failed, and what its evictions cost."""
         count, earlier = len(self.placed), len(self._pricer.lifted.units)
         with self.problem.cluster.trial():
             fits = self.fill_leaf(goal, domain) if goal.leaf else self.fill_composite(goal, domain)
@@ -80,9 +81,9 @@ class PreemptingGreedy(Greedy):
         return not fits, price
 
     def _ranked(self, goal: Goal, scope: Nodes, key: str) -> Iterator[Nodes]:
-        """The domains that the sums allow, by what room for the goal's commonest pod seems to cost in each.
+        """The domains that the capacity bounds allow, by the estimated cost of room for the goal's commonest pod.
 
-        A domain's nodes are appraised only once a cost that it can't beat has come up.
+        A domain's nodes are priced only when the lower bound on its cost is the lowest that is left.
         """
         bounds = CapacityBounds(self.problem, self._pricer.after_evictions(scope))
         ids = bounds.ids((key,))
@@ -94,16 +95,18 @@ class PreemptingGreedy(Greedy):
         free = np.minimum(self.problem.room(peers, scope), room) * self.problem.rules.feasible(peers.pod, scope)
         missing = (wanted - bounds.total(free, (key,))).tolist()
         places = dict(zip(scope.names, zip(ids.tolist(), (room - free).tolist(), strict=True), strict=True))
-        floors: defaultdict[int, list[tuple[Cost, int, str]]] = defaultdict(list)
-        for floor, name in self._pricer.floors(peers, scope.where(room > free), wanted):
+        lower_bounds: defaultdict[int, list[tuple[Cost, int, str]]] = defaultdict(list)
+        for least, name in self._pricer.lower_bounds(peers, scope.where(room > free), wanted):
             domain, gain = places[name]
-            floors[domain].append((floor, gain, name))
-        heap = [(_sum_of_cheapest(floors[d], missing[d]), True, d) for d in np.unique(ids[possible]).tolist()]
+            lower_bounds[domain].append((least, gain, name))
+        heap = [(_sum_of_cheapest(lower_bounds[d], missing[d]), True, d) for d in np.unique(ids[possible]).tolist()]
         heapq.heapify(heap)
         while heap:
             _, unpriced, domain = heapq.heappop(heap)
             if unpriced and missing[domain] > 0:
-                evictions = ((self._estimate(peers, name, wanted), gain, name) for _, gain, name in floors[domain])
+                evictions = (
+                    (self._estimate(peers, name, wanted), gain, name) for _, gain, name in lower_bounds[domain]
+                )
                 prices = sorted((eviction.cost, gain, name) for eviction, gain, name in evictions if eviction)
                 heapq.heappush(heap, (_sum_of_cheapest(prices, missing[domain]), False, domain))
             else:
@@ -116,7 +119,7 @@ class PreemptingGreedy(Greedy):
 
 
 def _sum_of_cheapest(prices: list[tuple[Cost, int, str]], missing: float) -> tuple[bool, Cost]:
-    """Whether the bids, which are in order of cost, fall short; and what enough of them cost together."""
+    """Whether the nodes give fewer than `missing` places, and the cost of those needed. `prices` must be sorted."""
     total = Cost()
     for each, places, _ in prices:
         if missing <= 0:

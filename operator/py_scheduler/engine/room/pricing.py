@@ -33,7 +33,7 @@ class VictimPricer:
         return NodesAfterEvictions.of(nodes, self.candidates.tiers[-1][1])
 
     def by_resources(self, peers: Peers, node: str, wanted: int) -> Eviction | None:
-        """An estimate, which sees no filter but the one for resources."""
+        """Estimates the cheapest eviction on the node from resources alone. None if no eviction makes room."""
         self.nodes_priced += 1
         cluster = self.problem.cluster
         layout = self.problem.scope.layout
@@ -45,19 +45,19 @@ class VictimPricer:
                 lacking.append(resource)
                 needs.append(amount)
                 slack.append(spare)
-        holds: dict[Unit, list[int]] = {}
+        held: dict[Unit, list[int]] = {}
         for placement in cluster.on_node(node).values():
             requests = placement.pod.shape.requests
             amounts = [requests.get(resource, 0) for resource in lacking]
             if any(amounts) and (unit := self.candidates.unit(placement)) is not None:
-                holds[unit] = [a + b for a, b in zip(amounts, holds[unit], strict=True)] if unit in holds else amounts
+                held[unit] = [a + b for a, b in zip(amounts, held[unit], strict=True)] if unit in held else amounts
                 slack = [spare + amount for spare, amount in zip(slack, amounts, strict=True)]
         if slack and min(slack) < 0:
             return None
         victims = []
         # Small pods are spared first, which leaves the fewest victims.
-        for unit in self.lifted.dearest_first(sorted(holds, key=lambda unit: (holds[unit], _age(unit)))):
-            left = [spare - amount for spare, amount in zip(slack, holds[unit], strict=True)]
+        for unit in self.lifted.costliest_first(sorted(held, key=lambda unit: (held[unit], _age(unit)))):
+            left = [spare - amount for spare, amount in zip(slack, held[unit], strict=True)]
             if min(left) >= 0:
                 slack = left
             else:
@@ -82,14 +82,14 @@ class VictimPricer:
         self.nodes_priced += len(present) ** 2 // LIFTS_PER_PRICING
         if not fits_without(present):
             return None
-        victims = self.lifted.dearest_first(present)
+        victims = self.lifted.costliest_first(present)
         for unit in list(victims):
             if fits_without(others := [other for other in victims if other is not unit]):
                 victims = others
         return self._eviction(victims, 1)
 
-    def floors(self, peers: Peers, scope: Nodes, wanted: int) -> Iterator[tuple[Cost, str]]:
-        """Each node that could take the pod at all, with a cost that it can't beat, cheapest first."""
+    def lower_bounds(self, peers: Peers, scope: Nodes, wanted: int) -> Iterator[tuple[Cost, str]]:
+        """Each node that could take the pod at all, with a lower bound on its cost, cheapest first."""
         level = np.full(len(scope), math.inf)
         room = np.zeros(len(scope), np.int64)
         for tier, pod_classes in self.candidates.tiers:
@@ -113,16 +113,16 @@ class VictimPricer:
 
 
 class CheapestNodes:
-    """Finds the cheapest node of a scope again and again, and appraises only nodes that could be the cheapest."""
+    """Finds the cheapest node of a scope for one pod after another. It prices only nodes that could be the cheapest."""
 
     def __init__(self, pricer: VictimPricer, peers: Peers, scope: Nodes, wanted: int) -> None:
         self._pricer = pricer
         self._peers = peers
         self._inside = np.zeros(len(scope.layout), np.bool_)
-        self._floors = pricer.floors(peers, scope, wanted)
+        self._unpriced = pricer.lower_bounds(peers, scope, wanted)
         self._inside[scope.positions] = pricer.problem.room(peers, pricer.after_evictions(scope)) > 0
         self._position = scope.layout.position
-        self._floor = next(self._floors, None)
+        self._next_unpriced = next(self._unpriced, None)
         self._heap: list[tuple[Cost, str]] = []
 
     def reconsider(self, node: str) -> None:
@@ -131,27 +131,28 @@ class CheapestNodes:
             heapq.heappush(self._heap, (UNKNOWN, node))
 
     def best(self, wanted: int) -> tuple[str, Eviction] | None:
-        while self._heap or self._floor:
-            if self._floor and (not self._heap or self._floor[0] < self._heap[0][0]):
-                node, self._floor = self._floor[1], next(self._floors, None)
+        while self._heap or self._next_unpriced:
+            if self._next_unpriced and (not self._heap or self._next_unpriced[0] < self._heap[0][0]):
+                node, self._next_unpriced = self._next_unpriced[1], next(self._unpriced, None)
             else:
                 node = heapq.heappop(self._heap)[1]
             eviction = self._pricer.by_resources(self._peers, node, wanted)
-            if eviction and self._leads(eviction, node):
+            if eviction and self._is_cheapest(eviction, node):
                 eviction = self._pricer.by_filters(self._peers, node, eviction)
-            if eviction and self._leads(eviction, node):
+            if eviction and self._is_cheapest(eviction, node):
                 return node, eviction
             if eviction:
                 heapq.heappush(self._heap, (eviction.cost, node))
         return None
 
-    def _leads(self, eviction: Eviction, node: str) -> bool:
-        if self._floor and eviction.cost > self._floor[0]:
+    def _is_cheapest(self, eviction: Eviction, node: str) -> bool:
+        """Whether no other node, priced or not, can be cheaper."""
+        if self._next_unpriced and eviction.cost > self._next_unpriced[0]:
             return False
         return not self._heap or (eviction.cost, node) <= self._heap[0]
 
 
 def _age(unit: Unit) -> tuple[float, str]:
-    """Among equals, the pod that has run longest has most to lose."""
+    """A sort key, oldest first. Among equals the pod that has run longest is spared, since it has most to lose."""
     pod = unit.placements[0].pod
     return pod.started or pod.created, pod.name

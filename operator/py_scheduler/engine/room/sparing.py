@@ -6,13 +6,13 @@ from py_scheduler.engine.nodes.cluster import Placement
 from py_scheduler.engine.nodes.plugin import Cure
 from py_scheduler.engine.nodes.rules import Rules
 from py_scheduler.engine.nodes.view import Nodes
-from py_scheduler.engine.room.units import Unit, dearest_first, lift
+from py_scheduler.engine.room.units import Unit, costliest_first, lift
 from py_scheduler.engine.search.replay import replay
 from py_scheduler.model.pods import Pod
 
 
 class Sparing:
-    """Puts units back, the dearest first, for as long as the placements still pass. Use it within a trial."""
+    """Puts units back, the costliest first, for as long as the placements still pass. Use it within a trial."""
 
     def __init__(self, placements: list[Placement], rules: Rules, nodes: Nodes) -> None:
         self._placements = placements
@@ -25,19 +25,22 @@ class Sparing:
             self._wanted[node].update({name: n for name, n in pod.shape.requests.items() if rules.checks(name)})
 
     def needed(self, units: list[Unit]) -> list[Unit] | None:
-        """None if the placements don't pass even without the units, because they counted on one of them."""
+        """The units that must go. None if the placements fail with all of them gone, because they needed one."""
         lift(units, self._nodes.cluster)
         if not self._passes():
             return None
         # Putting a pod back can even out a spread, so that a unit which was needed no longer is.
         while True:
-            needed = self._spare(dearest_first(units))
+            needed = self._spare(costliest_first(units))
             if len(needed) == len(units):
                 return needed
             units = needed
 
     def _spare(self, units: list[Unit]) -> list[Unit]:
-        """Most units matter only on their own nodes. If that proves wrong, each half is examined by itself."""
+        """Puts back each unit that it can, and returns the rest.
+
+        A unit is checked only on its own nodes. If the full check then fails, each half of the list is tried by itself.
+        """
         cluster = self._nodes.cluster
         checkpoint = cluster.checkpoint()
         needed = [unit for unit in units if not self._restore(unit)]
@@ -48,7 +51,7 @@ class Sparing:
         return self._spare(units[:half]) + self._spare(units[half:]) if half else units
 
     def _restore(self, unit: Unit) -> bool:
-        if any(map(self._crowds, unit.placements)):
+        if any(map(self._takes_needed_room, unit.placements)):
             return False
         cluster = self._nodes.cluster
         checkpoint = cluster.checkpoint()
@@ -59,7 +62,7 @@ class Sparing:
         cluster.rollback(checkpoint)
         return False
 
-    def _crowds(self, placement: Placement) -> bool:
+    def _takes_needed_room(self, placement: Placement) -> bool:
         """Whether a pod's requests alone leave too little, which is the usual case and quick to see."""
         if placement.node not in self._wanted:
             return False

@@ -20,6 +20,8 @@ class Allowance:
 
 @dataclass(eq=False, slots=True)
 class Unit:
+    """Pods that can only leave together. `charges` says how much of each allowance their leaving uses."""
+
     placements: list[Placement]
     level: float  # the priority, or the time until it ends
     size: int  # the pods that would be lost; none if they are leaving anyway
@@ -38,7 +40,7 @@ class Cost(NamedTuple):
 class Candidates(Protocol):
     @property
     def tiers(self) -> Sequence[tuple[float, Sequence[PodClass]]]:
-        """Rising levels, each with all the strata whose pods may have that level or less."""
+        """Rising levels, each with all the classes whose pods may have that level or less."""
 
     def unit(self, placement: Placement) -> Unit | None:
         """The same object for every pod of a unit, or None for a pod that must stay."""
@@ -66,11 +68,11 @@ class LiftedUnits:
         lift([unit], self._cluster)
 
     def cost(self, units: Iterable[Unit]) -> Cost:
-        """Of lifting these as well."""
+        """The cost of lifting these as well."""
         return cost(units, self._used if self.units else None)
 
-    def dearest_first(self, units: Iterable[Unit]) -> list[Unit]:
-        return dearest_first(units, self._used if self.units else None)
+    def costliest_first(self, units: Iterable[Unit]) -> list[Unit]:
+        return costliest_first(units, self._used if self.units else None)
 
 
 def lift(units: Iterable[Unit], cluster: Cluster) -> None:
@@ -91,22 +93,26 @@ def cost(units: Iterable[Unit], before: Counter[Allowance] | None = None) -> Cos
     return Cost(over, level, broken, pods)
 
 
-def dearest_first(units: Iterable[Unit], before: Counter[Allowance] | None = None) -> list[Unit]:
-    """The order in which to spare them. Among equals the earlier in `units` comes first.
+def costliest_first(units: Iterable[Unit], before: Counter[Allowance] | None = None) -> list[Unit]:
+    """The units in the order in which to spare them. Among equals the earlier in `units` comes first.
 
-    Allowances are spent on the cheapest units, and those that are left without count as harmful.
+    Allowances go to the cheapest units first. A unit for which none is left counts as more costly.
     """
     used: dict[Allowance, int] = {}
-    dearness = {}
-    by_worth = sorted(units, key=lambda unit: (-unit.level, -unit.size))
-    for unit in reversed(by_worth):
+    rank = {}
+    by_cost = sorted(units, key=lambda unit: (-unit.level, -unit.size))
+    for unit in reversed(by_cost):
         over, _, short = _charge(unit, used, before) if unit.charges else (0, 0, 0)
-        dearness[unit] = (over > 0, unit.level, short > 0, unit.size)
-    return sorted(dearness, key=dearness.__getitem__)[::-1]
+        rank[unit] = (over > 0, unit.level, short > 0, unit.size)
+    return sorted(rank, key=rank.__getitem__)[::-1]
 
 
 def _charge(unit: Unit, used: dict[Allowance, int], before: Counter[Allowance] | None) -> tuple[int, int, int]:
-    """The pods beyond a budget, the gangs that this unit breaks, and those that weren't broken `before` and now are."""
+    """Adds the unit's charges to `used`, and returns three counts.
+
+    They are its pods that exceed a disruption budget; the gangs that it takes below their minimum; and its gangs that
+    are now below their minimum, whether through this unit or an earlier one, and weren't `before`.
+    """
     over = broken = short = 0
     for allowance, count in unit.charges:
         start = before.get(allowance, 0) if before else 0

@@ -2,7 +2,7 @@
 
 Every item gets a bin, largest first and by best fit, even if that overfills it. Then each overfull bin is paired with
 others, and up to two items cross in each direction wherever that lowers the weighted excess. Where nothing does, the
-bin's weight rises until its excess is cheaper somewhere else. Many pairs are weighed at once.
+bin's weight rises until its excess is cheaper somewhere else. Many pairs are evaluated at once.
 """
 
 from dataclasses import dataclass
@@ -20,49 +20,49 @@ WEIGHT_GROWTH = 2.0
 MOST_WEIGHT = 1e4
 FORBIDDEN = 1e12
 NEGLIGIBLE = 1e-6
-TROUBLE = 0.03  # what a bin in trouble counts for, beside its excess as a part of an average bin
+VIOLATION_COST = 0.03  # for each bin that is overfull or has a conflict, in units of an average bin's capacity
 
-# Each bin of a pair offers a hand of its items. A trade is a column that says which of the two hands' items cross.
-HAND = 4
-_OFFERS = [offer for offer in product((0, 1), repeat=HAND) if sum(offer) <= 2]
+# Each bin of a pair offers this many of its items. A trade is a column that says which offered items change bins.
+OFFERED = 4
+_OFFERS = [offer for offer in product((0, 1), repeat=OFFERED) if sum(offer) <= 2]
 _TRADES = np.array([mine + theirs for mine in _OFFERS[1:] for theirs in _OFFERS], np.float32).T
-_SIDE = np.repeat([1, -1], HAND)
+_SIDE = np.repeat([1, -1], OFFERED)
 _SHIFTS = (_TRADES * _SIDE[:, None]).astype(np.float32)
-_ONE, _OTHER = np.array(list(combinations(range(2 * HAND), 2))).T
+_ONE, _OTHER = np.array(list(combinations(range(2 * OFFERED), 2))).T
 _BOTH = _SHIFTS[_ONE] * _SHIFTS[_OTHER]
 _CROSSING = [trade.nonzero()[0].tolist() for trade in _TRADES.T]
 
 
 @dataclass(frozen=True)
-class Repulsion:
-    """Sorts of items that may not share a domain."""
+class Conflict:
+    """Kinds of items that may not share a domain."""
 
     domain: Ints  # by bin; 0 is no domain
-    between: Floats  # by sort and sort, 1 or 0
+    between: Floats  # by kind and kind, 1 or 0
 
 
 class Balance:
-    """`size` and `allowed` have a row for each sort of item, and each sort must be allowed some bin."""
+    """`size` and `allowed` have a row for each kind of item, and each kind must be allowed some bin."""
 
     def __init__(
         self,
         *,
-        sorts: Ints,
+        kinds: Ints,
         size: Floats,
         allowed: Mask,
         capacity: Floats,
-        repulsions: list[Repulsion],
+        conflicts: list[Conflict],
         random: np.random.Generator,
         budget: StepBudget,
     ) -> None:
         budget.spend(4 + (2 * allowed.size + capacity.size) // costs.ENTRIES_PER_STEP)
         self._random, self._budget = random, budget
-        binding = _binding(size[sorts], capacity[allowed.any(axis=0)])
+        binding = _binding(size[kinds], capacity[allowed.any(axis=0)])
         size, capacity = size[:, binding], capacity[:, binding]
-        self.at = np.full(len(sorts), NOWHERE)
-        # The last item is a blank, which fills up the hand of a bin that has few.
-        self._sort = np.append(sorts, len(size))
-        self._size = np.vstack([size, np.zeros(len(binding))])[self._sort].T.copy()
+        self.at = np.full(len(kinds), NOWHERE)
+        # The last item is a blank, which pads the offer of a bin that has few items.
+        self._kind = np.append(kinds, len(size))
+        self._size = np.vstack([size, np.zeros(len(binding))])[self._kind].T.copy()
         self._allowed = np.vstack([allowed, np.ones(len(capacity), np.bool_)])
         self._choices = allowed.sum(axis=1)
         self._first_choice = np.cumsum(self._choices) - self._choices
@@ -71,53 +71,61 @@ class Balance:
         total = np.maximum(capacity.sum(axis=0), 1)
         self._scale = len(capacity) / total * np.clip(self._size.sum(axis=1) / total, 0.01, 1)
         self._weight = np.ones(self._excess.shape, np.float32)
-        self._rules = [_Clashes(repulsion) for repulsion in repulsions]
+        self._conflicts = [_ConflictCounts(conflict) for conflict in conflicts]
 
     def fill(self, start: Ints, *, tightly: bool) -> None:
-        """Items stay in their bin in `start` if it is still allowed."""
-        sorts = self._sort[:-1]
-        stays = (start != NOWHERE) & self._allowed[sorts, start]
+        """Gives every item a bin: the one in `start` if that is still allowed, else the one that it overfills least.
+
+        Ties go to the fullest bin if `tightly`, and otherwise to the emptiest.
+        """
+        kinds = self._kind[:-1]
+        stays = (start != NOWHERE) & self._allowed[kinds, start]
         kept, new = stays.nonzero()[0], (~stays).nonzero()[0]
         self._put(kept, start[kept])
-        bulk = self._scale @ self._size[:, new] / np.sqrt(self._choices[sorts[new]])
+        bulk = self._scale @ self._size[:, new] / np.sqrt(self._choices[kinds[new]])
         for item in new[np.argsort(-bulk, kind="stable")].tolist():
-            bins = self._allowed[sorts[item]].nonzero()[0]
+            bins = self._allowed[kinds[item]].nonzero()[0]
             self._budget.spend(1 + 2 * len(bins) * len(self._scale) // costs.ENTRIES_PER_STEP)
             before = self._excess.take(bins, axis=1)
             after = before + self._size[:, item, None]
             cost = self._scale @ (np.maximum(after, 0) - np.maximum(before, 0))
-            for rule in self._rules:
-                cost += rule.near[rule.domain[bins], sorts[item]] * rule.weight[rule.domain[bins]]
+            for counts in self._conflicts:
+                cost += counts.near[counts.domain[bins], kinds[item]] * counts.weight[counts.domain[bins]]
             leftover = self._scale @ np.abs(after) * NEGLIGIBLE
             self.at[item] = best = bins[(cost + leftover if tightly else cost - leftover).argmin()]
             self._excess[:, best] += self._size[:, item]
-            for rule in self._rules:
-                rule.near[rule.domain[best]] += rule.between[sorts[item]]
+            for counts in self._conflicts:
+                counts.near[counts.domain[best]] += counts.between[kinds[item]]
 
     def settle(self, patience: int) -> Ints:
-        """Ends after `patience` vain tries in a row. Leaves the best in `at`, and returns its bins in trouble."""
+        """Trades items until no bin is violated, or `patience` tries in a row bring no improvement.
+
+        Leaves the best assignment in `at`, and returns the bins that are violated in it.
+        """
         least, tries, best, at = np.inf, 0, self.at, self.at
         while True:
-            troubled = self._troubled()
-            harm = TROUBLE * len(troubled) + self._scale @ np.maximum(self._excess, 0).sum(axis=1)
+            violated = self._violated()
+            cost = VIOLATION_COST * len(violated) + self._scale @ np.maximum(self._excess, 0).sum(axis=1)
             tries += 1
-            if harm < least - NEGLIGIBLE:
-                least, tries, best, at = harm, 0, troubled, self.at.copy()
-            if not len(troubled) or tries > patience:
+            if cost < least - NEGLIGIBLE:
+                least, tries, best, at = cost, 0, violated, self.at.copy()
+            if not len(violated) or tries > patience:
                 self.at = at
                 return best
-            self._relieve(troubled)
+            self._trade(violated)
 
-    def _troubled(self) -> Ints:
-        troubled = self._excess.max(axis=0, initial=0) > 0
-        for rule in self._rules:
-            troubled[self.at[rule.of(self._sort[:-1], self.at) > 0]] = True
-        return np.flatnonzero(troubled)
+    def _violated(self) -> Ints:
+        """The bins that are overfull, or hold an item that is in a conflict."""
+        violated = self._excess.max(axis=0, initial=0) > 0
+        for counts in self._conflicts:
+            violated[self.at[counts.of(self._kind[:-1], self.at) > 0]] = True
+        return np.flatnonzero(violated)
 
-    def _relieve(self, troubled: Ints) -> None:
-        here, there, items = self._pairs(troubled)
-        entries = len(here) * _TRADES.shape[1] * (len(self._scale) + len(self._rules) + 1)
-        self._budget.spend(5 + 2 * len(self._rules) + (entries + 15 * len(self.at)) // costs.TRADE_ENTRIES_PER_STEP)
+    def _trade(self, violated: Ints) -> None:
+        """Makes the best trades that share no bin, and raises the weights of violated bins that found none."""
+        here, there, items = self._pairs(violated)
+        entries = len(here) * _TRADES.shape[1] * (len(self._scale) + len(self._conflicts) + 1)
+        self._budget.spend(5 + 2 * len(self._conflicts) + (entries + 15 * len(self.at)) // costs.TRADE_ENTRIES_PER_STEP)
         change = self._changes(here, there, items)
         trades = change.argmin(axis=1)
         gains = change[np.arange(len(here)), trades]
@@ -135,44 +143,45 @@ class Balance:
                 for slot in _CROSSING[trades[pair]]:
                     if items[pair, slot] < len(self.at):
                         moved.append(items[pair, slot])
-                        to.append(b if slot < HAND else a)
+                        to.append(b if slot < OFFERED else a)
         self._weight[(self._excess > 0) & stuck] *= WEIGHT_GROWTH
-        for rule in self._rules:
-            rule.weight[rule.domain[self.at[(rule.of(self._sort[:-1], self.at) > 0) & stuck[self.at]]]] *= WEIGHT_GROWTH
-            np.minimum(rule.weight, MOST_WEIGHT, out=rule.weight)
+        for counts in self._conflicts:
+            in_conflict = counts.of(self._kind[:-1], self.at) > 0
+            counts.weight[counts.domain[self.at[in_conflict & stuck[self.at]]]] *= WEIGHT_GROWTH
+            np.minimum(counts.weight, MOST_WEIGHT, out=counts.weight)
         if self._weight.max(initial=0) > MOST_WEIGHT:
             np.sqrt(self._weight, out=self._weight)
         if moved:
             self._put(np.array(moved), np.array(to))
 
-    def _pairs(self, troubled: Ints) -> tuple[Ints, Ints, Ints]:
-        """Bins in trouble, each with a bin that one of its items may go to, and the hands of both."""
+    def _pairs(self, violated: Ints) -> tuple[Ints, Ints, Ints]:
+        """Random violated bins, each with a bin that one of its items may go to, and the items that both offer."""
         random, bins = self._random, self._excess.shape[1]
         order = np.argsort(self.at + random.random(len(self.at)))
         counts = np.bincount(self.at, minlength=bins)
         starts = np.cumsum(counts) - counts
         draws = random.random((3, PAIRS))
-        here = troubled[(draws[0] * len(troubled)).astype(np.int64)]
-        sorts = self._sort[order[starts[here] + (draws[1] * counts[here]).astype(np.int64)]]
-        there = self._bins[self._first_choice[sorts] + (draws[2] * self._choices[sorts]).astype(np.int64)]
+        here = violated[(draws[0] * len(violated)).astype(np.int64)]
+        kinds = self._kind[order[starts[here] + (draws[1] * counts[here]).astype(np.int64)]]
+        there = self._bins[self._first_choice[kinds] + (draws[2] * self._choices[kinds]).astype(np.int64)]
         here, there = np.divmod(np.unique((here * bins + there)[here != there]), bins)
-        both, slots = np.stack([here, there], axis=1)[:, :, None], np.arange(HAND)
+        both, slots = np.stack([here, there], axis=1)[:, :, None], np.arange(OFFERED)
         items = np.where(slots < counts[both], order.take(starts[both] + slots, mode="clip"), len(self.at))
-        return here, there, items.reshape(len(here), 2 * HAND)
+        return here, there, items.reshape(len(here), 2 * OFFERED)
 
     def _changes(self, here: Ints, there: Ints, items: Ints) -> Floats:
         """By pair and trade, the change in weighted excess."""
-        sorts = self._sort[items]
+        kinds = self._kind[items]
         source = np.where(_SIDE > 0, here[:, None], there[:, None])
         target = np.where(_SIDE > 0, there[:, None], here[:, None])
-        each = ~self._allowed[sorts, target] * FORBIDDEN
+        each = ~self._allowed[kinds, target] * FORBIDDEN
         change = each.astype(np.float32) @ _TRADES
-        for rule in self._rules:
-            change += rule.change(sorts, source, target)
-        still = np.ones(change.shape, np.bool_)
+        for counts in self._conflicts:
+            change += counts.change(kinds, source, target)
+        same_load = np.ones(change.shape, np.bool_)
         for size, excess, weight, scale in zip(self._size, self._excess, self._weight, self._scale, strict=True):
             shift = (size[items] * scale).astype(np.float32) @ _SHIFTS
-            still &= np.abs(shift) < NEGLIGIBLE
+            same_load &= np.abs(shift) < NEGLIGIBLE
             for bins, sign in ((here, -1), (there, 1)):
                 before = (excess[bins, None] * scale).astype(np.float32)
                 after = before + shift if sign > 0 else before - shift
@@ -180,8 +189,8 @@ class Balance:
                 after -= np.maximum(before, 0)
                 after *= weight[bins, None]
                 change += after
-        # A trade of like for like that gains nothing would only crowd out those that lead somewhere.
-        change += still * np.float32(4 * NEGLIGIBLE)
+        # Penalises trades that change no load, so that those which do are chosen even when they gain nothing yet.
+        change += same_load * np.float32(4 * NEGLIGIBLE)
         change += (self._random.random(change.shape[1]) * NEGLIGIBLE / 2).astype(np.float32)
         return change  # type: ignore[no-any-return]
 
@@ -189,14 +198,14 @@ class Balance:
         placed = items[self.at[items] != NOWHERE]
         for some, where, sign in ((placed, self.at[placed], -1), (items, bins, 1)):
             np.add.at(self._excess.T, where, sign * self._size.T[some])
-            for rule in self._rules:
-                self._budget.spend(4 * len(some) * len(rule.between) // costs.ENTRIES_PER_STEP)
-                np.add.at(rule.near, rule.domain[where], sign * rule.between[self._sort[some]])
+            for counts in self._conflicts:
+                self._budget.spend(4 * len(some) * len(counts.between) // costs.ENTRIES_PER_STEP)
+                np.add.at(counts.near, counts.domain[where], sign * counts.between[self._kind[some]])
         self.at[items] = bins
 
 
 def _binding(size: Floats, capacity: Floats) -> list[int]:
-    """The measures that can run out before another does."""
+    """The measures that need checking: those that can run out, and not only after another has."""
     kept = [measure for measure in range(size.shape[1]) if size[:, measure].sum() > capacity[:, measure].min()]
     size, capacity = size[:, kept], capacity[:, kept]
     # `ratio[m, o]` is the most of m that an item takes for each unit of o.
@@ -210,24 +219,24 @@ def _binding(size: Floats, capacity: Floats) -> list[int]:
     return [kept[measure] for measure in left]
 
 
-class _Clashes:
-    def __init__(self, repulsion: Repulsion) -> None:
-        self.domain = repulsion.domain
-        self.between = np.pad(repulsion.between, (0, 1))
-        self.near = np.zeros((self.domain.max() + 1, len(self.between)))  # the items that repel each sort, by domain
+class _ConflictCounts:
+    def __init__(self, conflict: Conflict) -> None:
+        self.domain = conflict.domain
+        self.between = np.pad(conflict.between, (0, 1))
+        self.near = np.zeros((self.domain.max() + 1, len(self.between)))  # by domain and kind, the items in conflict
         self.weight = np.append(0.0, np.full(self.domain.max(), 0.25))
 
-    def of(self, sorts: Ints, bins: Ints) -> Floats:
-        """The weighted clashes of items where they are."""
+    def of(self, kinds: Ints, bins: Ints) -> Floats:
+        """The weighted conflicts of items of these kinds in these bins."""
         domain = self.domain[bins]
-        clashes: Floats = (self.near[domain, sorts] - self.between[sorts, sorts]) * self.weight[domain]
-        return clashes
+        weighted: Floats = (self.near[domain, kinds] - self.between[kinds, kinds]) * self.weight[domain]
+        return weighted
 
-    def change(self, sorts: Ints, source: Ints, target: Ints) -> Floats:
-        """By pair and trade: what each item meets on its own, corrected for two that cross together."""
+    def change(self, kinds: Ints, source: Ints, target: Ints) -> Floats:
+        """By pair and trade, the change in weighted conflicts: that of each item alone, corrected for two that move."""
         old, new = self.domain[source], self.domain[target]
-        each = (self.near[new, sorts] * self.weight[new] - self.of(sorts, source)) * (old != new)
+        each = (self.near[new, kinds] * self.weight[new] - self.of(kinds, source)) * (old != new)
         weights = ((self.weight[old] + self.weight[new]) * (old != new))[:, :1]
-        both = self.between[sorts[:, _ONE], sorts[:, _OTHER]] * weights
+        both = self.between[kinds[:, _ONE], kinds[:, _OTHER]] * weights
         change: Floats = each.astype(np.float32) @ _TRADES + both.astype(np.float32) @ _BOTH
         return change

@@ -1,4 +1,7 @@
-"""Sums over domains. They can rule a domain out, and they say how tight it is; only a placement proves a fit."""
+"""Upper bounds on what fits in each domain, from adding up the room on its nodes.
+
+A bound can rule a domain out, and says how tight it is. Only a placement proves that a goal fits.
+"""
 
 from collections import Counter, defaultdict
 from collections.abc import Hashable
@@ -23,7 +26,7 @@ class CapacityBounds:
     def __init__(self, problem: Problem, scope: Nodes) -> None:
         self._problem = problem
         self.scope = scope
-        self._still = _Still(scope)
+        self._cached = _CachedFree(scope)
         self._room: dict[Peers, Ints] = {}
         self._ids: dict[tuple[str, ...], Ints] = {}
         self._sizes: dict[tuple[str, ...], int] = {}
@@ -38,13 +41,13 @@ class CapacityBounds:
 
     def room(self, peers: Peers) -> Ints:
         if peers not in self._room:
-            self._room[peers] = self._problem.room(peers, self._still)
+            self._room[peers] = self._problem.room(peers, self._cached)
         return self._room[peers]
 
     def copies(self, goal: Goal, keys: tuple[str, ...]) -> Floats:
         """By domain id, an upper bound on how many times the goal fits, were its own topology already met.
 
-        Below 1 the domain is ruled out. The fraction says how near it comes, or how much would be left.
+        A domain below 1 is ruled out. The value is not rounded, so it also says how tight the domain is.
         """
         memo = (self._problem.signature(goal), keys)
         if memo not in self._copies:
@@ -71,9 +74,9 @@ class CapacityBounds:
         return bool(self.placeable(goal)[1] < 1)
 
     def plugins_rule_out(self, goal: Goal, budget: StepBudget) -> bool:
-        """A dearer test, which asks the filters how many of each set of peers fit together."""
+        """A slower test than `rules_out`. It asks the filters how many of each set of peers fit together."""
         problem = self._problem
-        if self._compete(goal, budget):
+        if self._supplies_rule_out(goal, budget):
             return True
         if goal.leaf:
             return sum(self._most(peers, pods, budget) for peers, pods in problem.members(goal).items()) < goal.missing
@@ -84,8 +87,11 @@ class CapacityBounds:
         out = {signature for signature, child in samples.items() if self.plugins_rule_out(child, budget)}
         return sum(problem.signature(child) not in out for child in goal.open_children) < goal.missing
 
-    def _compete(self, goal: Goal, budget: StepBudget) -> bool:
-        """Pods with a claim each are no peers, so the bounds for peers miss what they take from each other."""
+    def _supplies_rule_out(self, goal: Goal, budget: StepBudget) -> bool:
+        """Whether the pods that draw on shared supplies are too many.
+
+        Pods with a claim each are not peers, so the bounds for each set of peers miss what they take from each other.
+        """
         problem = self._problem
         members = problem.members(goal)
         if len(members) < 2 or not any(peers.coupling.shared_supply for peers in members):
@@ -99,21 +105,21 @@ class CapacityBounds:
                 possible[: len(most)] &= most >= fewest
         if not possible.any():
             return True
-        kin: defaultdict[Hashable, dict[Peers, list[Pod]]] = defaultdict(dict)
+        similar: defaultdict[Hashable, dict[Peers, list[Pod]]] = defaultdict(dict)
         for peers, some in members.items():
-            kin[_apart_from_supplies(peers)][peers] = some
-        sets = [each for each in kin.values() if len(each) > 1 and not problem.has_unknown_rules]
+            similar[_apart_from_supplies(peers)][peers] = some
+        sets = [each for each in similar.values() if len(each) > 1 and not problem.has_unknown_rules]
         return len(pods) - sum(self._excess(goal, each, budget) for each in sets) < fewest
 
-    def _excess(self, goal: Goal, kin: dict[Peers, list[Pod]], budget: StepBudget) -> int:
-        """How many of these pods, which differ only in their volumes, the other filters leave no place for."""
-        problem, pod = self._problem, next(iter(kin)).pod
+    def _excess(self, goal: Goal, similar: dict[Peers, list[Pod]], budget: StepBudget) -> int:
+        """How many of these pods, which differ only in the supplies that they use, the other filters must refuse."""
+        problem, pod = self._problem, next(iter(similar)).pod
         budget.spend(2 * costs.filter_steps(self.scope) + len(problem.peers_of) // costs.SCANNED_PODS_PER_STEP)
-        own = {each.uid for some in kin.values() for each in some}
+        own = {each.uid for some in similar.values() for each in some}
         others = [each for each in problem.goal.all_pods() if each.uid not in own]
         dynamic = problem.rules.applicable(pod.shape).dynamic
         filters = [plugin for plugin in dynamic if not plugin.coupling(pod.shape).shared_supply]
-        room = self._joint_room(goal, kin)
+        room = self._joint_room(goal, similar)
         for plugin in filters:
             room = plugin.room(pod, self.scope, room)
         bounds = [int(room.sum()), *(plugin.most(pod, self.scope, room, others) for plugin in filters)]
@@ -124,12 +130,13 @@ class CapacityBounds:
         room: Ints = np.sum([np.minimum(self.room(peers), len(pods)) for peers, pods in sets.items()], axis=0)
         for resource in next(iter(sets)).requests:
             if least := min(peers.requests.get(resource, 0) for peers in sets):
-                room = np.minimum(room, np.maximum(self._still.free(resource), 0) // least)
+                room = np.minimum(room, np.maximum(self._cached.free(resource), 0) // least)
         if goal.topology and goal.pinned is not None:
             room = room * self.scope.has_label(goal.topology, goal.pinned)
         return room
 
     def _most(self, peers: Peers, pods: list[Pod], budget: StepBudget) -> int:
+        """The filters' upper bound on how many of these pods fit in the scope together."""
         problem = self._problem
         if problem.plain(peers):
             return len(pods)
@@ -145,7 +152,7 @@ class CapacityBounds:
 
     def _by_pods(self, goal: Goal, keys: tuple[str, ...]) -> Floats:
         members = self._problem.members(goal)
-        return self._enough(
+        return self._by_parts(
             [(self.total(self.room(peers), keys), len(pods)) for peers, pods in members.items()], goal, keys
         )
 
@@ -155,21 +162,21 @@ class CapacityBounds:
         counts = Counter(map(signature, children))
         samples = {signature(child): child for child in children}
         room = {s: np.floor(self.placeable(child, keys)) for s, child in samples.items()}
-        copies = self._enough([(room[s], count) for s, count in counts.items()], goal, keys)
+        copies = self._by_parts([(room[s], count) for s, count in counts.items()], goal, keys)
         for peers, count in self._problem.least(goal).items():
             copies = np.minimum(copies, self.total(self.room(peers), keys) / count)
-        # Among leaves that differ only in size, each takes the place of any smaller one.
+        # Among leaves that differ only in size, a larger one uses up at least the room of a smaller one.
         larger: defaultdict[Hashable, int] = defaultdict(lambda: goal.missing - len(children))
         for s, child in sorted(samples.items(), key=lambda item: -item[1].missing):
             if child.leaf and len(members := self._problem.members(child)) == 1:
-                sort = (*members, child.topology, child.pinned)
-                larger[sort] += counts[s]
-                if larger[sort] > 0:
-                    copies = np.minimum(copies, room[s] / larger[sort])
+                kind = (*members, child.topology, child.pinned)
+                larger[kind] += counts[s]
+                if larger[kind] > 0:
+                    copies = np.minimum(copies, room[s] / larger[kind])
         return copies
 
-    def _enough(self, parts: list[tuple[Floats, int]], goal: Goal, keys: tuple[str, ...]) -> Floats:
-        """From each sort of part, with its room in each domain and its number, to copies of the goal."""
+    def _by_parts(self, parts: list[tuple[Floats, int]], goal: Goal, keys: tuple[str, ...]) -> Floats:
+        """The copies of the goal by domain. `parts` has, for each kind of pod or child, its room and its number."""
         missing = goal.missing
         spare = sum(count for _, count in parts) - missing
         once, any_number = np.zeros(self._size(keys)), np.zeros(self._size(keys))
@@ -183,7 +190,7 @@ class CapacityBounds:
         return np.where(once < missing, once / missing, copies)
 
     def _by_resources(self, goal: Goal, keys: tuple[str, ...]) -> Floats | float:
-        """Different pods compete for a resource. With one sort only, its room has said it all."""
+        """The copies that the free resources allow. A leaf of identical pods needs no bound beyond their room."""
         members = self._problem.members(goal)
         if goal.leaf and len(members) == 1:
             return np.inf
@@ -192,11 +199,12 @@ class CapacityBounds:
         takers = requests.reshape(len(demand), len(members)) @ np.array([*map(self.room, members)], np.float64)
         copies: Floats | float = np.inf
         for (resource, amount), wanted in zip(demand.items(), takers, strict=True):
-            usable = np.maximum(np.minimum(self._still.free(resource), wanted), 0)
+            usable = np.maximum(np.minimum(self._cached.free(resource), wanted), 0)
             copies = np.minimum(copies, self.total(usable, keys) * (ROUNDING / amount))
         return copies
 
     def total(self, values: Ints | Floats, keys: tuple[str, ...]) -> Floats:
+        """By domain id, the sum of a value for each node."""
         return np.bincount(self.ids(keys), weights=values, minlength=2).astype(np.float64, copy=False)
 
     def _size(self, keys: tuple[str, ...]) -> int:
@@ -216,8 +224,8 @@ def _fewest_pods(goal: Goal) -> int:
     return goal.missing if goal.leaf else sum(sorted(map(_fewest_pods, goal.open_children))[: goal.missing])
 
 
-class _Still(Nodes):
-    """A view for as long as nothing is placed, which works out what is free only once."""
+class _CachedFree(Nodes):
+    """A view that caches what is free. It is valid only until something is placed."""
 
     __slots__ = ("_free", "_source")
 

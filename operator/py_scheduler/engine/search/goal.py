@@ -23,7 +23,7 @@ class Goal:
     pinned: str | None = None  # the value of `topology` that live members have fixed
     preferred: tuple[str, ...] = ()
     near: set[str] = field(default_factory=set)  # the nodes of live members
-    context: bool = False  # it stands only for its constraints, above the one child that is being planned
+    context: bool = False  # an ancestor of the group being planned, kept only for its topology
 
     @classmethod
     def of(cls, pod: Pod) -> "Goal":

@@ -8,7 +8,7 @@ from py_scheduler.engine.nodes.view import Nodes
 from py_scheduler.engine.search import costs, topology
 from py_scheduler.engine.search.goal import Goal
 from py_scheduler.engine.search.problem import Peers, Problem, StepBudget
-from py_scheduler.engine.search.ranks import favoured, packs_by_rank
+from py_scheduler.engine.search.ranks import best_scored_nodes, packs_by_rank
 from py_scheduler.model import keys
 from py_scheduler.model.pods import Pod
 
@@ -35,12 +35,13 @@ class Greedy:
         return False
 
     def domains(self, goal: Goal, scope: Nodes) -> Iterator[Nodes]:
-        preferred = goal.preferred or self._implied(goal, scope)
+        """The sets of nodes in which to try the goal, best first."""
+        preferred = goal.preferred or self._implied_levels(goal, scope)
         if not goal.context and (levels := bool(goal.topology) + 2 * len(preferred)):
-            sums = 3 + len(self.problem.members(goal)) + len(goal.children) // costs.CHILD_BOUNDS_PER_FILTERING
-            self.budget.spend_again((goal.ref, "survey"), levels * sums * costs.filter_steps(scope))
-        unasked = preferred and goal.leaf and not (goal.preferred or goal.topology) and packs_by_rank(goal)
-        if unasked and (best := favoured(self.problem, goal, scope)):
+            passes = 3 + len(self.problem.members(goal)) + len(goal.children) // costs.CHILD_BOUNDS_PER_FILTERING
+            self.budget.spend_again((goal.ref, "bounds"), levels * passes * costs.filter_steps(scope))
+        only_for_ranks = preferred and goal.leaf and not (goal.preferred or goal.topology) and packs_by_rank(goal)
+        if only_for_ranks and (best := best_scored_nodes(self.problem, goal, scope)):
             yield from topology.candidates(self.problem, goal, best, preferred)
         yield from topology.candidates(self.problem, goal, scope, preferred)
 
@@ -67,7 +68,9 @@ class Greedy:
     def place_pods(self, goal: Goal, scope: Nodes, wanted: int) -> tuple[int, list[Pod]]:
         """Places up to `wanted` of a leaf's pods. Returns how many, and the pods that found no node."""
         problem = self.problem
-        pods = sorted(goal.pods[:wanted], key=lambda pod: self._urgency(problem.peers_of[pod.uid])) + goal.pods[wanted:]
+        pods = (
+            sorted(goal.pods[:wanted], key=lambda pod: self._pod_order(problem.peers_of[pod.uid])) + goal.pods[wanted:]
+        )
         close = packs_by_rank(goal)
         count = 0
         while True:
@@ -88,9 +91,12 @@ class Greedy:
             pods = left
 
     def ordered_children(self, goal: Goal) -> list[Goal]:
-        """Those that were begun are chosen first, then the oldest. Of the chosen, the hardest is placed first."""
+        """The children in the order to try. The minimum is made of those with live members, then the oldest.
+
+        Within the minimum, the hardest to place comes first.
+        """
         children = sorted(goal.open_children, key=lambda child: not child.near)
-        return sorted(children[: goal.missing], key=self._difficulty) + children[goal.missing :]
+        return sorted(children[: goal.missing], key=self._child_order) + children[goal.missing :]
 
     def _place(self, pod: Pod, scope: Nodes, neighbour: str | None) -> bool:
         self.budget.spend_again(pod.uid, costs.FILTERINGS_PER_PLACEMENT * costs.filter_steps(scope))
@@ -108,20 +114,20 @@ class Greedy:
         rack = racks[scope.layout.position[neighbour]]
         return self.choose(pod, scope.where(scope.pick(racks) == rack)) if rack else None
 
-    def _urgency(self, peers: Peers) -> tuple[bool, int]:
-        """Pods that need another pod beside them go after it."""
+    def _pod_order(self, peers: Peers) -> tuple[bool, int]:
+        """A sort key: pods that need another pod beside them go last, and otherwise those with least room go first."""
         if len(self.problem.peers) == 1:
             return False, 0
-        return bool(peers.coupling.needs) and self.problem.needs_other_pods(peers), self.problem.scarcity(peers)
+        return bool(peers.coupling.needs) and self.problem.needs_other_pods(peers), self.problem.total_room(peers)
 
-    def _difficulty(self, goal: Goal) -> tuple[bool, bool, bool, float]:
+    def _child_order(self, goal: Goal) -> tuple[bool, bool, bool, float]:
         members = self.problem.members(goal)
-        load = sum(len(pods) / max(1, self.problem.scarcity(peers)) for peers, pods in members.items())
-        waits = any(self._urgency(peers)[0] for peers in members)
+        load = sum(len(pods) / max(1, self.problem.total_room(peers)) for peers, pods in members.items())
+        waits = any(self._pod_order(peers)[0] for peers in members)
         return waits, goal.pinned is None, not any(part.topology for part in goal.walk()), -load
 
-    def _implied(self, goal: Goal, scope: Nodes) -> tuple[str, ...]:
-        """A level that the goal didn't ask for but does well to keep within."""
+    def _implied_levels(self, goal: Goal, scope: Nodes) -> tuple[str, ...]:
+        """The topology levels to prefer for a goal that names none."""
         members = self.problem.members(goal)
         if goal.missing > 1:
             # The first pod would otherwise pick a domain with no room for those that have to follow it.

@@ -51,9 +51,9 @@ class Planner:
             for child in composite.open_children:
                 path = [*ancestors, composite]
                 problem = Problem(child.under(path), self._rules, self._scope)
-                likeness = problem.likeness()
-                if likeness not in failed and not self._satisfy(problem, child, path, attempt):
-                    failed.add(likeness)
+                key = problem.equivalence_key()
+                if key not in failed and not self._satisfy(problem, child, path, attempt):
+                    failed.add(key)
         # Surplus that is left over when these steps run out comes in the root's next plan.
         rounds = StepBudget(SURPLUS_STEPS)
         for leaf, ancestors in self._satisfied(self._goal, []):
@@ -72,7 +72,7 @@ class Planner:
         return node is not None
 
     def _satisfied(self, goal: Goal, ancestors: list[Goal]) -> Iterator[tuple[Goal, list[Goal]]]:
-        """Top-down, and lazily, so that a child which was just satisfied is visited too."""
+        """The satisfied groups, top-down. It is lazy, so a child that the caller has just satisfied is visited too."""
         if not goal.missing:
             yield goal, ancestors
             for child in goal.children:
@@ -89,22 +89,23 @@ class Planner:
     def _extend(self, leaf: Goal, ancestors: list[Goal]) -> bool:
         """Places as many more pods as fit in the best domain that takes one."""
         problem = Problem(replace(leaf, need=leaf.have + 1).under(ancestors), self._rules, self._scope)
-        greedy = _Eager(problem, StepBudget(ROUND_STEPS + ROUND_STEPS_PER_POD * len(leaf.pods)))
+        greedy = _AsManyAsFit(problem, StepBudget(ROUND_STEPS + ROUND_STEPS_PER_POD * len(leaf.pods)))
         with suppress(OutOfSteps):
             greedy.satisfy(problem.goal, self._scope)
         self.surplus += self._keep(problem, leaf, ancestors, greedy.placed)
         return bool(greedy.placed)
 
     def _keep(self, problem: Problem, goal: Goal, ancestors: list[Goal], placed: Stage) -> Stage:
-        dealt = in_rank_order(problem, placed)
+        """Puts the placements in rank order, in the cluster too, and records their pods as members of the goal."""
+        reordered = in_rank_order(problem, placed)
         cluster = problem.cluster
-        moved = [(old, new) for old, new in zip(placed, dealt, strict=True) if old.pod is not new.pod]
+        moved = [(old, new) for old, new in zip(placed, reordered, strict=True) if old.pod is not new.pod]
         for old, _ in moved:
             cluster.lift(old.pod.uid)
         for _, new in moved:
             cluster.place(new)
-        self._record(goal, ancestors, dealt)
-        return dealt
+        self._record(goal, ancestors, reordered)
+        return reordered
 
     def _record(self, goal: Goal, ancestors: list[Goal], placed: Stage) -> None:
         nodes = self._scope.cluster.nodes
@@ -113,6 +114,8 @@ class Planner:
             ancestor.occupy(used)
 
 
-class _Eager(Greedy):
+class _AsManyAsFit(Greedy):
+    """Places all the pods of a leaf that fit, and succeeds if any does."""
+
     def fill_leaf(self, goal: Goal, scope: Nodes) -> bool:
         return self.place_pods(goal, scope, len(goal.pods))[0] > 0

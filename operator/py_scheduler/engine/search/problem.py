@@ -40,7 +40,7 @@ class StepBudget:
             raise OutOfSteps
 
     def spend_again(self, work: Hashable, steps: int) -> None:
-        """The first time for each piece of work is counted but never refused, so one pass always gets through."""
+        """Like `spend`, but the first time for each `work` the budget grows to cover it, so one pass always ends."""
         if work in self._granted:
             self.spend(steps)
         else:
@@ -49,12 +49,12 @@ class StepBudget:
             self.spent += steps
 
     def forfeit(self, steps: int, part: float) -> None:
-        """Gives up steps, but no more than this part of what is left."""
+        """Shrinks the budget by `steps`, or by `part` of what is left if that is less."""
         self.steps -= max(0, min(steps, int((self.steps - self.spent) * part)))
 
     @contextmanager
     def share(self, part: float) -> Iterator[None]:
-        """Ends the block, quietly, once it has spent this part of what is left."""
+        """Lets the block spend `part` of what is left. If it needs more, the block ends and no error is raised."""
         kept = self._kept
         self._kept += int(max(0, self.steps - kept - self.spent) * (1 - part))
         try:
@@ -70,7 +70,7 @@ class Peers:
 
     number: int
     key: Hashable
-    pod: Pod  # stands for them all
+    pod: Pod  # any one of them
     requests: Mapping[str, int]  # only the resources that the profile checks
     coupling: Coupling
     seen_by: frozenset[PodMatch]  # the selectors, in required rules of the problem's pods, that match these
@@ -83,7 +83,7 @@ class Peers:
 
 
 class Problem:
-    """The goal must not change while its problem is in use."""
+    """A goal, the rules and the nodes in scope, with cached facts about them. The goal must not change meanwhile."""
 
     def __init__(self, goal: Goal, rules: Rules, scope: Nodes) -> None:
         self.goal = goal
@@ -98,7 +98,7 @@ class Problem:
         self._signatures: dict[Hashable, int] = {}
         self._needs_other_pods: dict[Peers, bool] = {}
         self._least: dict[Goal, dict[Peers, int]] = {}
-        self._scarcity: dict[Peers, int] = {}
+        self._total_room: dict[Peers, int] = {}
 
     def members(self, goal: Goal) -> dict[Peers, list[Pod]]:
         """The pending pods that could help to satisfy the goal."""
@@ -152,8 +152,8 @@ class Problem:
             self._signature[goal] = self._signatures.setdefault(key, len(self._signatures))
         return self._signature[goal]
 
-    def likeness(self) -> Hashable:
-        """Equal for problems of which either both fit or neither does."""
+    def equivalence_key(self) -> Hashable:
+        """If two problems on the same cluster have equal keys, either both fit or neither does."""
         return self.signature(self.goal), tuple(self._signatures), tuple(peers.key for peers in self.peers)
 
     def needs_other_pods(self, peers: Peers) -> bool:
@@ -163,12 +163,12 @@ class Problem:
         return self._needs_other_pods[peers]
 
     def helpers(self, peers: Peers) -> Iterator[Peers]:
-        """Those whose placement could lift a refusal of these peers. One may come up more than once."""
+        """The peers whose placement could lift a refusal of these. The same ones may be yielded more than once."""
         pod, probe = peers.pod, Nodes(self.cluster, np.zeros(0, np.int64))
         for plugin in self.rules.applicable(pod.shape).dynamic:
             if any(refusal.cure & Cure.PLACEMENT for refusal in plugin.filter(pod, probe)):
                 yield from (other for other in self.peers if plugin.helped_by(pod, other.pod, self.cluster))
-        # The first pod of a set with affinity to itself meets no refusal yet, and may be all that another waits for.
+        # A pod that may be the first of its set is not refused yet, so the loop above misses those that it needs.
         if terms := peers.coupling.needs:
             wanted = {term.pods for term in terms}
             for other in self.peers:
@@ -181,7 +181,7 @@ class Problem:
         return any(peers.coupling.unknown for peers in self.peers)
 
     def plain(self, peers: Peers) -> bool:
-        """Whether resources are all that these pods and the others of the problem have to do with each other."""
+        """Whether these pods affect the problem's other pods, and are affected by them, only through resources."""
         return peers.coupling.independent and not peers.seen_by and not self.has_unknown_rules
 
     def allocators(self, sets: Iterable[Peers]) -> list[Allocator]:
@@ -195,11 +195,11 @@ class Problem:
             room = plugin.room(pod, nodes, room)
         return room
 
-    def scarcity(self, peers: Peers) -> int:
-        """How many of the peers the whole scope had room for when first asked. Fewer means more constrained."""
-        if peers not in self._scarcity:
-            self._scarcity[peers] = int(self.room(peers, self.scope).sum()) if len(self.peers) > 1 else 0
-        return self._scarcity[peers]
+    def total_room(self, peers: Peers) -> int:
+        """How many of the peers the whole scope had room for when first asked. 0 if there are no other peers."""
+        if peers not in self._total_room:
+            self._total_room[peers] = int(self.room(peers, self.scope).sum()) if len(self.peers) > 1 else 0
+        return self._total_room[peers]
 
     def allowed(self, goal: Goal, scope: Nodes) -> Nodes:
         """The nodes in scope that have the goal's required label, with the pinned value if there is one."""

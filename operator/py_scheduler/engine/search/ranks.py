@@ -15,7 +15,7 @@ from py_scheduler.model.pods import LEADERWORKERSET, Pod
 
 
 def packs_by_rank(leaf: Goal) -> bool:
-    """Whether a leaf's pods should sit as close as they can: they are ranked, and have no wishes of their own."""
+    """Whether a leaf's pods should sit as close as they can: they are ranked, and have no preferences of their own."""
     if leaf.need + len(leaf.pods) <= 2:
         return False
     return all(
@@ -24,7 +24,7 @@ def packs_by_rank(leaf: Goal) -> bool:
     )
 
 
-def favoured(problem: Problem, leaf: Goal, scope: Nodes) -> Nodes | None:
+def best_scored_nodes(problem: Problem, leaf: Goal, scope: Nodes) -> Nodes | None:
     """The nodes with the best `Score.firm_score`, as many as the leaf needs. None if that would exclude no node."""
     pod, rules = leaf.pods[0], problem.rules
     nodes = scope.where(rules.feasible(pod, scope))
@@ -43,18 +43,18 @@ def favoured(problem: Problem, leaf: Goal, scope: Nodes) -> Nodes | None:
 
 
 def _is_replica(pod: Pod) -> bool:
-    """A StatefulSet without devices is likely a database or a quorum, which one node must not be able to take down."""
+    """Whether it is in a StatefulSet and has no devices. That is likely a database, which must survive a lost node."""
     stateful = pod.owner is not None and pod.owner.kind == "StatefulSet" and LEADERWORKERSET + "name" not in pod.labels
     return stateful and not any("/" in resource for resource in pod.shape.requests)
 
 
 def in_rank_order(problem: Problem, placements: list[Placement]) -> list[Placement]:
-    """The same slots, dealt out again among interchangeable pods of each leaf.
+    """Swaps interchangeable pods of each leaf, so that consecutive ranks fill one node and one domain before the next.
 
-    The pods at the front of the leaf get the slots, and they run through one domain and one node before the next.
+    The same nodes are used. If only some of the pods were placed, those at the front of the leaf get the places.
     """
     slot_of = {placement.pod.uid: slot for slot, placement in enumerate(placements)}
-    dealt = list(placements)
+    reordered = list(placements)
     for leaf, levels in _leaves(problem.goal, ()):
         for pods in problem.members(leaf).values():
             slots = sorted(slot_of[pod.uid] for pod in pods if pod.uid in slot_of)
@@ -62,8 +62,8 @@ def in_rank_order(problem: Problem, placements: list[Placement]) -> list[Placeme
                 places = _places(problem, [placements[slot].node for slot in slots], (keys.ZONE, *levels, keys.RACK))
                 slots.sort(key=lambda slot: places[placements[slot].node])
             for slot, pod in zip(slots, pods, strict=False):
-                dealt[slot] = placements[slot]._replace(pod=pod)
-    return dealt
+                reordered[slot] = placements[slot]._replace(pod=pod)
+    return reordered
 
 
 def _leaves(goal: Goal, levels: tuple[str, ...]) -> Iterator[tuple[Goal, tuple[str, ...]]]:

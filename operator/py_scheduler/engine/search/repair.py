@@ -1,7 +1,8 @@
 """A local search for large, tight goals. It finds placements and proves nothing.
 
-Each round balances groups over domains by sums, from the widest level down, and then pods over nodes. Where a level
-stays overfull, a group around the trouble is driven out of its domain, and the next round starts from all the rest.
+Each round assigns groups to domains by their total demand, from the widest level down, and then pods to nodes. Where a
+domain or a node stays overfull, one of the groups that contain it must move to another domain. The next round starts
+with everything else where it was.
 """
 
 import itertools
@@ -12,207 +13,223 @@ import numpy as np
 from py_scheduler.engine.nodes.arrays import Floats, Ints, Mask
 from py_scheduler.engine.nodes.cluster import Placement
 from py_scheduler.engine.search import costs
-from py_scheduler.engine.search.balance import NOWHERE, Balance, Repulsion
-from py_scheduler.engine.search.outline import Fence, Lot, Outline
+from py_scheduler.engine.search.balance import NOWHERE, Balance, Conflict
+from py_scheduler.engine.search.matrices import Matrices
 from py_scheduler.engine.search.problem import Peers, StepBudget
-from py_scheduler.engine.search.stock import Stock
+from py_scheduler.engine.search.selection import ConfinedGroup, PodSet, Selection
 
-ROUNDS = 40
-TIER_PATIENCE = 15
-EASING_PATIENCE = 6
-# A domain is comfortable with the average load plus this part of the average slack, and with LEAST_COMFORT in any case.
-EASE = 0.2
-LEAST_COMFORT = 0.9
-BLAME_TO_CLIMB = 6  # each so many times that a group is driven out, the one above it goes too
+ROUNDS = 40  # before the search starts again with a new selection
+# The tries without improvement after which a balance of groups ends: against capacities, and against target loads.
+CAPACITY_PATIENCE = 15
+TARGET_PATIENCE = 6
+# A domain's target load is the average load plus SLACK_SHARE of the average slack, and at least LEAST_TARGET_LOAD.
+SLACK_SHARE = 0.2
+LEAST_TARGET_LOAD = 0.9
+MOVES_PER_PARENT_MOVE = 6  # each time that a group has been forced to move this often, its parent must move too
 
 
 class Repair:
-    def __init__(self, stock: Stock, budget: StepBudget, seed: int) -> None:
-        self._stock, self._budget = stock, budget
-        self._cluster, self._rules = stock.problem.cluster, stock.problem.rules
+    def __init__(self, matrices: Matrices, budget: StepBudget, seed: int) -> None:
+        self._matrices, self._budget = matrices, budget
+        self._cluster, self._rules = matrices.problem.cluster, matrices.problem.rules
         self._random = np.random.default_rng(seed)
         self._seed = seed
         self._round = 0
-        self._wary = False  # the filters have refused a placement that was in balance
+        self._filters_refused = False  # the filters have refused a placement that was in balance
         self._node: dict[str, int] = {}  # where each pod was in the last round
 
     def run(self, *, require_preferred: bool) -> list[Placement]:
-        """Goes on until it has a placement, which stays in the cluster, or the budget ends it."""
+        """Runs until it has a placement, which stays in the cluster, or until the budget raises `OutOfSteps`."""
         choice = any(
-            len(goal.pods or goal.open_children) > goal.missing > 0 for goal in self._stock.problem.goal.walk()
+            len(goal.pods or goal.open_children) > goal.missing > 0 for goal in self._matrices.problem.goal.walk()
         )
         for restart in itertools.count():
             noise = min(1.0, 0.2 * restart + 0.05 * self._seed)
-            outline = Outline(self._stock, self._random, self._budget, noise=noise, require_preferred=require_preferred)
-            tiers: defaultdict[tuple[str, ...], list[Fence]] = defaultdict(list)
-            for fence in sorted(outline.fences, key=lambda fence: len(fence.keys)):
-                tiers[fence.keys].append(fence)
+            selection = Selection(
+                self._matrices, self._random, self._budget, noise=noise, require_preferred=require_preferred
+            )
+            levels: defaultdict[tuple[str, ...], list[ConfinedGroup]] = defaultdict(list)
+            for group in sorted(selection.groups, key=lambda group: len(group.keys)):
+                levels[group.keys].append(group)
             self._node.clear()
-            for self._round in range(min(ROUNDS, 2 + len(outline.fences)) if choice else ROUNDS):
+            for self._round in range(min(ROUNDS, 2 + len(selection.groups)) if choice else ROUNDS):
                 checkpoint = self._cluster.checkpoint()
-                if all(map(self._settle_tier, tiers.values())) and (placed := self._settle_pods(outline)):
+                if all(map(self._assign_domains, levels.values())) and (placed := self._assign_nodes(selection)):
                     return placed
                 self._cluster.rollback(checkpoint)
         raise AssertionError
 
-    def _settle_tier(self, fences: list[Fence]) -> bool:
-        stock = self._stock
-        if all(fence.at_rest for fence in fences):
+    def _assign_domains(self, groups: list[ConfinedGroup]) -> bool:
+        """Gives each group of one topology level a domain. Returns whether no domain is overfull."""
+        matrices = self._matrices
+        if all(group.can_stay for group in groups):
             return True
-        rows = len(fences) * (4 + len(stock.nodes) // costs.NODES_PER_ROW_PART) // costs.ROW_PARTS_PER_STEP
-        self._budget.spend(2 + rows + stock.capacity.size // costs.ENTRIES_PER_STEP)
-        ids = stock.survey.ids(fences[0].keys)
-        capacity = np.array([stock.survey.total(column, fences[0].keys) for column in stock.capacity.T]).T
-        capacity = capacity.reshape(max(2, ids.max() + 1), len(stock.scale))
-        allowed = np.zeros((len(fences), len(capacity)), np.bool_)
-        for row, fence in zip(allowed, fences, strict=True):
-            assert fence.parent
-            row[ids[fence.fitting & fence.parent.scope]] = True
-            if fence.driven_out and row.sum() > 1:
-                row[fence.domain] = False
-        if stranded := [fence.parent for fence, row in zip(fences, allowed, strict=True) if not row.any()]:
-            self._drive_out(stranded)
+        rows = len(groups) * (4 + len(matrices.nodes) // costs.NODES_PER_ROW_PART) // costs.ROW_PARTS_PER_STEP
+        self._budget.spend(2 + rows + matrices.capacity.size // costs.ENTRIES_PER_STEP)
+        ids = matrices.bounds.ids(groups[0].keys)
+        capacity = np.array([matrices.bounds.total(column, groups[0].keys) for column in matrices.capacity.T]).T
+        capacity = capacity.reshape(max(2, ids.max() + 1), len(matrices.scale))
+        allowed = np.zeros((len(groups), len(capacity)), np.bool_)
+        for row, group in zip(allowed, groups, strict=True):
+            assert group.parent
+            row[ids[group.fitting & group.parent.scope]] = True
+            if group.must_move and row.sum() > 1:
+                row[group.domain] = False
+        if parents := [group.parent for group, row in zip(groups, allowed, strict=True) if not row.any()]:
+            self._force_move(parents)
             return False
-        demand = np.array([fence.demand for fence in fences])
-        start = np.array([fence.domain for fence in fences])
-        sorts = np.arange(len(fences))
-        if len(fences) > 1:
-            balance = self._balance(sorts, demand, allowed, self._comfort(fences, allowed, capacity), [])
+        demand = np.array([group.demand for group in groups])
+        start = np.array([group.domain for group in groups])
+        kinds = np.arange(len(groups))
+        if len(groups) > 1:
+            balance = self._balance(kinds, demand, allowed, self._target_loads(groups, allowed, capacity), [])
             balance.fill(start, tightly=False)
-            balance.settle(EASING_PATIENCE)
+            balance.settle(TARGET_PATIENCE)
             start = balance.at
-        balance = self._balance(sorts, demand, allowed, capacity, [])
+        balance = self._balance(kinds, demand, allowed, capacity, [])
         balance.fill(start, tightly=self._round == 0)
-        troubled = balance.settle(TIER_PATIENCE)
-        for fence, domain in zip(fences, balance.at.tolist(), strict=True):
-            fence.domain, fence.scope, fence.driven_out = domain, ids == domain, False
-            fence.overfull = domain in troubled
-        for domain in troubled:
-            self._drive_out([fence.parent for fence in fences if fence.domain == domain])
-        return not len(troubled)
+        violated = balance.settle(CAPACITY_PATIENCE)
+        for group, domain in zip(groups, balance.at.tolist(), strict=True):
+            group.domain, group.scope, group.must_move = domain, ids == domain, False
+            group.overfull = domain in violated
+        for domain in violated:
+            self._force_move([group.parent for group in groups if group.domain == domain])
+        return not len(violated)
 
-    def _comfort(self, fences: list[Fence], allowed: Mask, capacity: Floats) -> Floats:
-        """Loads that share the slack out evenly, since sums flatter. One that has worked so far is comfortable too."""
-        used = sum(fence.demand for fence in fences) / np.maximum(allowed.any(axis=0) @ capacity, 1)
-        comfort: Floats = capacity * np.clip(used + EASE * (1 - used), LEAST_COMFORT, 1)
+    def _target_loads(self, groups: list[ConfinedGroup], allowed: Mask, capacity: Floats) -> Floats:
+        """A load for each domain, such that all keep about the same share free.
+
+        A domain that is full in total often can't be packed node by node. A higher load that has worked so far is kept.
+        """
+        used = sum(group.demand for group in groups) / np.maximum(allowed.any(axis=0) @ capacity, 1)
+        target: Floats = capacity * np.clip(used + SLACK_SHARE * (1 - used), LEAST_TARGET_LOAD, 1)
         load = np.zeros_like(capacity)
-        for fence in fences:
-            if fence.domain != NOWHERE:
-                load[fence.domain] += fence.demand
-        load[[fence.domain for fence in fences if fence.driven_out]] = 0
-        return np.maximum(comfort, load)
+        for group in groups:
+            if group.domain != NOWHERE:
+                load[group.domain] += group.demand
+        load[[group.domain for group in groups if group.must_move]] = 0
+        return np.maximum(target, load)
 
-    def _settle_pods(self, outline: Outline) -> list[Placement] | None:
-        stock = self._stock
-        helping = {helper for helpers in stock.helpers.values() for helper in helpers}
-        fixed = [lot for lot in outline.lots if lot.peers in helping or self._beyond_sums(lot.peers)]
-        placed = self._place_one_by_one(fixed)
-        lots = [lot for lot in outline.lots if lot not in fixed]
-        if placed is None or not lots:
+    def _assign_nodes(self, selection: Selection) -> list[Placement] | None:
+        """Places the pods within their groups' domains, or returns None if this round has failed."""
+        matrices = self._matrices
+        helping = {helper for helpers in matrices.helpers.values() for helper in helpers}
+        one_by_one = [
+            pod_set for pod_set in selection.pod_sets if pod_set.peers in helping or self._needs_filters(pod_set.peers)
+        ]
+        placed = self._place_one_by_one(one_by_one)
+        pod_sets = [pod_set for pod_set in selection.pod_sets if pod_set not in one_by_one]
+        if placed is None or not pod_sets:
             return placed
-        rows = len(lots) * (3 + len(stock.nodes) // costs.NODES_PER_ROW_PART) // costs.ROW_PARTS_PER_STEP
-        self._budget.spend(2 + rows + len(stock.problem.peers_of) // costs.BALANCED_PODS_PER_STEP)
-        room = stock.room
+        rows = len(pod_sets) * (3 + len(matrices.nodes) // costs.NODES_PER_ROW_PART) // costs.ROW_PARTS_PER_STEP
+        self._budget.spend(2 + rows + len(matrices.problem.peers_of) // costs.BALANCED_PODS_PER_STEP)
+        room = matrices.room
         if placed:
-            self._budget.spend(len(room) * costs.filter_steps(stock.nodes))
-            room = np.array([stock.problem.room(peers, stock.nodes) for peers in stock.problem.peers])
-        numbers = np.array([lot.peers.number for lot in lots])
-        allowed = (room > 0)[numbers] & np.array([lot.fence.scope for lot in lots])
+            self._budget.spend(len(room) * costs.filter_steps(matrices.nodes))
+            room = np.array([matrices.problem.room(peers, matrices.nodes) for peers in matrices.problem.peers])
+        numbers = np.array([pod_set.peers.number for pod_set in pod_sets])
+        allowed = (room > 0)[numbers] & np.array([pod_set.group.scope for pod_set in pod_sets])
         if not allowed.any(axis=1).all():
-            self._drive_out([lot.fence for lot, row in zip(lots, allowed, strict=True) if not row.any()])
+            self._force_move([pod_set.group for pod_set, row in zip(pod_sets, allowed, strict=True) if not row.any()])
             return None
-        pods = [pod for lot in lots for pod in lot.pods]
-        sorts = np.repeat(np.arange(len(lots)), [len(lot.pods) for lot in lots])
-        size, free = stock.requests[numbers].astype(np.float64), stock.free_now().astype(np.float64)
-        balance = self._balance(sorts, size, allowed, free, self._repulsions(lots))
+        pods = [pod for pod_set in pod_sets for pod in pod_set.pods]
+        kinds = np.repeat(np.arange(len(pod_sets)), [len(pod_set.pods) for pod_set in pod_sets])
+        size, free = matrices.requests[numbers].astype(np.float64), matrices.free_now().astype(np.float64)
+        balance = self._balance(kinds, size, allowed, free, self._conflicts(pod_sets))
         balance.fill(np.array([self._node.get(pod.uid, NOWHERE) for pod in pods]), tightly=True)
-        troubled = balance.settle(4 + int(allowed.sum(axis=1).max()))
+        violated = balance.settle(4 + int(allowed.sum(axis=1).max()))
         self._node = {pod.uid: node for pod, node in zip(pods, balance.at.tolist(), strict=True)}
-        if len(troubled):
-            suspects: defaultdict[tuple[tuple[str, ...], int], list[Fence]] = defaultdict(list)
-            for sort in sorts[np.isin(balance.at, troubled)]:
-                suspects[lots[sort].fence.keys, lots[sort].fence.domain].append(lots[sort].fence)
-            for neighbours in suspects.values():
-                self._drive_out(neighbours)
+        if len(violated):
+            candidates: defaultdict[tuple[tuple[str, ...], int], list[ConfinedGroup]] = defaultdict(list)
+            for kind in kinds[np.isin(balance.at, violated)]:
+                candidates[pod_sets[kind].group.keys, pod_sets[kind].group.domain].append(pod_sets[kind].group)
+            for neighbours in candidates.values():
+                self._force_move(neighbours)
             return None
         for pod in pods:
             self._budget.spend_again((pod.uid, "check"), 1)
-            node = stock.nodes.name(self._node[pod.uid])
-            if not self._rules.feasible(pod, stock.nodes.only(node))[0]:
+            node = matrices.nodes.name(self._node[pod.uid])
+            if not self._rules.feasible(pod, matrices.nodes.only(node))[0]:
                 self._node.clear()
-                self._wary = True
+                self._filters_refused = True
                 return None
             placed.append(self._rules.place(pod, node, self._cluster))
         return placed
 
-    def _beyond_sums(self, peers: Peers) -> bool:
-        """Whether the peers have a rule that a balance doesn't know."""
+    def _needs_filters(self, peers: Peers) -> bool:
+        """Whether the peers must be placed one by one, because they have a rule that a balance doesn't model."""
         coupling = peers.coupling
-        unseen = self._stock.problem.has_unknown_rules or coupling.shared_supply or bool(coupling.exclusive)
-        return bool(coupling.needs) or peers in self._stock.helpers or (unseen and self._wary)
+        may_refuse = self._matrices.problem.has_unknown_rules or coupling.shared_supply or bool(coupling.exclusive)
+        return bool(coupling.needs) or peers in self._matrices.helpers or (may_refuse and self._filters_refused)
 
-    def _place_one_by_one(self, lots: list[Lot]) -> list[Placement] | None:
-        """Each pod goes through the filters, roughly the largest first and to the node that it fills best."""
-        stock, placed = self._stock, []
-        blur = 0.3 * bool(self._round or self._seed)
-        bulk = np.array([stock.size[lot.peers.number] @ stock.scale for lot in lots])
-        order = np.argsort(-bulk * np.exp(blur * self._random.standard_normal(len(lots))), kind="stable")
-        waiting = [(lots[at], pod) for at in order for pod in lots[at].pods]
+    def _place_one_by_one(self, pod_sets: list[PodSet]) -> list[Placement] | None:
+        """Places each pod through the filters: roughly the largest first, on the node that it fills best."""
+        matrices, placed = self._matrices, []
+        noise = 0.3 * bool(self._round or self._seed)
+        bulk = np.array([matrices.size[pod_set.peers.number] @ matrices.scale for pod_set in pod_sets])
+        order = np.argsort(-bulk * np.exp(noise * self._random.standard_normal(len(pod_sets))), kind="stable")
+        waiting = [(pod_sets[at], pod) for at in order for pod in pod_sets[at].pods]
         while waiting:
             stuck = []
-            for lot, pod in waiting:
-                self._budget.spend(3 * costs.filter_steps(stock.nodes))
-                feasible = (self._rules.feasible(pod, stock.nodes) & lot.fence.scope).nonzero()[0]
+            for pod_set, pod in waiting:
+                self._budget.spend(3 * costs.filter_steps(matrices.nodes))
+                feasible = (self._rules.feasible(pod, matrices.nodes) & pod_set.group.scope).nonzero()[0]
                 if not len(feasible):
-                    stuck.append((lot, pod))
+                    stuck.append((pod_set, pod))
                     continue
-                leftover = stock.free_now()[feasible] @ stock.scale[: len(stock.resources)]
-                leftover *= np.exp(blur * self._random.standard_normal(len(feasible)))
-                node = stock.nodes.name(int(feasible[leftover.argmin()]))
+                leftover = matrices.free_now()[feasible] @ matrices.scale[: len(matrices.resources)]
+                leftover *= np.exp(noise * self._random.standard_normal(len(feasible)))
+                node = matrices.nodes.name(int(feasible[leftover.argmin()]))
                 placed.append(self._rules.place(pod, node, self._cluster))
             if len(stuck) == len(waiting):
-                self._drive_out([lot.fence for lot, _ in stuck])
-                self._drive_out([lot.fence for lot in lots])
+                self._force_move([pod_set.group for pod_set, _ in stuck])
+                self._force_move([pod_set.group for pod_set in pod_sets])
                 return None
             waiting = stuck
         return placed
 
-    def _repulsions(self, lots: list[Lot]) -> list[Repulsion]:
+    def _conflicts(self, pod_sets: list[PodSet]) -> list[Conflict]:
         """Which sets of pods avoid each other, or hold the same exclusive thing."""
-        stock = self._stock
-        tied = [(at, lot.peers) for at, lot in enumerate(lots) if not stock.problem.plain(lot.peers)]
+        matrices = self._matrices
+        coupled = [
+            (at, pod_set.peers) for at, pod_set in enumerate(pod_sets) if not matrices.problem.plain(pod_set.peers)
+        ]
         self._budget.spend(
-            len(tied) ** 2 // costs.CONFLICT_CHECKS_PER_STEP + bool(tied) * len(lots) ** 2 // costs.ENTRIES_PER_STEP
+            len(coupled) ** 2 // costs.CONFLICT_CHECKS_PER_STEP
+            + bool(coupled) * len(pod_sets) ** 2 // costs.ENTRIES_PER_STEP
         )
-        between: defaultdict[str | None, Floats] = defaultdict(lambda: np.zeros((len(lots), len(lots))))
-        for at, peers in tied:
+        between: defaultdict[str | None, Floats] = defaultdict(lambda: np.zeros((len(pod_sets), len(pod_sets))))
+        for at, peers in coupled:
             for term in peers.coupling.avoids:
-                between[term.topology_key][at, [to for to, other in tied if term.pods in other.seen_by]] = 1
+                between[term.topology_key][at, [to for to, other in coupled if term.pods in other.seen_by]] = 1
             if held := set(peers.coupling.exclusive):
-                between[None][at, [to for to, other in tied if not held.isdisjoint(other.coupling.exclusive)]] = 1
+                between[None][at, [to for to, other in coupled if not held.isdisjoint(other.coupling.exclusive)]] = 1
         return [
-            Repulsion(stock.survey.ids((key,)) if key else np.arange(len(stock.nodes)) + 1, np.maximum(pairs, pairs.T))
+            Conflict(
+                matrices.bounds.ids((key,)) if key else np.arange(len(matrices.nodes)) + 1, np.maximum(pairs, pairs.T)
+            )
             for key, pairs in between.items()
         ]
 
     def _balance(
-        self, sorts: Ints, size: Floats, allowed: Mask, capacity: Floats, repulsions: list[Repulsion]
+        self, kinds: Ints, size: Floats, allowed: Mask, capacity: Floats, conflicts: list[Conflict]
     ) -> Balance:
         return Balance(
-            sorts=sorts,
+            kinds=kinds,
             size=size,
             allowed=allowed,
             capacity=capacity,
-            repulsions=repulsions,
+            conflicts=conflicts,
             random=self._random,
             budget=self._budget,
         )
 
-    def _drive_out(self, suspects: list[Fence] | list[Fence | None]) -> None:
-        fence = suspects[self._random.integers(len(suspects))]
-        while fence and fence.parent:
-            fence.driven_out = True
-            fence.blame += 1
-            if fence.blame % BLAME_TO_CLIMB:
+    def _force_move(self, candidates: list[ConfinedGroup] | list[ConfinedGroup | None]) -> None:
+        """Picks one of the groups at random, which must leave its domain in the next round."""
+        group = candidates[self._random.integers(len(candidates))]
+        while group and group.parent:
+            group.must_move = True
+            group.forced_moves += 1
+            if group.forced_moves % MOVES_PER_PARENT_MOVE:
                 return
-            fence = fence.parent
+            group = group.parent

@@ -47,7 +47,7 @@ def replay(placements: Sequence[Placement], rules: Rules, nodes: Nodes) -> list[
     cluster = nodes.cluster
     checkpoint = cluster.checkpoint()
     stuck = _place_in_turn(placements, rules, nodes)
-    if stuck is not None and _vouch_for_each_other(stuck, rules, nodes):
+    if stuck is not None and _place_together(stuck, rules, nodes):
         return [cluster.placements[placement.pod.uid] for placement in placements]
     cluster.rollback(checkpoint)
     return None
@@ -71,7 +71,8 @@ def _place_in_turn(placements: Sequence[Placement], rules: Rules, nodes: Nodes) 
         waiting = stuck
 
 
-def _vouch_for_each_other(stuck: list[Placement], rules: Rules, nodes: Nodes) -> bool:
+def _place_together(stuck: list[Placement], rules: Rules, nodes: Nodes) -> bool:
+    """Places pods that need each other. Returns whether those of each shape pass while all the others are in place."""
     cluster = nodes.cluster
     by_shape: defaultdict[object, list[Placement]] = defaultdict(list)
     for placement in stuck:

@@ -127,13 +127,13 @@ class _BestEffort(Greedy):
         )
 
     def _nearest(self, goal: Goal, scope: Nodes) -> tuple[Nodes, str | None]:
-        """The tightest domain that the sums allow, or else the one that they miss by least."""
+        """The tightest domain that the capacity bounds allow, or else the one that they miss by least."""
         scope = self.problem.allowed(goal, scope)
         if goal.topology is None or not scope:
             return scope, None
-        survey = CapacityBounds(self.problem, scope)
-        ids = survey.ids((goal.topology,))
-        copies = survey.copies(goal, (goal.topology,))[ids]
+        bounds = CapacityBounds(self.problem, scope)
+        ids = bounds.ids((goal.topology,))
+        copies = bounds.copies(goal, (goal.topology,))[ids]
         best = ids[np.where(copies >= 1, copies, np.inf).argmin() if copies.max() >= 1 else copies.argmax()]
         return scope.where(ids == best), scope.layout.domains(goal.topology).values[best]
 

@@ -14,8 +14,8 @@ from py_scheduler.model.storage import CLAIM, Claim, PersistentVolume, StorageCl
 class UnusableClaim(Exception):
     """No node will do until the claim changes. The message reads well after a count of nodes."""
 
-    def __init__(self, ref: Ref, trouble: str) -> None:
-        self.cause = f'persistentvolumeclaim "{ref.name}" {trouble}'
+    def __init__(self, ref: Ref, problem: str) -> None:
+        self.cause = f'persistentvolumeclaim "{ref.name}" {problem}'
         super().__init__(f"node(s) can't be used: {self.cause}")
 
 

@@ -109,7 +109,7 @@ class GrantedVolumes:
         if not grants and pod.uses_node:
             # Somebody else bound the pod, and we have yet to see its claims bound. They probably chose as we would.
             grants = self.allocate(pod, placement.node)
-        for grant in filter(self._stands, grants):
+        for grant in filter(self._is_pending, grants):
             self._grants.setdefault(grant.claim, {})[pod.uid] = grant
 
     def _shared(self, claim: Claim, grant: VolumeGrant) -> Offer:
@@ -140,11 +140,12 @@ class GrantedVolumes:
         if revisions != self._revisions:
             self._revisions = revisions
             for claim, by_pod in list(self._grants.items()):
-                self._grants[claim] = {uid: grant for uid, grant in by_pod.items() if self._stands(grant)}
+                self._grants[claim] = {uid: grant for uid, grant in by_pod.items() if self._is_pending(grant)}
                 if not self._grants[claim]:
                     del self._grants[claim]
 
-    def _stands(self, grant: VolumeGrant) -> bool:
+    def _is_pending(self, grant: VolumeGrant) -> bool:
+        """Whether the claim and the volume neither show the grant yet nor contradict it."""
         claim = self._cluster.objects.get(grant.claim, Claim)
         if claim is None or claim.uid != grant.claim_uid:
             return False

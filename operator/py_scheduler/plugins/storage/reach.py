@@ -1,4 +1,4 @@
-"""The nodes that can reach a piece of storage. There may be a selector for each node, so none may cost a full pass."""
+"""The nodes that can reach a piece of storage. Each node may have its own selector, so most avoid a full pass."""
 
 from collections import defaultdict
 

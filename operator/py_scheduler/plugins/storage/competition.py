@@ -17,7 +17,7 @@ from py_scheduler.plugins.storage.grants import GrantedVolumes
 from py_scheduler.plugins.storage.supply import provisionable
 
 
-class _Rivals(NamedTuple):
+class _CompetingClaims(NamedTuple):
     """The claims of one class that have yet to get a volume."""
 
     users: dict[Ref, list[str]]  # the UIDs of each claim's pods
@@ -28,30 +28,33 @@ class _Rivals(NamedTuple):
 def most_served(pods: Sequence[Pod], nodes: Nodes, room: Ints, domains: Ints) -> Ints | None:
     """By domain id, an upper bound on the pods that get volumes in classes which can't provision."""
     bounds = []
-    for rivals in _rivals(pods, nodes.cluster):
-        own = Counter(users[0] for users in rivals.users.values() if len(users) == 1)
-        if own and not rivals.provisions:
-            usable = _usable(rivals.suitable.max(axis=0), nodes, room * max(own.values()), domains)
+    for competing in _competing_claims(pods, nodes.cluster):
+        own = Counter(users[0] for users in competing.users.values() if len(users) == 1)
+        if own and not competing.provisions:
+            usable = _usable(competing.suitable.max(axis=0), nodes, room * max(own.values()), domains)
             bounds.append(len(pods) - len(own) + usable // min(own.values()))
     return np.min(bounds, axis=0) if bounds else None
 
 
 def order_matters(pods: Sequence[Pod], nodes: Nodes) -> bool:
-    """The smallest volume is the right one, unless a node draws on two pools or more than size tells volumes apart."""
-    for rivals in _rivals(pods, nodes.cluster):
-        if len(rivals.users) < 2:
+    """Whether giving a claim its smallest volume could be the wrong choice for the other claims.
+
+    It could if a node reaches two pools, or if a claim can use some volume but not a larger one.
+    """
+    for competing in _competing_claims(pods, nodes.cluster):
+        if len(competing.users) < 2:
             continue
         free_volumes = nodes.cluster.index(GrantedVolumes).free_volumes()
-        wanted = rivals.suitable.any(axis=0)
+        wanted = competing.suitable.any(axis=0)
         drawn_on = np.isin(free_volumes.pair_pool, free_volumes.pool[wanted])
         pools = nodes.pick(np.bincount(free_volumes.pair_node[drawn_on], minlength=len(nodes.layout)))
-        by_size = rivals.suitable[:, wanted]
+        by_size = competing.suitable[:, wanted]
         if (pools > 1).any() or (by_size[:, :-1] > by_size[:, 1:]).any():
             return True
     return False
 
 
-def _rivals(pods: Sequence[Pod], cluster: Cluster) -> Iterator[_Rivals]:
+def _competing_claims(pods: Sequence[Pod], cluster: Cluster) -> Iterator[_CompetingClaims]:
     granted = cluster.index(GrantedVolumes)
     by_class: defaultdict[str, dict[Ref, Claim]] = defaultdict(dict)
     users: defaultdict[Ref, list[str]] = defaultdict(list)
@@ -67,7 +70,7 @@ def _rivals(pods: Sequence[Pod], cluster: Cluster) -> Iterator[_Rivals]:
         storage_class, taken = class_of(next(iter(claims.values())), cluster), granted.taken()
         assert storage_class is not None
         needs = dict.fromkeys(claim.needs for claim in claims.values())
-        yield _Rivals(
+        yield _CompetingClaims(
             {ref: users[ref] for ref in claims},
             np.array([granted.free_volumes().suitable(each, taken) for each in needs]),
             bool(provisionable(storage_class, cluster.layout).any()),

@@ -17,21 +17,21 @@ from py_scheduler.model.terms import Term
 MOST_SLOT_MEASURES = 10
 
 
-class Stock:
+class Matrices:
     """The nodes that have room for any of the pods, as they were before the search. Rows go by `Peers.number`.
 
     A measure is something that adds up over pods and over nodes: a resource, or the slots for pods of one size. Slots
-    see what resources miss: two nodes with 4 GPUs left have no slot for a pod of 8.
+    catch what totals of resources miss: two nodes with 4 GPUs left have 8 in total, but no slot for a pod of 8.
     """
 
-    def __init__(self, survey: CapacityBounds, problem: Problem, budget: StepBudget) -> None:
+    def __init__(self, bounds: CapacityBounds, problem: Problem, budget: StepBudget) -> None:
         budget.spend(8 + (8 + 4 * len(problem.peers)) * costs.filter_steps(problem.scope))
         self.problem = problem
         self._budget = budget
-        room = np.array([np.minimum(survey.room(peers), len(peers.pods)) for peers in problem.peers])
+        room = np.array([np.minimum(bounds.room(peers), len(peers.pods)) for peers in problem.peers])
         useful = room.sum(axis=0) > 0
         self.nodes = problem.scope.where(useful)
-        self.survey = CapacityBounds(problem, self.nodes)
+        self.bounds = CapacityBounds(problem, self.nodes)
         self.room: Ints = room[:, useful]
         self.resources = sorted({name for peers in problem.peers for name in peers.requests})
         self.requests: Ints = np.array(
@@ -58,6 +58,7 @@ class Stock:
         return [self.problem.peers_of[pod.uid].number for pod in pods]
 
     def holds(self, scope: Mask, demand: Floats) -> bool:
+        """Whether the nodes together have enough of every measure."""
         return bool((demand <= (scope @ self.capacity) * ROUNDING).all())
 
     def allowed(self, goal: Goal) -> Mask:
@@ -68,10 +69,10 @@ class Stock:
 
     @cached_property
     def helpers(self) -> dict[Peers, list[Peers]]:
-        """For each set of peers that leans on others, those others."""
-        leaning = [peers for peers in self.problem.peers if self.problem.needs_other_pods(peers)]
-        self._budget.spend(len(leaning) * (1 + len(self.problem.peers) // costs.HELPER_CHECKS_PER_STEP))
-        return {peers: list(dict.fromkeys(self.problem.helpers(peers))) for peers in leaning}
+        """For each set of peers that needs other pods, the peers that could help it."""
+        dependent = [peers for peers in self.problem.peers if self.problem.needs_other_pods(peers)]
+        self._budget.spend(len(dependent) * (1 + len(self.problem.peers) // costs.HELPER_CHECKS_PER_STEP))
+        return {peers: list(dict.fromkeys(self.problem.helpers(peers))) for peers in dependent}
 
     def traits(self, peers: Peers) -> list[Ints | Mask]:
         if self.problem.plain(peers):
@@ -79,8 +80,8 @@ class Stock:
         filters = self.problem.rules.applicable(peers.pod.shape).dynamic
         return [trait for plugin in filters for trait in plugin.traits(peers.pod, self.nodes)]
 
-    def _loners(self) -> Iterator[Mask]:
-        """Sets of peers of which a node takes one pod in all, because of an anti-affinity that they share."""
+    def _one_per_node(self) -> Iterator[Mask]:
+        """Masks of peers that all avoid each other by one term, so that a node takes only one pod of them all."""
         problem = self.problem
         sharing: defaultdict[Term, list[int]] = defaultdict(list)
         for peers in problem.peers:
@@ -102,9 +103,9 @@ class Stock:
             if slot.any():
                 capacity.append(copies_in(self.free, slot) * able[number])
                 size.append(copies_in(self.requests, slot) * ~(able & ~able[number]).any(axis=1))
-        for loners in self._loners():
-            capacity.append(able[loners].any(axis=0))
-            size.append(loners)
+        for avoiding in self._one_per_node():
+            capacity.append(able[avoiding].any(axis=0))
+            size.append(avoiding)
         return (
             np.array(capacity, np.float64).reshape(len(capacity), len(self.nodes)).T,
             np.array(size, np.float64).reshape(len(size), len(able)).T,

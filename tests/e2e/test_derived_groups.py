@@ -5,6 +5,7 @@ from contextlib import asynccontextmanager
 
 import pytest
 
+from py_scheduler.controllers import derived_groups, group_events
 from py_scheduler.controllers.derived_groups import DerivedGroups
 from py_scheduler.engine.derive_offline import derive_offline
 from py_scheduler.engine.world import World
@@ -29,7 +30,7 @@ OURS = ("Pod", WORKLOAD, COMPOSITE, LEAF)
 
 
 @asynccontextmanager
-async def watching(kubeconfig, kinds, *, reconcile=True):
+async def watching(kubeconfig, kinds, *, reconcile=True, kopf=False):
     async with Api(connect(kubeconfig)) as api:
         world, writer = World(frozenset({keys.SCHEDULER_NAME})), Writer()
         feed = Feed(api, world, [KINDS[kind] for kind in kinds], may_watch_crds=False)
@@ -39,6 +40,8 @@ async def watching(kubeconfig, kinds, *, reconcile=True):
             if reconcile:
                 controller = DerivedGroups(api, world, feed, Recorder(api, writer), unused_seconds=0.3)
                 tasks.append(asyncio.create_task(controller.run()))
+                if kopf:
+                    tasks.append(asyncio.create_task(group_events.watch(api, controller.handle, lambda: None)))
             yield world
         finally:
             for task in tasks:
@@ -70,12 +73,25 @@ def test_groups_are_created_top_down_despite_faults_left_alone_once_settled_and_
         copy["metadata"] |= {key: leaf["metadata"][key] for key in ("labels", "annotations", "ownerReferences")}
         cluster.create(copy)
         proxy.requests.clear()
-        async with watching(proxy.kubeconfig, OURS):
+        async with watching(proxy.kubeconfig, OURS, kopf=True):
             cluster.patch(LEAF, leaf["metadata"]["name"], {"spec": {"schedulingPolicy": {"gang": {"minCount": 1}}}})
             await eventually(lambda: cluster.get(LEAF, leaf["metadata"]["name"])["spec"] == leaf["spec"])
             cluster.delete("Pod", "a-0")
             await eventually(lambda: names() == ["copy"])
         assert [len(writes(method)) for method in ("POST", "PATCH", "DELETE")] == [0, 1, 3]
+
+    asyncio.run(scene())
+
+
+@pytest.mark.parametrize(("kopf", "sweep"), [(True, 3600), (False, 0.1)], ids=["by kopf", "by the sweep"])
+def test_a_workload_that_comes_after_its_pods_is_reconciled(cluster, proxy, monkeypatch, kopf, sweep):
+    monkeypatch.setattr(derived_groups, "SWEEP_SECONDS", sweep)
+
+    async def scene():
+        cluster.create_all(workload_pods("w", "a", 1))
+        async with watching(proxy.kubeconfig, OURS, kopf=kopf):
+            cluster.create(workload("w", part("r", 1, part("a", 1))))
+            await eventually(lambda: len(cluster.list(COMPOSITE)) == len(cluster.list(LEAF)) == 1)
 
     asyncio.run(scene())
 

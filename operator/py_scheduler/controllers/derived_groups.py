@@ -1,5 +1,8 @@
 """Makes the derived groups in the cluster match what pods ask for, one tree at a time and from the top down.
 
+A change to a Workload or group of ours is acted on when kopf reports it, and any other change when the feed does. A
+sweep covers what kopf misses while its watch is broken.
+
 Binds wait for these writes, so they don't go through the rate-limited writer. Each change carries the group's UID.
 """
 
@@ -22,11 +25,13 @@ from py_scheduler.kube.events import Recorder, Subject
 from py_scheduler.kube.feed import Feed
 from py_scheduler.kube.lease import LeaseLost
 from py_scheduler.kube.resources import resource_of
+from py_scheduler.model import keys
 from py_scheduler.model.groups import Group
 from py_scheduler.model.kinds import KINDS, Kind
 from py_scheduler.model.meta import Object, Ref
 
 UNUSED_SECONDS = 60.0
+SWEEP_SECONDS = 10.0
 # A write is not repeated for this long while the watch has yet to show it.
 ECHO_SECONDS = 5.0
 STALE_VIEW_SECONDS = 0.2
@@ -70,15 +75,17 @@ class DerivedGroups:
         self._unused_seconds = unused_seconds
         self._queue = WorkQueue(self._reconcile, self._failed)
         self._memories: dict[Ref, _Memory] = {}
+        self._for_kopf: set[Ref] = set()  # roots that a change to one of our own kinds has put out of date
         self._slots = asyncio.Semaphore(WRITES_AT_ONCE)
         feed.listeners.append(self._changed)
 
     async def run(self) -> None:
-        self._take_changes()
-        await self._queue.run(WORKERS)
+        await asyncio.gather(self._sweep(), self._queue.run(WORKERS))
 
-    def touch(self, ref: Ref) -> None:
-        """Reconciles the trees that a Workload or group has to do with."""
+    async def handle(self, ref: Ref, version: str) -> None:
+        """kopf's handler. It reconciles the trees that a Workload or group of ours has to do with."""
+        await self._feed.catch_up(ref.kind, version)
+        self._enqueue(self._for_kopf)
         forest = self._forest
         if group := forest.group(ref):
             if group.derived:
@@ -91,12 +98,21 @@ class DerivedGroups:
     def _changed(self, kind: Kind, uid: str, record: Object | None) -> None:
         if isinstance(record, Group) and record.derived and (memory := self._memories.get(record.derived.root)):
             memory.sent.pop(record.ref, None)
-        self._take_changes()
-
-    def _take_changes(self) -> None:
         changed = self._forest.derived.changed
-        while changed:
-            self._queue.add(changed.pop())
+        if kind.group == keys.GROUP:
+            self._for_kopf |= changed
+            changed.clear()
+        self._enqueue(changed)
+
+    async def _sweep(self) -> None:
+        while True:
+            self._enqueue(self._forest.derived.changed)
+            self._enqueue(self._for_kopf)
+            await asyncio.sleep(SWEEP_SECONDS)
+
+    def _enqueue(self, roots: set[Ref]) -> None:
+        while roots:
+            self._queue.add(roots.pop())
 
     async def _reconcile(self, root: Ref) -> float | None:
         if not self._feed.current:

@@ -6,7 +6,7 @@ binds in flight included, which is why its tasks are supervised here.
 """
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from typing import Any
 
 import kopf
@@ -19,6 +19,9 @@ from py_scheduler.kube.pacing import pause
 from py_scheduler.kube.resources import COMPOSITE_POD_GROUPS, POD_GROUPS, WORKLOADS
 from py_scheduler.model.meta import Ref
 
+# Takes the name of an object that has changed or gone, and its resourceVersion.
+Handler = Callable[[Ref, str], Awaitable[None]]
+
 log = structlog.get_logger()
 
 
@@ -30,14 +33,14 @@ class _NoMemories(ResourceMemories):
         return await super().recall(raw_body, **options)
 
 
-async def watch(api: Api, changed: Callable[[Ref], None], reclaim_signals: Callable[[], None]) -> None:
+async def watch(api: Api, handle: Handler, reclaim_signals: Callable[[], None]) -> None:
     """Runs until cancelled. `reclaim_signals` puts back the handlers that kopf replaces whenever it starts."""
     restarts = 0
     while True:
         tasks = await kopf.spawn_tasks(
             standalone=True,
             clusterwide=True,
-            registry=_registry(api, changed),
+            registry=_registry(api, handle),
             settings=_settings(),
             memories=_NoMemories(),
         )
@@ -53,12 +56,12 @@ async def watch(api: Api, changed: Callable[[Ref], None], reclaim_signals: Calla
         await pause(restarts + 4)
 
 
-def _registry(api: Api, changed: Callable[[Ref], None]) -> kopf.OperatorRegistry:
+def _registry(api: Api, handle: Handler) -> kopf.OperatorRegistry:
     registry = kopf.OperatorRegistry()
     kopf.on.login(registry=registry)(login_handler(api))
 
-    async def on_event(*, resource: kopf.Resource, namespace: str | None, name: str | None, **_: object) -> None:
-        changed(Ref(resource.kind or "", namespace or "", name or ""))
+    async def on_event(*, resource: kopf.Resource, meta: kopf.Meta, **_: object) -> None:
+        await handle(Ref(resource.kind or "", meta["namespace"], meta["name"]), meta["resourceVersion"])
 
     for kind in (WORKLOADS, COMPOSITE_POD_GROUPS, POD_GROUPS):
         kopf.on.event(kind.group, kind.version, kind.plural, registry=registry)(on_event)

@@ -64,7 +64,7 @@ class Leader:
         async def work() -> None:
             await install_crds(self._api)
             start(*self._feed.jobs(), self._loop.writer.run())
-            start(group_events.watch(self._api, self._derived.touch, reclaim_signals))
+            start(group_events.watch(self._api, self._derived.handle, reclaim_signals))
             while not self._feed.synced:
                 await asyncio.sleep(0.01)
             memory.settle()

@@ -20,6 +20,7 @@ CAPACITY = ("Pod", "Node")
 CAPACITY_WATCH_SECONDS = 10
 # How often to ask about an absent API whose arrival nothing announces.
 ASK_AGAIN_SECONDS = 30.0
+CATCH_UP_SECONDS, CATCH_UP_POLL_SECONDS = 2.0, 0.02
 
 # Called after an object has changed in the world: with its record, or with None and its UID if it is gone.
 Listener = Callable[[Kind, str, Object | None], None]
@@ -118,6 +119,14 @@ class Feed:
             if informer.error and source.kind.name in CAPACITY:
                 return False
         return True
+
+    async def catch_up(self, kind: str, version: str) -> None:
+        """Waits a while for the world to show a change that another watch has reported."""
+        source = next(source for source in self._sources if source.kind.name == kind)
+        with suppress(TimeoutError):
+            async with asyncio.timeout(CATCH_UP_SECONDS):
+                while not source.informer.has_seen(version):
+                    await asyncio.sleep(CATCH_UP_POLL_SECONDS)
 
     def jobs(self) -> list[Coroutine[Any, Any, None]]:
         """To be run as tasks."""

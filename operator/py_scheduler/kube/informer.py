@@ -178,6 +178,10 @@ class Informer:
         """Hint that an optional resource may be served now. It costs nothing if it already is."""
         self._hint.set()
 
+    def has_seen(self, version: str) -> bool:
+        """Whether the handler has been given all changes up to a resourceVersion of this kind."""
+        return (len(self._version), self._version) >= (len(version), version)  # decimal numbers of any length
+
     async def run(self) -> None:
         while True:
             try:

@@ -2,9 +2,9 @@
 
 import asyncio
 import math
-from dataclasses import replace
 
 import pytest
+from msgspec.structs import replace
 
 from py_scheduler.kube import lease as leases
 from py_scheduler.kube.lease import Lease, LeaseLost

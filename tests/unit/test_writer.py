@@ -1,8 +1,6 @@
 """The low lane's queueing, on virtual time."""
 
 import asyncio
-import functools
-import selectors
 
 import pytest
 
@@ -10,33 +8,7 @@ from py_scheduler.kube.api import ApiError, Unreachable
 from py_scheduler.kube.lease import LeaseLost
 from py_scheduler.kube.writer import MAX_ATTEMPTS, Writer
 from tests.support.transport import running
-
-
-class VirtualLoop(asyncio.SelectorEventLoop):
-    """Moves its clock on where another loop would wait."""
-
-    def __init__(self):
-        self.now = 0.0
-        selector = selectors.SelectSelector()
-        selector.select = self.skip
-        super().__init__(selector)
-
-    def time(self):
-        return self.now
-
-    def skip(self, seconds):
-        assert seconds is not None, "every task waits for ever"
-        self.now += seconds
-        return []
-
-
-def on_virtual_time(test):
-    @functools.wraps(test)
-    def run(*args, **kwargs):
-        with asyncio.Runner(loop_factory=VirtualLoop) as runner:
-            runner.run(test(*args, **kwargs))
-
-    return run
+from tests.support.virtual_time import on_virtual_time
 
 
 class Server(list):
@@ -126,3 +98,17 @@ async def test_when_full_the_oldest_events_make_room_and_then_writes_are_refused
     assert [writer.submit(key, server.write(key)) for key in "abcda"] == [True, True, True, False, True]
     await finish(writer)
     assert (server, writer.dropped) == (["a", "b", "c"], 4)
+
+
+@on_virtual_time
+async def test_a_write_that_is_cancelled_while_it_waits_for_its_turn_is_not_sent():
+    writer, server = Writer(qps=1), Server()
+    async with running(writer.run()):
+        for value in "ab":
+            writer.submit(value, server.write(value))
+        await asyncio.sleep(0.5)
+        writer.cancel("b")
+        await asyncio.sleep(5)
+        writer.submit("c", server.write("c"))
+        await writer.drain()
+    assert server == ["a", "c"]

@@ -1,13 +1,10 @@
 """One stream for our log lines and those of libraries. Whatever users wrote comes out as plain text."""
 
-import json
 import logging
 import sys
 from collections.abc import MutableMapping
-from contextlib import suppress
 from typing import Any
 
-import msgspec
 import structlog
 
 from py_scheduler.model.text import plain
@@ -21,7 +18,8 @@ def configure(log_format: str, level: str) -> None:
     stamped: list[Any] = [structlog.processors.add_log_level, structlog.processors.TimeStamper(fmt="iso", utc=True)]
     rendered: list[Any] = [structlog.processors.format_exc_info]
     if log_format == "json":
-        rendered.append(structlog.processors.JSONRenderer(_as_json))
+        # json writes only printable ASCII, so nothing in a line means anything to a terminal.
+        rendered.append(structlog.processors.JSONRenderer(separators=(",", ":")))
     else:
         console = structlog.dev.ConsoleRenderer(colors=sys.stderr.isatty(), sort_keys=False, pad_event_to=8)
         rendered += [_as_plain_text, console]
@@ -43,14 +41,6 @@ def configure(log_format: str, level: str) -> None:
         handlers=[handler], level=number if level == "debug" else max(number, logging.WARNING), force=True
     )
     logging.captureWarnings(True)
-
-
-def _as_json(entry: object, **_: object) -> str:
-    """Only ASCII, so that no character in it means anything to a terminal."""
-    with suppress(TypeError, ValueError):
-        if (text := msgspec.json.encode(entry).decode()).isascii() and text.isprintable():
-            return text
-    return json.dumps(entry, default=repr, separators=(",", ":"))
 
 
 def _as_plain_text(_: object, __: str, entry: MutableMapping[str, Any]) -> MutableMapping[str, Any]:

@@ -6,6 +6,7 @@ and is undone only if nobody has changed the object since: once a controller has
 """
 
 import asyncio
+import itertools
 from collections.abc import Mapping
 from functools import partial
 
@@ -14,6 +15,7 @@ from py_scheduler.engine.decisions import Bind
 from py_scheduler.engine.nodes.cluster import Cluster, Placement
 from py_scheduler.engine.scheduler import Scheduler
 from py_scheduler.kube.api import Api, ApiError, Json, Resource, Unreachable
+from py_scheduler.kube.pacing import backoff
 from py_scheduler.model import storage
 from py_scheduler.model.meta import Ref
 from py_scheduler.model.storage import Claim, PersistentVolume, volume_ref
@@ -41,7 +43,7 @@ class VolumePreparer:
             return {}
         cluster, clock = self._scheduler.world.cluster, asyncio.get_running_loop().time
         patience = self._scheduler.rules[waiting[0].pod.scheduler].profile.volume_bind_timeout_seconds
-        deadline, pause = clock() + patience, FIRST_PAUSE
+        deadline, looks = clock() + patience, itertools.count(1)
         essential = {placement.pod.uid for stage in plan.stages[:1] for placement in stage}
         requests = _requests(waiting, cluster)
         failures: dict[str, str] = {}
@@ -64,8 +66,7 @@ class VolumePreparer:
             if clock() >= deadline:
                 late = f"was not bound within {patience} s"
                 return failures | {uid: UnusableClaim(claims[0].ref, late).cause for uid, claims in unbound.items()}
-            await asyncio.sleep(pause)
-            pause = min(pause * 1.5, LONGEST_PAUSE)
+            await asyncio.sleep(backoff(next(looks), FIRST_PAUSE, LONGEST_PAUSE))
 
     def _claimants(self, plan: Bind) -> list[Placement]:
         rules = self._scheduler.rules

@@ -9,6 +9,8 @@ import asyncio
 from collections.abc import Awaitable, Callable, Hashable
 from typing import Generic, TypeVar
 
+from py_scheduler.kube.pacing import backoff
+
 K = TypeVar("K", bound=Hashable)
 
 FIRST_RETRY_SECONDS = 0.1
@@ -63,6 +65,6 @@ class WorkQueue(Generic[K]):
         except Exception as error:
             self._failures[key] = failures = self._failures.get(key, 0) + 1
             self._failed(key, error, failures)
-            return min(LONGEST_RETRY_SECONDS, FIRST_RETRY_SECONDS * 2.0 ** min(failures - 1, 10))
+            return backoff(failures, FIRST_RETRY_SECONDS, LONGEST_RETRY_SECONDS)
         self._failures.pop(key, None)
         return again

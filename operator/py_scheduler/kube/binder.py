@@ -45,7 +45,8 @@ class Binder:
     def __init__(self, api: Api, client: ClientSettings) -> None:
         self._api = api
         self._slots = asyncio.Semaphore(IN_FLIGHT)
-        self._pace = Pace(client.qps, client.burst or 1) if client.qps else None
+        self._qps = client.qps
+        self._pace = Pace(((client.burst or 1) - 1) / (client.qps or 1))
         self.sending = 0  # plans with requests in flight, or waiting for their turn
         self.counts: Counter[str] = Counter()  # of real binds: done, refused, unknown
 
@@ -152,8 +153,8 @@ class Binder:
         if mark is not None:
             metadata["annotations"] = {keys.PLAN: str(mark)}
         binding = {"apiVersion": "v1", "kind": "Binding", "metadata": metadata, "target": {"name": placement.node}}
-        if self._pace is not None:
-            await self._pace.turn()
+        if self._qps:
+            await self._pace.turn(self._qps)
         async with self._slots:
             path = PODS.path(pod.namespace, pod.name, "binding") + query
             await self._api.send("POST", path, msgspec.json.encode(binding))

@@ -17,10 +17,11 @@ import structlog
 from py_scheduler.kube.api import JSON, Api, ApiError, Resource, Unreachable
 from py_scheduler.kube.errors import refusal
 from py_scheduler.kube.nesting import at_any_depth, shallow
+from py_scheduler.kube.pacing import backoff
 
 PAGE_SIZE = 500
 LIST_SECONDS = 90.0
-MAX_BACKOFF_SECONDS = 5.0
+FIRST_BACKOFF_SECONDS, MAX_BACKOFF_SECONDS = 0.1, 5.0
 # A CRD is announced a moment before it is served, so after a hint we ask again after each of these pauses.
 APPEARANCE_PAUSES = (0.1, 0.2, 0.5, 1.0, 2.0, 5.0)
 _METADATA = "application/json;as=PartialObjectMetadata{};g=meta.k8s.io;v=v1,application/json"
@@ -299,5 +300,5 @@ class Informer:
         # One broken watch is routine. A run of them is worth a line, but not a line each.
         report = log.warning if self._failures % 12 == 4 else log.debug
         report("cannot watch; retrying", resource=str(self.resource), error=self.error)
-        pause = min(MAX_BACKOFF_SECONDS, 0.05 * 2 ** min(self._failures, 10)) * random.uniform(0.5, 1)
+        pause = backoff(self._failures, FIRST_BACKOFF_SECONDS, MAX_BACKOFF_SECONDS) * random.uniform(0.5, 1)
         await asyncio.sleep(max(pause, error.retry_after or 0) if isinstance(error, ApiError) else pause)

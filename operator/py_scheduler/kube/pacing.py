@@ -1,7 +1,6 @@
 """Waiting between requests."""
 
 import asyncio
-import time
 from collections.abc import Awaitable, Callable
 from typing import TypeVar
 
@@ -9,13 +8,18 @@ from py_scheduler.kube.errors import ApiError, Unreachable
 
 T = TypeVar("T")
 
-LONGEST_PAUSE = 2.0
+FIRST_PAUSE, LONGEST_PAUSE = 0.05, 2.0
 ATTEMPTS = 5
 
 
-async def pause(attempt: int) -> None:
-    """After the given number of failed attempts."""
-    await asyncio.sleep(min(LONGEST_PAUSE, 0.025 * 2 ** min(attempt, 10)))
+def backoff(failures: int, first: float, longest: float) -> float:
+    """The seconds to wait after so many failures in a row: `first` after one, and then twice as long each time."""
+    return min(longest, first * 2.0 ** min(failures - 1, 40))
+
+
+async def pause(failures: int) -> None:
+    """Between the attempts at one request."""
+    await asyncio.sleep(backoff(failures, FIRST_PAUSE, LONGEST_PAUSE))
 
 
 async def retrying(request: Callable[[], Awaitable[T]]) -> T:
@@ -31,16 +35,20 @@ async def retrying(request: Callable[[], Awaitable[T]]) -> T:
 
 
 class Pace:
-    """A rate limit, which lets `burst` requests through at once after a quiet spell."""
+    """A rate limit whose rate may change from one request to the next.
 
-    def __init__(self, per_second: float, burst: int) -> None:
-        self._interval = 1 / per_second
-        self._slack = (burst - 1) / per_second
+    After a quiet spell it lets `burst_seconds` worth of further requests through at once. It never sleeps for less than
+    `least_sleep`, and makes up for that with such a burst.
+    """
+
+    def __init__(self, burst_seconds: float, least_sleep: float = 0) -> None:
+        self._burst_seconds = burst_seconds
+        self._least_sleep = least_sleep
         self._next = float("-inf")
 
-    async def turn(self) -> None:
-        now = time.monotonic()
-        at = max(self._next, now - self._slack)
-        self._next = at + self._interval
+    async def turn(self, per_second: float) -> None:
+        now = asyncio.get_running_loop().time()
+        at = max(self._next, now - self._burst_seconds)
+        self._next = at + 1 / per_second
         if at > now:
-            await asyncio.sleep(at - now)
+            await asyncio.sleep(max(at - now, self._least_sleep))

@@ -14,11 +14,12 @@ import structlog
 
 from py_scheduler.kube.api import ApiError, Unreachable
 from py_scheduler.kube.lease import LeaseLost
+from py_scheduler.kube.pacing import Pace, backoff
 
 Write = Callable[[], Awaitable[object]]
 
 MAX_ATTEMPTS = 6  # for expendable writes, and for refusals that may or may not pass
-MAX_BACKOFF_SECONDS = 15.0
+FIRST_BACKOFF_SECONDS, MAX_BACKOFF_SECONDS = 0.1, 15.0
 BURST_SECONDS = 0.1
 GATHER_SECONDS = 0.02  # a few writes at each waking cost less than one
 EXPENDABLE_TURN = 4  # with both kinds waiting, one write in this many is an expendable one
@@ -100,16 +101,15 @@ class Writer:
         await self._idle.wait()
 
     async def run(self) -> None:
-        due, clock = 0.0, asyncio.get_running_loop().time
+        pace = Pace(BURST_SECONDS, GATHER_SECONDS)
         try:
             while True:
                 if not (self._essential or self._expendable) or len(self._in_flight) >= self._concurrency:
                     self._changed.clear()
                     await self._changed.wait()
-                elif (now := clock()) < due:
-                    await asyncio.sleep(max(due - now, GATHER_SECONDS))
-                else:
-                    due = max(due, now - BURST_SECONDS) + 1 / (self._busy_qps if self._busy() else self._qps)
+                    continue
+                await pace.turn(self._busy_qps if self._busy() else self._qps)
+                if self._essential or self._expendable:  # the writes may have been cancelled meanwhile
                     key = self._next_key()
                     self._in_flight[key] = asyncio.create_task(self._attempt(key, self._entries[key]))
         finally:
@@ -158,7 +158,7 @@ class Writer:
 
     def _pause_after(self, key: Hashable, entry: _Entry, error: ApiError | Unreachable) -> float | None:
         """How long to wait before the next attempt, or None to give the write up."""
-        pause: float = min(MAX_BACKOFF_SECONDS, 0.1 * 2 ** min(entry.attempts, 10))
+        pause = backoff(entry.attempts + 1, FIRST_BACKOFF_SECONDS, MAX_BACKOFF_SECONDS)
         passing = doubtful = True
         if isinstance(error, ApiError):
             if _is_moot(error):

@@ -155,10 +155,14 @@ def test_a_short_gang_is_counted_once_wherever_it_is_in_its_tree(cluster, operat
         cluster.create(group(name, need, kind="CompositePodGroup"))
         for leaf, minimum in ((f"{name}-whole", 1), (f"{name}-short", 2)):
             cluster.create_all([group(leaf, minimum, parent=name), *members(leaf, 1, nodeName="node-0")])
+    cluster.create(group("basic", kind="CompositePodGroup"))
+    for leaf in ("basic-a", "basic-b"):
+        cluster.create_all([group(leaf, 2, parent="basic"), *members(leaf, 1, nodeName="node-0")])
     running = operator()
+    cluster.wait_until(lambda: cluster.status("basic", "CompositePodGroup")[0] == "Degraded")
     cluster.wait_until(lambda: cluster.status("both", "CompositePodGroup")[0] == "Degraded")
     cluster.wait_until(lambda: {cluster.status(f"{name}-short")[0] for name in composites} == {"Degraded"})
-    cluster.wait_until(lambda: running.metric("py_scheduler_short_gangs") == 3)
+    cluster.wait_until(lambda: running.metric("py_scheduler_short_gangs") == 5)
 
 
 @pytest.fixture

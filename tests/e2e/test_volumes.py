@@ -104,3 +104,24 @@ def test_a_volume_that_never_comes_ends_the_attempt(cluster, site, operator, tmp
     assert cluster.placements() == {}
     node = site.provision("c0")
     assert site.placed(2)["m0"] == node
+
+
+def test_a_request_for_a_volume_is_taken_back_only_if_nobody_has_acted_on_it(cluster, site, operator, tmp_path):
+    cluster.create(storage.storage_class(site.name, DRIVER))
+    # The PersistentVolume controller answers a request by naming the provisioner, unless the claim does already.
+    untouched = storage.claim("untouched", site.name, namespace=site.name)
+    untouched["metadata"]["annotations"] = {
+        f"volume.{v}kubernetes.io/storage-provisioner": DRIVER for v in ("", "beta.")
+    }
+    cluster.create(untouched)
+    site.claims("answered")
+    site.gang(mounts("untouched"), mounts("answered"))
+    (tmp_path / "config.yaml").write_text(
+        IMPATIENT.replace("1}", "3}") + "podInitialBackoffSeconds: 60\npodMaxBackoffSeconds: 60\n"
+    )
+    running = operator("--config", tmp_path / "config.yaml")
+    running.wait_for("bind failed")
+    asked = {
+        each["metadata"]["name"] for each in cluster.list(CLAIM) if SELECTED_NODE in each["metadata"]["annotations"]
+    }
+    assert asked == {"answered"}

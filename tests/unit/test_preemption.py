@@ -314,3 +314,13 @@ def test_every_eviction_fits_takes_only_lower_priority_and_could_spare_no_unit()
                 assert result.bound[name] >= child.fields["need"], seed
                 assert not child.fields["topology"] or len(result.domains(keys.RACK, f"{name}-")) == 1, seed
     assert evicting > 100
+
+
+@pytest.mark.parametrize(("condition_at", "finished"), [(10, True), (500, False)], ids=["ours", "somebody's since"])
+def test_a_mark_is_read_from_its_annotation_whatever_the_message_says(condition_at, finished):
+    first = Scenario().put(nodes(1, cpu=2), leaf(need=2, whole=True, on="n0"), pod("urgent", **HIGH)).decide()[0]
+    condition = {"type": "DisruptionTarget", "status": "True", "reason": first.cause.value, "message": "any words"}
+    status = {"conditions": [condition | {"lastTransitionTime": timestamp(condition_at)}]}
+    marked = {"status": status, "annotations": first.annotations(timestamp(10)), "deleted": 40}
+    resumed = Scenario().put(nodes(1, cpu=2), leaf(need=2, whole=True, on="n0", pods=[marked, {}])).decide()
+    assert [(each.victims[0].name, each.room_for) for each in resumed] == [("job-1", "pod/default/urgent")] * finished

@@ -5,7 +5,6 @@ from itertools import permutations, product
 import pytest
 
 from py_scheduler.engine.decisions import Reason
-from py_scheduler.engine.nodes.cluster import HeldPlacement
 from py_scheduler.engine.nodes.view import Nodes
 from py_scheduler.model.keys import HOSTNAME, ZONE
 from py_scheduler.model.meta import Ref
@@ -167,10 +166,11 @@ def test_a_volume_counts_until_it_is_detached_and_only_once():
     assert feasible(scenario, C) == ALL
 
 
-def test_held_room_pins_no_claim():
-    scenario = Scenario().put(CLUSTER, claim("c", "new"))
-    scenario.world.cluster.add(HeldPlacement(record(pod("nominee", volumes=C)), "a1"))
-    assert feasible(scenario, C) == ALL
+def test_another_schedulers_nomination_pins_no_claim():
+    nominee = pod("nominee", volumes=C, schedulerName="other", priority=1, status={"nominatedNodeName": "a1"})
+    assert schedule(CLUSTER, claim("c", "new"), nominee, pod("p", volumes=C, nodeSelector={ZONE: "b"})).placed == {
+        "p": "b1"
+    }
 
 
 def test_every_plan_can_be_given_its_volumes_when_it_is_placed_again():

@@ -208,7 +208,10 @@ class Attempt:
             return Outcome(proposal.action, proposal.hold, proposal.retries, proposal.shared, proposal.revoked)
         search = SearchRetry(self._tries, self._misfit if self._gave_up else None)
         proposal = replace(proposal, retries=replace(proposal.retries, search=search))
-        return self._conclude(key, proposal, self._misfit, wakes(self._problem))
+        changes = wakes(self._problem)
+        if proposal.hold and any(placement.grants for placement in proposal.hold.placements):
+            changes |= Change.OBJECT  # what was granted may be deleted or taken
+        return self._conclude(key, proposal, self._misfit, changes)
 
     def _over_headroom(self, over: OverHeadroom) -> Outcome:
         return self._wait(self._root.ref, Verdict(Reason.QUOTA_EXCEEDED, over), Change.ANY)

@@ -2,10 +2,11 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from datetime import datetime
 
 from py_scheduler.engine.decisions import Evict
-from py_scheduler.engine.nodes.cluster import Placement
+from py_scheduler.engine.nodes.plugin import PluginError
 from py_scheduler.engine.nodes.rules import Rules
 from py_scheduler.engine.policy import Policy
 from py_scheduler.engine.room.holds import Hold
@@ -27,12 +28,14 @@ def nominations(world: World, policy: Policy, rules: Mapping[str, Rules], now: f
     victims: defaultdict[str, set[str]] = defaultdict(set)
     for pod, mark in _marked(world):
         victims[mark.room_for].add(pod.uid)
+    roots = filter(None, (root_at(ref, world) for ref in nominated))
     with cluster.trial():
-        for ref, places in nominated.items():
-            if root := root_at(ref, world):
-                near = (each.pod for _, node in places for each in cluster.on_node(node).values())
-                blockers = frozenset(pod.uid for pod in near if pod.state is State.TERMINATING) | victims[str(ref)]
-                placements = [Placement(pod, node) for pod, node in places]
+        for root in sorted(roots, key=policy.order):
+            places = nominated[root.ref]
+            near = (each.pod for _, node in places for each in cluster.on_node(node).values())
+            blockers = frozenset(pod.uid for pod in near if pod.state is State.TERMINATING) | victims[str(root.ref)]
+            with suppress(PluginError):  # the root's first attempt will meet it too, and report it
+                placements = [rules[root.scheduler].place(pod, node, cluster) for pod, node in places]
                 holds.append(Hold(order=policy.order(root), placements=placements, since=now, blockers=blockers))
     return holds
 

@@ -80,7 +80,11 @@ class Reserve(Remedy):
         if case.now >= hold.lapses:
             return self._lapse(so_far, hold, lapses, case.now)
         served = self._could_serve(case, hold)
-        return replace(so_far, hold=replace(hold, order=case.order) if served else None)
+        if served is None:
+            return replace(so_far, hold=None)
+        if [each.grants for each in served] != [each.grants for each in hold.placements]:
+            hold = replace(hold, placements=served)
+        return replace(so_far, hold=replace(hold, order=case.order))
 
     def _begin(self, case: Case, so_far: Proposal, lapses: Lapses) -> Proposal:
         others = [hold.order for hold in self.holds.reservations if hold.order.ref != case.root.ref]

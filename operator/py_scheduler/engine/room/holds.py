@@ -2,6 +2,7 @@
 
 A nomination keeps what victims leave against the roots that don't outrank it. A reservation keeps what comes free on
 its nodes against roots that are behind it in the queue, unless their deadlines show that they will be gone in time.
+Both keep the grants of their placements too, such as volumes.
 
 A hold takes effect as `HeldPlacement`s in the cluster. `arrange` puts in those that apply to the root being planned.
 They are not taken out after the attempt, since the next root mostly meets the same ones, and there may be thousands.
@@ -107,7 +108,7 @@ class Holds:
             if hold not in self._in_cluster:
                 for placement in hold.placements:
                     stand_in = replace(placement.pod, uid=_stand_in(hold, placement))
-                    self._world.cluster.add(HeldPlacement(stand_in, placement.node))
+                    self._world.cluster.add(HeldPlacement(stand_in, placement.node, placement.grants))
         self._in_cluster = set(against)
         return against
 

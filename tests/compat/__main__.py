@@ -50,7 +50,7 @@ def compare_live(release, installed, scratch):
 
 def differences(name, text):
     """Between a fixture and its new text. No two snapshots have the same UIDs and times, so only their keys count."""
-    forms = {"snapshot.json": lambda text: sorted(facts.snapshot_keys(text)), "stored.jsonl": stored.without_prose}
+    forms = {"snapshot.json": lambda text: sorted(facts.snapshot_keys(text)), "stored.jsonl": stored.without_timing}
     old, new = map(forms.get(name, str.splitlines), ((RELEASED / name).read_text(), text))
     return difflib.unified_diff(old, new, name, n=0, lineterm="")
 

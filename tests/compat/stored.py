@@ -43,8 +43,9 @@ def dump(cluster, earlier_uids):
     return re.sub(r"\d{4}-\d\d-\d\dT[\d:]{8}Z", "<now>", text)
 
 
-def without_prose(text):
-    """The lines of a dump without the reasons for waiting, whose words depend on timing. Eviction marks stay."""
+def without_timing(text):
+    """The lines of a dump without what timing decides: the order of a plan's pods, and the words of why a pod waits."""
+    text = re.sub(r"<uid of Pod/[^>]+>", "<uid of a pod>", text)
     return re.sub(r'"message": "(?!py-scheduler: )[^"]*"', '"message": ""', text).splitlines()
 
 

@@ -167,7 +167,12 @@ class Player:
         else:
             statuses = list(scheduler.statuses())
         for group, status in statuses:
-            if status != group.status:
+            stored = {(each.type, each.status): each.last_transition_time for each in group.status.conditions}
+            conditions = (
+                replace(each, last_transition_time=stored.get((each.type, each.status), timestamp(self.now)))
+                for each in status.conditions
+            )
+            if (status := replace(status, conditions=tuple(conditions))) != group.status:
                 self.note("status", group.ref, msgspec.json.encode(status).decode())
                 self.put(replace(group, status=status))
 

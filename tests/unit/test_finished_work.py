@@ -264,3 +264,11 @@ def test_a_whole_new_set_of_pods_after_our_restart_redoes_the_finished_work(owne
     after = derive(node("n0", cpu=3), stored(before, "g", 4), pods(4, owner, created=99, **OURS))
     assert after.placed == {}
     assert after.put(node("n1", cpu=1)).run().status("g").progress == "4/4"
+
+
+def test_surplus_that_was_already_waiting_is_no_new_set_after_our_restart():
+    changed = {"type": "Scheduled", "status": "True", "lastTransitionTime": timestamp(10)}
+    status = {"phase": "Scheduled", "succeeded": 2, "run": f"PyTorchJob/{NAMESPACE}/train=2", "conditions": [changed]}
+    given = [node("n0", cpu=1), group("g", 2) | {"status": status}]
+    assert len(derive(given, pods(2, TRAINER, first=2, created=5, **OURS)).placed) == 1
+    assert derive(given, pods(2, TRAINER, created=15, **OURS)).placed == {}

@@ -2,7 +2,8 @@ import asyncio
 
 import pytest
 
-from py_scheduler.kube.pacing import Pace, backoff
+from py_scheduler.kube.pacing import Pace
+from py_scheduler.model.backoff import backoff
 from tests.support.virtual_time import on_virtual_time
 
 

@@ -15,8 +15,8 @@ from py_scheduler.engine.decisions import Bind
 from py_scheduler.engine.nodes.cluster import Cluster, Placement
 from py_scheduler.engine.scheduler import Scheduler
 from py_scheduler.kube.api import Api, ApiError, Json, Resource, Unreachable
-from py_scheduler.kube.pacing import backoff
 from py_scheduler.model import storage
+from py_scheduler.model.backoff import backoff
 from py_scheduler.model.meta import Ref
 from py_scheduler.model.storage import Claim, PersistentVolume, volume_ref
 from py_scheduler.plugins.storage.claims import UnusableClaim, claim_refs, claims_of, volume_of

@@ -9,7 +9,7 @@ import asyncio
 from collections.abc import Awaitable, Callable, Hashable
 from typing import Generic, TypeVar
 
-from py_scheduler.kube.pacing import backoff
+from py_scheduler.model.backoff import backoff
 
 K = TypeVar("K", bound=Hashable)
 

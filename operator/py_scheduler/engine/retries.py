@@ -7,16 +7,13 @@ from typing import TypeVar
 from py_scheduler.engine.decisions import Bind
 from py_scheduler.engine.verdicts.facts import BindRefused
 from py_scheduler.engine.verdicts.verdict import Verdict
+from py_scheduler.model.backoff import backoff
 from py_scheduler.model.settings import Settings
 
 T = TypeVar("T")
 
 LONGEST_EVICTION_PAUSE = 1800.0
 PAUSE_AFTER_REFUSED_EVICTION = 1.0
-
-
-def doubled(first: float, times: int, most: float) -> float:
-    return min(most, first * 2.0 ** min(times, 40))
 
 
 @dataclass(frozen=True)
@@ -51,7 +48,7 @@ class BindRetry:
         return bool(self.pods) and now < self.after
 
     def failed(self, settings: Settings, now: float) -> "BindRetry":
-        pause = doubled(settings.initial_backoff_seconds, self.failures, settings.max_backoff_seconds)
+        pause = backoff(self.failures + 1, settings.initial_backoff_seconds, settings.max_backoff_seconds)
         return replace(self, failures=self.failures + 1, after=now + pause)
 
     def refused(self, plan: Bind, answers: Mapping[str, str], settings: Settings, now: float) -> "BindRetry":
@@ -76,7 +73,7 @@ class EvictionRetry:
     protected: frozenset[str] = frozenset()  # the UIDs of the pods that the server would not let go
 
     def paused(self, first_pause: float, now: float) -> "EvictionRetry":
-        after = now + doubled(first_pause, self.pauses, LONGEST_EVICTION_PAUSE)
+        after = now + backoff(self.pauses + 1, first_pause, LONGEST_EVICTION_PAUSE)
         return replace(self, pauses=self.pauses + 1, after=after)
 
     def refused(self, protected: Collection[str], answer: str, now: float) -> "EvictionRetry":

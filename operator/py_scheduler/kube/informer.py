@@ -17,7 +17,7 @@ import structlog
 from py_scheduler.kube.api import JSON, Api, ApiError, Resource, Unreachable
 from py_scheduler.kube.errors import refusal
 from py_scheduler.kube.nesting import at_any_depth, shallow
-from py_scheduler.kube.pacing import backoff
+from py_scheduler.model.backoff import backoff
 
 PAGE_SIZE = 500
 LIST_SECONDS = 90.0

@@ -5,16 +5,12 @@ from collections.abc import Awaitable, Callable
 from typing import TypeVar
 
 from py_scheduler.kube.errors import ApiError, Unreachable
+from py_scheduler.model.backoff import backoff
 
 T = TypeVar("T")
 
 FIRST_PAUSE, LONGEST_PAUSE = 0.05, 2.0
 ATTEMPTS = 5
-
-
-def backoff(failures: int, first: float, longest: float) -> float:
-    """The seconds to wait after so many failures in a row: `first` after one, and then twice as long each time."""
-    return min(longest, first * 2.0 ** min(failures - 1, 40))
 
 
 async def pause(failures: int) -> None:

@@ -14,7 +14,8 @@ import structlog
 
 from py_scheduler.kube.api import ApiError, Unreachable
 from py_scheduler.kube.lease import LeaseLost
-from py_scheduler.kube.pacing import Pace, backoff
+from py_scheduler.kube.pacing import Pace
+from py_scheduler.model.backoff import backoff
 
 Write = Callable[[], Awaitable[object]]
 

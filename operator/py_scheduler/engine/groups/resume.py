@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Collection
+from datetime import datetime
 
 from py_scheduler.engine.groups.members import Members
 from py_scheduler.engine.groups.successes import Successes, read_stored
@@ -28,7 +29,9 @@ def resume(group: Group, members: Members, objects: Store, *, tree_is_active: bo
         live = members.bound_runs.keys() | (members.pending_runs.keys() & seen.keys())
         by_run = {run: seen[run] for run in live or seen}
         earlier = 0 if by_run else max(status.succeeded, len(members.succeeded))
-    successes = Successes(by_run, earlier, (pod for pod in finished if pod.run in by_run))
+    times = (condition.last_transition_time for condition in status.conditions if condition.type == "Scheduled")
+    stored_at = max((datetime.fromisoformat(time).timestamp() for time in times if time), default=0.0)
+    successes = Successes(by_run, earlier, (pod for pod in finished if pod.run in by_run), stored_at)
     successes.begin(members.bound_runs)
     for run in members.bound_runs:
         successes.by_run[run] = max(successes.by_run[run], seen[run])

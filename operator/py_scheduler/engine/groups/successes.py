@@ -16,8 +16,9 @@ REMEMBERED_NAMES = 4096
 
 
 class Successes:
-    def __init__(self, by_run: dict[str, int], earlier: int = 0, finished: Iterable[Pod] = ()) -> None:
-        """`finished` is those of the counted pods that still exist."""
+    def __init__(self, by_run: dict[str, int], earlier: int, finished: Iterable[Pod], stored_at: float) -> None:
+        """`finished` is those of the counted pods that still exist. Pods older than `stored_at` were known then."""
+        self._stored_at = stored_at
         self.by_run = by_run
         self.earlier = earlier  # of a run that has ended; shown, but never counted toward a minimum
         self._in_sets: frozenset[str] = frozenset()
@@ -55,9 +56,9 @@ class Successes:
         after._run_by_name = {name: other for name, other in self._run_by_name.items() if other != run}
         return after
 
-    def without_unnamed(self) -> "Successes":
-        """For when a whole new set of members has come. It may redo any success whose pod we can't tell by name."""
-        if not +self._unnamed:
+    def unless_redone(self, pending: Iterable[Pod], minimum: int) -> "Successes":
+        """Without the successes whose pods we can't tell by name, if a whole minimum of new pods has come since."""
+        if not +self._unnamed or sum(pod.created >= self._stored_at for pod in pending) < minimum:
             return self
         after = copy(self)
         after.by_run = {run: max(0, count - max(0, self._unnamed[run])) for run, count in self.by_run.items()}

@@ -212,8 +212,8 @@ class Tree:
             )
             if not active:
                 successes = successes.without(BARE_RUN)
-            if group.gang and not members.bound and len(members.pending) >= group.minimum:
-                successes = successes.without_unnamed()
+            if group.gang and not members.bound:
+                successes = successes.unless_redone(members.pending.values(), group.minimum)
             work = LeafWork(group.minimum, members, successes, forest.jobs.of(group))
             leaf.successes = successes.following(work.by_job_run(), {job.run for job in work.jobs if job.in_set})
             if leaf.successes is not successes:

@@ -11,13 +11,13 @@ from dataclasses import dataclass, field, replace
 from py_scheduler.engine.nodes.cluster import Placement
 from py_scheduler.engine.nodes.view import Nodes
 from py_scheduler.engine.remedies.remedy import Case, Proposal, Remedy
-from py_scheduler.engine.retries import doubled
 from py_scheduler.engine.room.displacement import displace
 from py_scheduler.engine.room.finishers import HOUR, NEVER, Finishers, ends, expected_stay
 from py_scheduler.engine.room.holds import Hold
 from py_scheduler.engine.roots import Root
 from py_scheduler.engine.search.replay import current, replay
 from py_scheduler.engine.verdicts import facts
+from py_scheduler.model.backoff import backoff
 
 # How long a reservation lasts without progress: at least this many times reserveAfterSeconds, and at most a day.
 LEAST_PATIENCE = 5
@@ -124,7 +124,7 @@ class Reserve(Remedy):
 
     def _patience(self, stay: float, lapses: int) -> float:
         least = LEAST_PATIENCE * self.settings.reserve_after_seconds
-        return doubled(least + stay, lapses, max(least, MOST_PATIENCE))
+        return backoff(lapses + 1, least + stay, max(least, MOST_PATIENCE))
 
     def _could_serve(self, case: Case, hold: Hold) -> list[Placement] | None:
         """The hold's placements as they would be made once its nodes have emptied, or None if they would be refused."""

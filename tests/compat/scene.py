@@ -1,5 +1,6 @@
 """A cluster that is upgraded at an awkward moment. Each story in it has nodes of its own, called a pool."""
 
+import math
 from collections import Counter
 from contextlib import contextmanager
 
@@ -132,13 +133,13 @@ def run_release(release, cluster):
     Returns what it stored, and the facts about its metrics and its log.
     """
 
-    def lose_the_last_steps(request):
+    def is_a_last_step(request):
         deleting = request.method == "DELETE" and b"dryRun" not in request.body and request.path.endswith("/victim-b")
-        return Fault.DROPPED if deleting or (request.is_bind and "/short-1/" in request.path) else None
+        return deleting or (request.is_bind and "/short-1/" in request.path)
 
     uids = stored.uids(cluster)
     with Proxy(cluster.sandbox) as proxy:
-        proxy.hook = lose_the_last_steps
+        proxy.inject(Fault.DROPPED, is_a_last_step, times=math.inf)
         settings = {"gang": {"reserveAfterSeconds": 1}, "scale_in": {"enable_scale_in_score": True}}
         operator = start(release, cluster, through=proxy, **settings)
         cluster.wait_until(lambda: cluster.get("Pod", "half-done-0")["status"]["phase"] == "Running")
@@ -156,6 +157,7 @@ def run_release(release, cluster):
         cluster.wait_until(lambda: operator.metric("py_scheduler_queued_writes") == 0)
         said = operator_facts(operator)
         operator.kill()
+        cluster.wait_until(lambda: not proxy.watches)
     # Timing decides whether the half-bound gang got a status before its binds began. Take the usual case: none.
     cluster.patch(POD_GROUPS, short, {"status": None}, subresource="status")
     return stored.dump(cluster, uids), said

@@ -17,7 +17,7 @@ REMEMBERED_NAMES = 4096
 
 class Successes:
     def __init__(self, by_run: dict[str, int], earlier: int, finished: Iterable[Pod], stored_at: float) -> None:
-        """`finished` is those of the counted pods that still exist. Pods older than `stored_at` were known then."""
+        """`finished` is those of the counted pods that still exist. Pods created by `stored_at` were known then."""
         self._stored_at = stored_at
         self.by_run = by_run
         self.earlier = earlier  # of a run that has ended; shown, but never counted toward a minimum
@@ -58,7 +58,7 @@ class Successes:
 
     def unless_redone(self, pending: Iterable[Pod], minimum: int) -> "Successes":
         """Without the successes whose pods we can't tell by name, if a whole minimum of new pods has come since."""
-        if not +self._unnamed or sum(pod.created >= self._stored_at for pod in pending) < minimum:
+        if not +self._unnamed or sum(pod.created > self._stored_at for pod in pending) < minimum:
             return self
         after = copy(self)
         after.by_run = {run: max(0, count - max(0, self._unnamed[run])) for run, count in self.by_run.items()}

@@ -226,10 +226,12 @@ class Attempt:
             order=self._order,
             goal=self._goal,
             rules=self._rules,
+            cluster=self._nodes.cluster,
             now=self._now,
             needs_room=needs_room,
             may_yet_fit=self._gave_up and self._tries < TIMED_RETRIES,
             held_against=self._held_against,
+            draft=None,
             budget=self._budget,
             diagnose=diagnose,
         )

@@ -120,10 +120,6 @@ class World:
     def being_bound(self, uid: str) -> bool:
         return uid in self._binding
 
-    def placement(self, pod: Pod) -> Placement:
-        """Of a pod that uses its node, also while a trial has lifted it."""
-        return Placement(pod, pod.node or "", self._grants.get(pod.uid, ()))
-
     def assume_bound(self, placement: Placement) -> None:
         uid = placement.pod.uid
         self._binding[uid] = placement.node
@@ -233,7 +229,7 @@ class World:
             if relabelled or (new and new.shape.requests != old.shape.requests):
                 self.news.changes |= Change.POD_LEFT
         if new and new.node:
-            self.cluster.add(self.placement(new))
+            self.cluster.add(Placement(new, new.node, self._grants.get(new.uid, ())))
             if relabelled:
                 self.news.changes |= Change.POD_ARRIVED
 

@@ -24,7 +24,7 @@ def restore_reservations(scheduler: Scheduler, now: float) -> None:
         if not (goal.missing and goal.reachable and scope):
             continue
         rules = scheduler.rules[root.scheduler]
-        if found := displace(goal, rules, scope, Finishers(root, world, now), StepBudget(DEFAULT_STEPS)):
+        if found := displace(goal, rules, scope, Finishers(root, world, world.cluster, now), StepBudget(DEFAULT_STEPS)):
             blockers = [placement.pod for unit in found.units for placement in unit.placements]
             hold = Hold(
                 order=scheduler.policy.order(root),

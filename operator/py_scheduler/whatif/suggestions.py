@@ -199,7 +199,7 @@ class Suggestions:
                 yield f"fits if {who} require one {key}"
 
     def _wait(self) -> Iterator[str]:
-        finishers = Finishers(self._root, self._world, self._now)
+        finishers = Finishers(self._root, self._world, self._world.cluster, self._now)
         found = displace(
             wanted_goal(self._root), self._rules, Nodes(self._cluster), finishers, StepBudget(DEFAULT_STEPS)
         )

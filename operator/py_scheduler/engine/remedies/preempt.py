@@ -49,9 +49,9 @@ class Preempt(Remedy):
         return [end + OVERDUE_SECONDS for end in ends if end + OVERDUE_SECONDS > now]
 
     def _search(self, case: Case, so_far: Proposal) -> Proposal:
-        nodes, retries = Nodes(self.world.cluster), so_far.retries
+        nodes, retries = Nodes(case.cluster), so_far.retries
         victims = self._victims(case, so_far, foreign=self.settings.preempt_foreign_pods)
-        if found := displace(case.goal, case.rules, nodes, victims, case.budget):
+        if found := displace(case.goal, case.rules, nodes, victims, case.budget, case.draft):
             return self._evict(case, so_far, found)
         if retries.eviction.protected:  # there is no other choice, and nothing tells us when the server relents
             retries = replace(retries, eviction=replace(retries.eviction, protected=frozenset()))
@@ -67,6 +67,7 @@ class Preempt(Remedy):
         return Victims(
             case.root,
             world=self.world,
+            cluster=case.cluster,
             policy=self.policy,
             budgets=self._budgets,
             spent=so_far.shared.get(SpentBudgets),

@@ -10,6 +10,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from py_scheduler.engine.decisions import Evict
+from py_scheduler.engine.nodes.cluster import Cluster
 from py_scheduler.engine.nodes.plugin import Change
 from py_scheduler.engine.nodes.rules import Rules
 from py_scheduler.engine.policy import Policy
@@ -34,10 +35,12 @@ class Case:
     order: Order
     goal: Goal
     rules: Rules
+    cluster: Cluster  # the world's own, or a replica of it if the attempt is spread over many steps
     now: float
     needs_room: bool  # its minimum was planned and found no place; otherwise more room would not help it now
     may_yet_fit: bool  # the search gave up, and a larger one is due soon
     held_against: list[Hold]  # the holds of others that keep it out; they are in the cluster
+    draft: Hold | None  # what was proposed on an older picture of the cluster; checking it may spare a search
     budget: StepBudget  # renewed for each remedy
     diagnose: Callable[[], Verdict]  # why it got no bind; worked out on the first call, which can be costly
 
@@ -66,7 +69,10 @@ class Proposal:
 
 class Remedy(ABC):
     def __init__(self, world: World, holds: Holds, policy: Policy, settings: GangSettings) -> None:
-        """A remedy only reads these. It may try things out within `world.cluster.trial()`."""
+        """A remedy only reads these. It may try things out within `case.cluster.trial()`.
+
+        The world can move on whenever work is spent (see `engine/work.py`), while `case.cluster` stays as it is.
+        """
         self.world = world
         self.holds = holds
         self.policy = policy

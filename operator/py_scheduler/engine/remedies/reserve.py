@@ -5,9 +5,10 @@ reservation from which no pod leaves for a long time lapses, and its root pauses
 """
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 
+from py_scheduler.engine import work
 from py_scheduler.engine.nodes.cluster import Placement
 from py_scheduler.engine.nodes.view import Nodes
 from py_scheduler.engine.remedies.remedy import Case, Proposal, Remedy
@@ -18,6 +19,7 @@ from py_scheduler.engine.roots import Root
 from py_scheduler.engine.search.replay import current, replay
 from py_scheduler.engine.verdicts import facts
 from py_scheduler.model.backoff import backoff
+from py_scheduler.model.pods import Pod
 
 # How long a reservation lasts without progress: at least this many times reserveAfterSeconds, and at most a day.
 LEAST_PATIENCE = 5
@@ -74,11 +76,11 @@ class Reserve(Remedy):
     def _review(self, case: Case, so_far: Proposal, hold: Hold) -> Proposal:
         """Keeps the root's reservation, lets it lapse, or drops it because its nodes could no longer serve."""
         lapses = so_far.retries.remedies.get(Lapses)
-        left = hold.blockers & self.world.cluster.placements.keys()
+        left = frozenset(filter(case.cluster.placements.__contains__, hold.blockers))
         if left != hold.blockers:
-            hold = self._waiting_for(left, hold, lapses, case.now)
+            hold = self._waiting_for(case, left, hold, lapses)
         if case.now >= hold.lapses:
-            return self._lapse(so_far, hold, lapses, case.now)
+            return self._lapse(case, so_far, hold, lapses)
         served = self._could_serve(case, hold)
         if served is None:
             return replace(so_far, hold=None)
@@ -94,33 +96,31 @@ class Reserve(Remedy):
         # A root that has had its turn takes one only from those that it outranks.
         if displaced and lapses.count and not self.policy.outranks(case.order, displaced[0]):
             return so_far
-        finishers = Finishers(case.root, self.world, case.now, so_far.shared.get(EndlessPods).at(case.now))
-        found = displace(case.goal, case.rules, Nodes(self.world.cluster), finishers, case.budget)
+        endless = so_far.shared.get(EndlessPods).at(case.now)
+        finishers = Finishers(case.root, self.world, case.cluster, case.now, endless)
+        found = displace(case.goal, case.rules, Nodes(case.cluster), finishers, case.budget, case.draft)
         if found is None:
             return so_far
         hold = Hold(order=case.order, placements=found.placements, since=case.now, reservation=True)
         blockers = (placement.pod.uid for unit in found.units for placement in unit.placements)
         revoked = (*so_far.revoked, *(order.ref for order in displaced))
-        return replace(so_far, hold=self._waiting_for(blockers, hold, lapses, case.now), revoked=revoked)
+        return replace(so_far, hold=self._waiting_for(case, blockers, hold, lapses), revoked=revoked)
 
-    def _waiting_for(self, blockers: Iterable[str], hold: Hold, lapses: Lapses, now: float) -> Hold:
+    def _waiting_for(self, case: Case, blockers: Iterable[str], hold: Hold, lapses: Lapses) -> Hold:
         """The hold with time enough for the blockers that are expected to end, and with more after each lapse."""
         hold = replace(hold, blockers=frozenset(blockers))
-        deadlines = [end for uid in hold.blockers if (end := ends(self.world.pods[uid])) is not None]
-        stay = self._longest_stay(hold, now)
+        deadlines = [end for pod in _blockers(case, hold) if (end := ends(pod)) is not None]
+        stay = _longest_stay(case, hold)
         patience = self._patience(stay, lapses.count if stay else 0)
-        return replace(hold, needed_at=max(deadlines, default=-math.inf), lapses=now + patience)
+        return replace(hold, needed_at=max(deadlines, default=-math.inf), lapses=case.now + patience)
 
-    def _lapse(self, so_far: Proposal, hold: Hold, lapses: Lapses, now: float) -> Proposal:
-        pause_ends = now + self._patience(self._longest_stay(hold, now), lapses.count)
+    def _lapse(self, case: Case, so_far: Proposal, hold: Hold, lapses: Lapses) -> Proposal:
+        now = case.now
+        pause_ends = now + self._patience(_longest_stay(case, hold), lapses.count)
         own = so_far.retries.remedies.having(Lapses(lapses.count + 1, pause_ends))
-        endless = {uid: pause_ends for uid in hold.blockers if expected_stay(self.world.pods[uid], now) >= NEVER}
+        endless = {pod.uid: pause_ends for pod in _blockers(case, hold) if expected_stay(pod, now) >= NEVER}
         shared = so_far.shared.having(EndlessPods(so_far.shared.get(EndlessPods).at(now) | endless))
         return replace(so_far, hold=None, retries=replace(so_far.retries, remedies=own), shared=shared)
-
-    def _longest_stay(self, hold: Hold, now: float) -> float:
-        stays = (expected_stay(self.world.pods[uid], now) for uid in hold.blockers)
-        return max((stay for stay in stays if stay < NEVER), default=0)
 
     def _patience(self, stay: float, lapses: int) -> float:
         least = LEAST_PATIENCE * self.settings.reserve_after_seconds
@@ -128,7 +128,7 @@ class Reserve(Remedy):
 
     def _could_serve(self, case: Case, hold: Hold) -> list[Placement] | None:
         """The hold's placements as they would be made once its nodes have emptied, or None if they would be refused."""
-        cluster = self.world.cluster
+        cluster = case.cluster
         placements = current(case.goal, hold.placements, cluster)
         if placements is None:
             return None
@@ -138,7 +138,16 @@ class Reserve(Remedy):
             if placed := replay(placements, case.rules, Nodes(cluster)):
                 return placed
             # Pods that were let in since will end too.
-            finishers = Finishers(case.root, self.world, case.now)
+            finishers = Finishers(case.root, self.world, cluster, case.now)
             for uid in [p.pod.uid for node in hold.nodes for p in cluster.on_node(node).values() if finishers.unit(p)]:
                 cluster.lift(uid)
             return replay(placements, case.rules, Nodes(cluster))
+
+
+def _blockers(case: Case, hold: Hold) -> Iterator[Pod]:
+    return (case.cluster.placements[uid].pod for uid in work.each(hold.blockers, 2))
+
+
+def _longest_stay(case: Case, hold: Hold) -> float:
+    stays = (expected_stay(pod, case.now) for pod in _blockers(case, hold))
+    return max((stay for stay in stays if stay < NEVER), default=0)

@@ -5,14 +5,17 @@ Preemption and reservation both rest on this. They differ in which pods may go, 
 
 from collections.abc import Iterator
 from contextlib import suppress
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
 
+from py_scheduler.engine import work
 from py_scheduler.engine.nodes.census import matches
 from py_scheduler.engine.nodes.cluster import Cluster, Placement
 from py_scheduler.engine.nodes.rules import Rules
 from py_scheduler.engine.nodes.view import Nodes
+from py_scheduler.engine.room.holds import Hold
 from py_scheduler.engine.room.occupancy import NodesAfterEvictions, ProblemAfterEvictions
 from py_scheduler.engine.room.preempting_greedy import PreemptingGreedy
 from py_scheduler.engine.room.pricing import VictimPricer
@@ -21,6 +24,7 @@ from py_scheduler.engine.room.units import Candidates, LiftedUnits, Unit, cost, 
 from py_scheduler.engine.search.bounds import CapacityBounds
 from py_scheduler.engine.search.goal import Goal
 from py_scheduler.engine.search.problem import OutOfSteps, Problem, StepBudget
+from py_scheduler.engine.search.replay import current
 from py_scheduler.engine.search.solver import NoFit, solve
 from py_scheduler.model.terms import PodMatch
 
@@ -33,19 +37,27 @@ class Displacement(NamedTuple):
     units: list[Unit]
 
 
-def displace(goal: Goal, rules: Rules, nodes: Nodes, candidates: Candidates, budget: StepBudget) -> Displacement | None:
-    """The cluster is left as it was."""
+def displace(
+    goal: Goal, rules: Rules, nodes: Nodes, candidates: Candidates, budget: StepBudget, draft: Hold | None = None
+) -> Displacement | None:
+    """The cluster is left as it was. A `draft`, made on an older picture of it, is kept if it still serves."""
     if not candidates.tiers:
         return None
     problem = ProblemAfterEvictions(goal, rules, nodes)
     if CapacityBounds(problem, NodesAfterEvictions.of(nodes, candidates.tiers[-1][1])).rules_out(goal):
         return None
-    for found in _attempts(problem, candidates, budget):
+    for found in chain(_drafted(goal, draft, candidates, nodes.cluster), _attempts(problem, candidates, budget)):
         with nodes.cluster.trial():
             units = Sparing(found.placements, rules, nodes).needed(found.units)
         if units is not None:
             return Displacement(found.placements, units)
     return None
+
+
+def _drafted(goal: Goal, draft: Hold | None, candidates: Candidates, cluster: Cluster) -> Iterator[Displacement]:
+    if draft and (placements := current(goal, draft.placements, cluster)):
+        blockers = filter(None, map(cluster.placements.get, work.each(sorted(draft.blockers), 10)))
+        yield Displacement(placements, list(dict.fromkeys(filter(None, map(candidates.unit, blockers)))))
 
 
 def _attempts(problem: ProblemAfterEvictions, candidates: Candidates, budget: StepBudget) -> Iterator[Displacement]:

@@ -7,9 +7,9 @@ tends to run for long yet.
 import math
 from collections.abc import Collection, Sequence
 
-from py_scheduler.engine.nodes.cluster import Placement
+from py_scheduler.engine.nodes.cluster import Cluster, Placement
 from py_scheduler.engine.room.occupancy import PodClass, PodClasses, permanent
-from py_scheduler.engine.room.units import Unit
+from py_scheduler.engine.room.units import Unit, with_others
 from py_scheduler.engine.room.victims import overdue
 from py_scheduler.engine.roots import Root
 from py_scheduler.engine.world import World
@@ -39,13 +39,14 @@ def expected_stay(pod: Pod, now: float) -> float:
 class Finishers:
     """The pods that a root could wait out. The members of a gang are taken to end together."""
 
-    def __init__(self, root: Root, world: World, now: float, staying: Collection[str] = ()) -> None:
+    def __init__(self, root: Root, world: World, cluster: Cluster, now: float, staying: Collection[str] = ()) -> None:
         self._world = world
+        self._cluster = cluster
         self._now = now
         own = root.subtree.bound() if root.subtree and root.ref.kind != "Pod" else ()
         self._staying = {*staying, *(pod.uid for pod in own)}
         self._units: dict[str | Ref, Unit] = {}
-        present = world.cluster.index(PodClasses).present
+        present = cluster.index(PodClasses).present
         self.tiers: Sequence[tuple[float, Sequence[PodClass]]] = [(-math.inf, present)] if present else []
 
     def unit(self, placement: Placement) -> Unit | None:
@@ -57,9 +58,9 @@ class Finishers:
         together = leaf is not None and pod.uid in forest.members[leaf].bound and (g := forest.group(leaf)) and g.gang
         key = leaf if leaf and together else pod.uid
         if key not in self._units:
-            pods = list(filter(self._may_end, forest.members[key].bound.values())) if isinstance(key, Ref) else [pod]
-            stay = max(expected_stay(member, self._now) for member in pods)
-            self._units[key] = Unit(list(map(self._world.placement, pods)), stay, 1)
+            members = list(forest.members[key].bound) if isinstance(key, Ref) else []
+            ending = [each for each in with_others(placement, members, self._cluster) if self._may_end(each.pod)]
+            self._units[key] = Unit(ending, max(expected_stay(each.pod, self._now) for each in ending), 1)
         return self._units[key]
 
     def _may_end(self, pod: Pod) -> bool:

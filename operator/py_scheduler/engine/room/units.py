@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
+from py_scheduler.engine import work
 from py_scheduler.engine.nodes.cluster import Cluster, Placement
 from py_scheduler.engine.room.occupancy import PodClass
 
@@ -73,6 +74,12 @@ class LiftedUnits:
 
     def costliest_first(self, units: Iterable[Unit]) -> list[Unit]:
         return costliest_first(units, self._used if self.units else None)
+
+
+def with_others(placement: Placement, uids: Sequence[str], cluster: Cluster) -> list[Placement]:
+    """The placements of a pod's group. The UIDs are the world's, which a replica of the cluster may lag behind."""
+    found = list(filter(None, map(cluster.placements.get, work.each(uids, 3))))
+    return found if placement.pod.uid in uids else [*found, placement]
 
 
 def lift(units: Iterable[Unit], cluster: Cluster) -> None:

@@ -11,11 +11,11 @@ from collections.abc import Collection, Sequence
 from functools import partial
 
 from py_scheduler.engine.groups.tree import Subtree
-from py_scheduler.engine.nodes.cluster import Placement
+from py_scheduler.engine.nodes.cluster import Cluster, Placement
 from py_scheduler.engine.policy import Policy
 from py_scheduler.engine.room.disruption_budgets import DisruptionBudgets, SpentBudgets
 from py_scheduler.engine.room.occupancy import PodClass, PodClasses, permanent
-from py_scheduler.engine.room.units import Allowance, Unit
+from py_scheduler.engine.room.units import Allowance, Unit, with_others
 from py_scheduler.engine.roots import Root
 from py_scheduler.engine.world import World
 from py_scheduler.model.meta import Ref
@@ -46,6 +46,7 @@ class Victims:
         root: Root,
         *,
         world: World,
+        cluster: Cluster,
         policy: Policy,
         budgets: DisruptionBudgets,
         spent: SpentBudgets,
@@ -54,6 +55,7 @@ class Victims:
         spared: Collection[str] = (),
     ) -> None:
         self._world = world
+        self._cluster = cluster
         self._budgets = budgets
         self._spent = spent
         self._now = now
@@ -62,11 +64,11 @@ class Victims:
         self._safe_priority = policy.evicts_below(order)
         self._may_evict = partial(policy.may_evict, order)
         self._spared = {*spared, *(pod.uid for pod in (root.subtree.bound() if root.subtree else ()))}
-        self._units: dict[str | Subtree, Unit | None] = {}
+        self._units: dict[str | Ref, Unit | None] = {}
         self._leaves: dict[Ref, tuple[Subtree, Subtree | None] | None] = {}
         self._allowances: dict[Ref, Allowance] = {}
         self.passed_over = False  # a pod was spared only because its bind has not been confirmed yet
-        self.tiers = self._tiers(world.cluster.index(PodClasses).present)
+        self.tiers = self._tiers(cluster.index(PodClasses).present)
 
     def unit(self, placement: Placement) -> Unit | None:
         uid = placement.pod.uid
@@ -102,11 +104,12 @@ class Victims:
         if whole is None:
             gang = self._gang_allowance(leaf) if leaf else None
             return self._priced([placement], [(gang, 1)] if gang else [])
-        if whole not in self._units:
-            pods = sorted(whole.bound(), key=lambda member: member.name)
+        ref = whole.group.ref
+        if ref not in self._units:
+            uids = [member.uid for member in sorted(whole.bound(), key=lambda member: member.name)]
             broken = [(Allowance(0, budget=False), 1)] if whole.group.gang and whole.satisfied else []
-            self._units[whole] = self._priced([self._world.placement(member) for member in pods], broken)
-        return self._units[whole]
+            self._units[ref] = self._priced(with_others(placement, uids, self._cluster), broken)
+        return self._units[ref]
 
     def _priced(self, placements: list[Placement], charges: list[tuple[Allowance, int]]) -> Unit | None:
         level = -math.inf

@@ -10,8 +10,10 @@ from enum import Enum, auto
 
 import numpy as np
 
+from py_scheduler.engine import work
 from py_scheduler.engine.nodes.arrays import Floats, Ints, Mask
-from py_scheduler.engine.nodes.census import BySelector, Census, Query, matches
+from py_scheduler.engine.nodes.by_selector import BySelector
+from py_scheduler.engine.nodes.census import Census, Query, match_ticks, selects
 from py_scheduler.engine.nodes.cluster import Cluster, Placement, Tally
 from py_scheduler.engine.nodes.coupling import UNCOUPLED, Coupling
 from py_scheduler.engine.nodes.plugin import MAX_SCORE, Change, Cure, Filter, Refusal, Score
@@ -25,6 +27,8 @@ class Role(Enum):
     AFFINITY = auto()
     ANTI_AFFINITY = auto()
     PREFERRED = auto()
+
+    __hash__ = object.__hash__  # Enum's own is written in Python
 
 
 class CarriedTerms:
@@ -48,17 +52,19 @@ class CarriedTerms:
     def about(self, pod: Pod) -> list[tuple[Role, Term]]:
         if not self.tallies:
             return []
-        return [key for key in self._terms.candidates(pod.labels) if matches(key[1].pods, pod, self._cluster)]
+        return [key for key in self._terms.candidates(pod) if selects(key[1].pods, pod, self._cluster)]
 
     def _add(self, key: tuple[Role, Term], node: str, change: int) -> None:
+        work.count(2)
         tally = self.tallies.get(key)
         if tally is None:
+            work.count(8 * match_ticks(key[1].pods))
             tally = self.tallies[key] = Tally()
-            self._terms.add(key[1].pods.selector, key)
+            self._terms.add(key[1].pods, key)
         tally.add(node, change)
         if not tally:
             del self.tallies[key]
-            self._terms.remove(key[1].pods.selector, key)
+            self._terms.remove(key)
 
 
 class InterPodAffinity(Filter, Score):
@@ -70,7 +76,7 @@ class InterPodAffinity(Filter, Score):
 
     def identity(self, pod: Pod, cluster: Cluster) -> Hashable:
         own = pod.shape.affinity + pod.shape.anti_affinity
-        return frozenset(cluster.index(CarriedTerms).about(pod)), *[matches(t.pods, pod, cluster) for t in own]
+        return frozenset(cluster.index(CarriedTerms).about(pod)), *[selects(t.pods, pod, cluster) for t in own]
 
     def coupling(self, shape: Shape) -> Coupling:
         if not (shape.affinity or shape.anti_affinity):
@@ -81,7 +87,7 @@ class InterPodAffinity(Filter, Score):
         cluster = nodes.cluster
         if pod.shape.affinity:
             yield from _affinity(pod, nodes)
-        for term in pod.shape.anti_affinity:
+        for term in work.each(pod.shape.anti_affinity, 2):
             if tally := cluster.index(Census).tally(Query((term.pods,), held=True)):
                 near = _in_domain(tally, term, nodes) > 0
                 yield Refusal(near, "node(s) didn't match pod anti-affinity rules", Cure.EVICTION)
@@ -117,15 +123,19 @@ class InterPodAffinity(Filter, Score):
 
     def traits(self, pod: Pod, nodes: Nodes) -> Iterator[Ints | Mask]:
         for term in pod.shape.affinity + pod.shape.anti_affinity:
+            work.spend(nodes.pass_ticks)
             yield nodes.pick(nodes.layout.alike(term.topology_key))
-        for term in pod.shape.affinity:
-            yield _in_domain(_matching_all(pod, nodes.cluster), term, nodes) > 0
+        if pod.shape.affinity:
+            matching = _matching_all(pod, nodes.cluster)
+            for term in pod.shape.affinity:
+                yield _in_domain(matching, term, nodes) > 0
 
     def score(self, pod: Pod, nodes: Nodes) -> Floats | None:
         own = pod.shape.preferred_terms
         if self._ignore_preferred_of_existing and not own:
             return None
         cluster = nodes.cluster
+        work.spend(2 * len(own))
         weighted_terms = [(term.weight, term, cluster.index(Census).tally(Query((term.pods,)))) for term in own]
         carried = cluster.index(CarriedTerms)
         for role, term in carried.about(pod):
@@ -147,6 +157,7 @@ def _affinity(pod: Pod, nodes: Nodes) -> Iterator[Refusal]:
     terms, layout = pod.shape.affinity, nodes.layout
     matching = _matching_all(pod, nodes.cluster)
     for term in terms:
+        work.spend(2 * nodes.pass_ticks)
         yield Refusal(nodes.pick(layout.domains(term.topology_key).ids) == 0, reason)
     alone = not any(matching.by_domain(layout, layout.domains(term.topology_key)).any() for term in terms)
     if alone and _meets_all(terms, pod, nodes.cluster):
@@ -160,11 +171,12 @@ def _matching_all(pod: Pod, cluster: Cluster) -> Tally:
 
 
 def _meets_all(terms: tuple[Term, ...], pod: Pod, cluster: Cluster) -> bool:
-    return all(matches(term.pods, pod, cluster) for term in terms)
+    return all(selects(term.pods, pod, cluster) for term in terms)
 
 
 def _in_domain(tally: Tally, term: Term, nodes: Nodes) -> Ints:
     """How many of the tally's pods share each node's domain."""
+    work.spend(2 * nodes.pass_ticks)
     domains = nodes.layout.domains(term.topology_key)
     return tally.by_domain(nodes.layout, domains)[nodes.pick(domains.ids)]
 
@@ -172,5 +184,6 @@ def _in_domain(tally: Tally, term: Term, nodes: Nodes) -> Ints:
 def _exclusive_domains(pod: Pod, nodes: Nodes) -> Iterator[Ints]:
     """The domain ids of each term by which the pod keeps its own copies away."""
     for term in pod.shape.anti_affinity:
-        if matches(term.pods, pod, nodes.cluster):
+        if selects(term.pods, pod, nodes.cluster):
+            work.spend(4 * nodes.pass_ticks)
             yield nodes.pick(nodes.layout.domains(term.topology_key).ids)

@@ -11,8 +11,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from py_scheduler.engine import work
 from py_scheduler.engine.nodes.arrays import Floats, Ints, Mask
-from py_scheduler.engine.nodes.census import Census, Query, matches
+from py_scheduler.engine.nodes.census import Census, Query, selects
 from py_scheduler.engine.nodes.cluster import Cluster, Tally
 from py_scheduler.engine.nodes.coupling import UNCOUPLED, Coupling
 from py_scheduler.engine.nodes.layout import Domains, Layout
@@ -44,7 +45,7 @@ class PodTopologySpread(Filter, Score):
 
     def identity(self, pod: Pod, cluster: Cluster) -> Hashable:
         if pod.shape.spread:
-            return tuple(matches(spread.pods, pod, cluster) for spread in pod.shape.spread)
+            return tuple(selects(spread.pods, pod, cluster) for spread in pod.shape.spread)
         # Soft defaults affect only a score, so pods of different controllers still count as interchangeable.
         return default_selector(pod, cluster) if self._defaults[True] else None
 
@@ -60,24 +61,24 @@ class PodTopologySpread(Filter, Score):
             yield Refusal(ids == 0, f"{REASON} (missing required label)")
             totals, eligible = _totals(pod, spread, _keys(spreads), nodes)
             least = totals[eligible].min() if len(eligible) >= spread.min_domains else 0
-            crowded = totals > least + spread.max_skew - matches(spread.pods, pod, nodes.cluster)
+            crowded = totals > least + spread.max_skew - selects(spread.pods, pod, nodes.cluster)
             crowded[0] = False
             yield Refusal(crowded[ids], REASON, Cure.EVICTION | Cure.PLACEMENT)
 
     def helped_by(self, pod: Pod, other: Pod, cluster: Cluster) -> bool:
-        return any(matches(spread.pods, other, cluster) for spread in self._constraints(pod, cluster, hard=True))
+        return any(selects(spread.pods, other, cluster) for spread in self._constraints(pod, cluster, hard=True))
 
     def most(self, pod: Pod, nodes: Nodes, room: Ints, others: Sequence[Pod]) -> int | None:
         """No domain can get further ahead of the one that stays emptiest than the skew allows."""
         spreads = self._constraints(pod, nodes.cluster, hard=True)
         bounds = []
         for spread in spreads:
-            if not spread.pods.selector.requirements or not matches(spread.pods, pod, nodes.cluster):
+            if not spread.pods.selector.requirements or not selects(spread.pods, pod, nodes.cluster):
                 continue
             totals, eligible = _totals(pod, spread, _keys(spreads), nodes)
             ids = nodes.pick(nodes.layout.domains(spread.topology_key).ids)
             fits = np.bincount(ids, weights=room, minlength=len(totals)).astype(np.int64)
-            helpers = sum(matches(spread.pods, other, nodes.cluster) for other in others)
+            helpers = sum(selects(spread.pods, other, nodes.cluster) for other in others)
             least = (totals + fits)[eligible].min() + helpers if len(eligible) >= spread.min_domains else 0
             bounds.append(int(np.clip(least + spread.max_skew - totals, 0, fits).sum()))
         return min(bounds, default=None)
@@ -128,6 +129,7 @@ class PodTopologySpread(Filter, Score):
 
 def _weighted_counts(pod: Pod, spread: Spread, required: tuple[str, ...], nodes: Nodes) -> Floats:
     """The matching pods near each node, which weigh more the more domains there are to choose from."""
+    work.spend(2 * nodes.pass_ticks)
     layout = nodes.layout
     domains = layout.domains(spread.topology_key)
     weighted: Floats
@@ -166,6 +168,7 @@ class _Eligible(NamedTuple):
 
 def _eligible(pod: Pod, spread: Spread, required: tuple[str, ...], layout: Layout) -> _Eligible:
     def build() -> _Eligible:
+        work.spend(20 + len(layout) / 50)
         mask = _with_keys(required, layout)
         if spread.honor_affinity:
             mask = mask & wanted(pod.shape, layout)
@@ -192,5 +195,6 @@ def _matching(spread: Spread, cluster: Cluster) -> Tally:
 
 def _totals(pod: Pod, spread: Spread, required: tuple[str, ...], nodes: Nodes) -> tuple[Ints, Ints]:
     """The matching pods in each domain of the whole cluster, and the ids of the eligible domains."""
+    work.spend(3 * nodes.pass_ticks + len(required) / 10)
     eligible = _eligible(pod, spread, required, nodes.layout)
     return _matching(spread, nodes.cluster).by_domain(nodes.layout, eligible.domains), eligible.ids

@@ -27,6 +27,11 @@ class Nodes:
     def __len__(self) -> int:
         return len(self.layout.nodes if self._positions is None else self._positions)
 
+    @property
+    def pass_ticks(self) -> float:
+        """The work of a few array operations over the nodes in view."""
+        return 2 + len(self) / 500
+
     def allocatable(self, resource: str) -> Ints:
         """In millicores for CPU, else in whole units."""
         return self.pick(self.layout.allocatable(resource))

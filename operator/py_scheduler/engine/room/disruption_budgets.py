@@ -5,11 +5,13 @@ from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
-from py_scheduler.engine.nodes.census import BySelector
+from py_scheduler.engine import work
+from py_scheduler.engine.nodes.by_selector import BySelector
 from py_scheduler.engine.nodes.store import Store
 from py_scheduler.model.context import DisruptionBudget
 from py_scheduler.model.meta import Ref
 from py_scheduler.model.pods import Pod
+from py_scheduler.model.terms import PodMatch
 
 # How long a budget's status may take to show an eviction.
 STATUS_LAG_SECONDS = 30.0
@@ -21,18 +23,16 @@ class DisruptionBudgets:
     def __init__(self, objects: Store) -> None:
         self._objects = objects
         self._revision = -1
-        self._by_namespace: dict[str, BySelector[DisruptionBudget]] = {}
+        self._budgets: BySelector[DisruptionBudget] = BySelector()
 
     def covering(self, pod: Pod) -> list[DisruptionBudget]:
-        if self._revision != self._objects.revision["PodDisruptionBudget"]:
-            self._revision = self._objects.revision["PodDisruptionBudget"]
-            self._by_namespace = {}
-            for budget in self._objects.all("PodDisruptionBudget", DisruptionBudget):
-                self._by_namespace.setdefault(budget.ref.namespace, BySelector()).add(budget.selector, budget)
-        budgets = self._by_namespace.get(pod.namespace)
-        if budgets is None:
-            return []
-        near = budgets.candidates(pod.labels)
+        if self._revision != (revision := self._objects.revision["PodDisruptionBudget"]):
+            budgets: BySelector[DisruptionBudget] = BySelector()
+            for budget in work.each(list(self._objects.all("PodDisruptionBudget", DisruptionBudget)), 6):
+                budgets.add(PodMatch(budget.selector, (budget.ref.namespace,)), budget)
+            self._revision, self._budgets = revision, budgets
+        near = self._budgets.candidates(pod)
+        work.spend(2 * len(near))
         return [budget for budget in near if budget.selector.matches(pod.labels) and pod.name not in budget.disrupted]
 
 

@@ -10,7 +10,8 @@ import numpy as np
 
 from py_scheduler.engine.nodes.allocator import Allocator
 from py_scheduler.engine.nodes.arrays import PLENTY, Ints
-from py_scheduler.engine.nodes.census import BySelector, matches
+from py_scheduler.engine.nodes.by_selector import BySelector
+from py_scheduler.engine.nodes.census import matches
 from py_scheduler.engine.nodes.cluster import Cluster
 from py_scheduler.engine.nodes.coupling import Coupling
 from py_scheduler.engine.nodes.plugin import Cure
@@ -217,7 +218,7 @@ class Problem:
         selectors: BySelector[PodMatch] = BySelector()
         for shape in dict.fromkeys(pod.shape for pod in self.goal.all_pods()):
             for match in self.rules.coupling(shape).selectors:
-                selectors.add(match.selector, match)
+                selectors.add(match, match)
         return selectors
 
     def _sort_pods(self) -> list[Peers]:
@@ -236,4 +237,4 @@ class Problem:
 def _seen_by(selectors: BySelector[PodMatch], pod: Pod, cluster: Cluster) -> frozenset[PodMatch]:
     if not selectors:
         return frozenset()
-    return frozenset(match for match in selectors.candidates(pod.labels) if matches(match, pod, cluster))
+    return frozenset(match for match in selectors.candidates(pod) if matches(match, pod, cluster))

@@ -1,0 +1,127 @@
+"""The indexes from selectors to pods and back: they miss nothing, and their work follows what matches."""
+
+import random
+from collections import Counter
+
+import pytest
+
+from py_scheduler.engine import work
+from py_scheduler.engine.nodes.by_selector import BySelector
+from py_scheduler.engine.nodes.census import Census, Query, matches
+from py_scheduler.engine.nodes.cluster import Cluster, Placement
+from py_scheduler.model import keys
+from py_scheduler.model.selectors import EVERYTHING, Requirement, Selector
+from py_scheduler.model.terms import PodMatch
+from py_scheduler.plugins.inter_pod_affinity import CarriedTerms
+from tests.support.crowd import copy, ticks
+from tests.support.scenario import pod, record
+
+TEMPLATE = record(pod("template", on="n"))
+
+
+def placed(name, namespace="default", /, **labels):
+    return Placement(
+        copy(TEMPLATE, str(name), f"n{len(labels)}", namespace=namespace, labels=labels), f"n{len(labels)}"
+    )
+
+
+def cluster_of(placements):
+    cluster = Cluster()
+    for placement in placements:
+        cluster.add(placement)
+    cluster.index(Census)
+    return cluster
+
+
+def exists(key):
+    return PodMatch(Selector((Requirement(key, "Exists"),)), ("default",))
+
+
+def random_match(rng):
+    def rule():
+        operator = rng.choice(["In", "In", "NotIn", "Exists", "DoesNotExist"])
+        return Requirement(rng.choice("abc"), operator, tuple(rng.choices("0123456789xyz", k=rng.choice([0, 2, 30]))))
+
+    namespaces = tuple(rng.choices("pqrstuvwxyz", k=rng.choice([1, 2, 30])))
+    selector = Selector(tuple(rule() for _ in range(rng.randrange(3))))
+    return PodMatch(selector, namespaces, rng.choice([None, None, EVERYTHING]))
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_both_indexes_agree_with_trying_every_pair(seed):
+    rng = random.Random(seed)
+    cluster, index, known = cluster_of([]), BySelector(), []
+    for turn in range(200):
+        labels = {key: rng.choice("xyz") for key in rng.sample("abc", rng.randrange(4))}
+        cluster.add(new := placed(turn, rng.choice("pq"), **labels))
+        if rng.random() < 0.4:
+            cluster.remove(rng.choice(list(cluster.placements)))
+        if (match := random_match(rng)) not in known:
+            known.append(match)
+            index.add(match, match)
+        if rng.random() < 0.3:
+            index.remove(known.pop(0))
+        found = Counter(match for match in index.candidates(new.pod) if matches(match, new.pod, cluster))
+        assert found == Counter(match for match in known if matches(match, new.pod, cluster))
+        for match in known[:2] + known[-2:]:
+            expected = Counter(node for each, node, _ in cluster.placements.values() if matches(match, each, cluster))
+            assert cluster.index(Census).tally(Query((match,))).by_node == expected
+
+
+@pytest.mark.parametrize(
+    "member",
+    [
+        pytest.param(lambda i: ("default", {"instance": f"i{i}", "name": "app"}), id="the common label is last"),
+        pytest.param(lambda i: ("default", {"name": "app", "release": f"i{i}"}), id="the common label is first"),
+        pytest.param(lambda i: (f"ns{i}", {"name": "app"}), id="one selector in many namespaces"),
+    ],
+)
+def test_ten_times_the_selectors_take_ten_times_the_work(member):
+    def run(count):
+        cluster = cluster_of([])
+        for number in range(count):
+            namespace, labels = member(number)
+            match = PodMatch(Selector.of(labels), (namespace,))
+            assert not cluster.index(Census).tally(Query((match,)))
+            cluster.add(placed(number, namespace, **labels))
+
+    assert ticks(lambda: run(1000)) < 11 * ticks(lambda: run(100))
+
+
+def test_a_key_that_few_pods_have_is_counted_without_reading_the_others():
+    def cost(others):
+        cluster = cluster_of([placed("rare", key="x"), *(placed(i, app="a") for i in range(others))])
+        return ticks(lambda: [cluster.index(Census).tally(Query((exists(key),))) for key in ("key", "absent")])
+
+    assert cost(1000) == cost(10)
+
+
+def test_placing_a_pod_costs_the_same_however_many_keys_were_asked_about():
+    def cost(asked):
+        cluster = cluster_of(placed(i, **{f"k{key}": "x" for key in range(asked)}) for i in range(20))
+        for key in range(asked):
+            cluster.index(Census).tally(Query((PodMatch(Selector.of({f"k{key}": "x"}), ("default",)),)))
+        return ticks(lambda: cluster.add(placed("new", app="a")))
+
+    assert cost(300) == cost(1)
+
+
+@pytest.mark.parametrize("allowed", [300, 1500])
+def test_a_count_that_is_interrupted_leaves_nothing_behind(allowed):
+    cluster = cluster_of(placed(i, app="a") for i in range(1000))
+    query = Query((PodMatch(Selector.of({"app": "a"}), ("default",)),))
+    with pytest.raises(work.Overrun), work.allowance(allowed):
+        cluster.index(Census).tally(query)
+    with work.allowance(0):
+        cluster.add(placed("late", app="a"))
+    assert cluster.index(Census).tally(query).by_node == {"n1": 1001}
+
+
+def test_a_running_pods_thousand_terms_cost_only_the_pods_that_they_may_select():
+    expressions = [{"matchExpressions": [{"key": f"k{i}", "operator": "Exists"}]} for i in range(1000)]
+    terms = [{"topologyKey": keys.ZONE, "labelSelector": each} for each in expressions]
+    rules = {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": terms}}
+    carried = cluster_of([Placement(record(pod("many", on="n", affinity=rules)), "n")]).index(CarriedTerms)
+    assert ticks(lambda: carried.about(placed("plain", app="a").pod)) == 0
+    assert len(carried.about(placed("one", k7="x").pod)) == 1
+    assert ticks(lambda: carried.about(placed("all", **{f"k{i}": "x" for i in range(1000)}).pod)) >= 1000

@@ -7,7 +7,7 @@ import pytest
 from benchmarks.decisions.play import Player
 from py_scheduler.engine.attempt import Attempt
 from py_scheduler.engine.groups.review import review
-from py_scheduler.engine.groups.tree import Tree
+from py_scheduler.engine.groups.trees import Trees
 from py_scheduler.engine.roots import root_at, root_of
 from py_scheduler.engine.view import group_pictures
 from py_scheduler.whatif import trees
@@ -47,8 +47,8 @@ class Reader(Player):
     def check_kept_trees(self):
         world = self.scheduler.world
         for kept in filter(None, map(world.trees.of, world.forest.tops())):
-            fresh = Tree(world.forest.group(kept.top.group.ref), world.forest, world.cluster)
-            fresh.count()
+            fresh = Trees(world.forest, world.cluster).of(kept.top.group.ref)
+            assert kept.failure is None
             assert group_pictures([kept], lambda _: None, {}) == group_pictures([fresh], lambda _: None, {})
 
 

@@ -1,6 +1,6 @@
 """All that the scheduler remembers of each root between attempts, apart from its hold and its place in the queue."""
 
-from collections.abc import Collection, Hashable, Sequence
+from collections.abc import Hashable, Sequence
 from typing import NamedTuple
 
 from py_scheduler.engine.advice import Advice
@@ -25,20 +25,25 @@ class RootStates:
 
     def __init__(self) -> None:
         self._states: dict[Ref, RootState] = {}
-        self._blocked: set[Ref] = set()
+        self._blocked: dict[Ref, dict[str, set[Ref]]] = {}  # by the top of their tree, and by what they were told
 
     def __getitem__(self, ref: Ref) -> RootState:
         return self._states.get(ref, NO_STATE)
 
     def __setitem__(self, ref: Ref, state: RootState) -> None:
+        if (old := self[ref]).blocked_in and old.verdict:
+            by_message = self._blocked[old.blocked_in]
+            by_message[old.verdict.message].remove(ref)
+            if not by_message[old.verdict.message]:
+                del by_message[old.verdict.message]
+            if not by_message:
+                del self._blocked[old.blocked_in]
         if state == NO_STATE:
             self._states.pop(ref, None)
         else:
             self._states[ref] = state
-        if state.blocked_in:
-            self._blocked.add(ref)
-        else:
-            self._blocked.discard(ref)
+        if state.blocked_in and state.verdict:
+            self._blocked.setdefault(state.blocked_in, {}).setdefault(state.verdict.message, set()).add(ref)
 
     def verdicts(self) -> dict[Ref, Verdict]:
         return {ref: state.verdict for ref, state in self._states.items() if state.verdict}
@@ -47,5 +52,11 @@ class RootStates:
     def any_blocked(self) -> bool:
         return bool(self._blocked)
 
-    def blocked_in(self, tops: Collection[Ref]) -> list[Ref]:
-        return [ref for ref in self._blocked if self._states[ref].blocked_in in tops]
+    def blocked_in(self, top: Ref, unless: Verdict | None) -> list[Ref]:
+        """The blocked roots of a tree, but for those that already have this verdict."""
+        known = unless.message if unless else None
+        return [ref for message, refs in self._blocked.get(top, {}).items() if message != known for ref in refs]
+
+    def told(self, top: Ref, verdict: Verdict) -> bool:
+        """Whether any root of the tree is blocked with this verdict."""
+        return verdict.message in self._blocked.get(top, ())

@@ -17,7 +17,7 @@ from py_scheduler.engine.remedies.order import REMEDIES
 from py_scheduler.engine.retries import NO_RETRIES, Records, RetryState
 from py_scheduler.engine.room.holds import Holds
 from py_scheduler.engine.root_states import NO_STATE, RootState, RootStates
-from py_scheduler.engine.roots import Root, root_at, root_of
+from py_scheduler.engine.roots import Root, root_at, root_of, tree_verdict
 from py_scheduler.engine.verdicts.facts import PlanningFailed, Reason
 from py_scheduler.engine.verdicts.verdict import Verdict
 from py_scheduler.engine.view import View, group_pictures
@@ -157,14 +157,18 @@ class Scheduler:
     def _affected_roots(self, news: News) -> set[Ref]:
         """All that was, or may now be, a root for which the news matters."""
         forest = self.world.forest
-        affected = news.pods | news.groups | {forest.root(leaf) or leaf for leaf in news.leaves}
+        changed = news.leaves | news.groups
+        affected = news.pods | news.groups | {forest.root(ref) or ref for ref in changed}
         for ref in news.groups:
             if ref in forest.members:
                 affected.update(pod.ref for pod in forest.members[ref].pending.values())
-        for tree in set(filter(None, map(self.world.trees.of, news.groups))):
-            affected.update(tree.subtrees, (pod.ref for pod in tree.top.pending()))
-        if news.leaves and self._states.any_blocked:
-            affected.update(self._states.blocked_in(set(map(forest.top, news.leaves))))
+        regrouped = set(map(forest.top, news.groups))
+        for top in regrouped.union(map(forest.top, news.leaves) if self._states.any_blocked else ()):
+            tree = self.world.trees.of(top)
+            verdict = tree_verdict(tree) if tree else None
+            affected.update(self._states.blocked_in(top, unless=verdict))
+            if tree and verdict and top in regrouped and tree.top.pending_pods and not self._states.told(top, verdict):
+                affected.update(tree.subtrees, (pod.ref for pod in tree.top.pending()))
         return affected
 
     def _attempt(self, root: Root, now: float) -> Outcome:

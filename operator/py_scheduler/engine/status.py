@@ -1,9 +1,13 @@
 """The status that each group of a tree should show."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
+from operator import attrgetter
+
+from msgspec.structs import replace
 
 from py_scheduler.engine.groups.tree import Subtree, Tree
 from py_scheduler.engine.roots import tree_verdict
+from py_scheduler.engine.search.goal import Goal
 from py_scheduler.engine.search.shortfall import absent
 from py_scheduler.engine.verdicts.facts import LacksMembers, Queued, Reason
 from py_scheduler.engine.verdicts.verdict import Verdict
@@ -15,35 +19,41 @@ SCHEDULED = "Scheduled"
 QUEUED = Verdict(Reason.UNSCHEDULABLE, Queued())
 
 
-def statuses(
-    tree: Tree, verdict_of: Callable[[Ref], Verdict | None], reservation_of: Callable[[Ref], ReservationStatus | None]
-) -> Iterator[tuple[Group, GroupStatus]]:
+VerdictOf = Callable[[Ref], Verdict | None]
+
+
+def status_of(
+    tree: Tree, subtree: Subtree, verdict_of: VerdictOf, reservation: ReservationStatus | None
+) -> GroupStatus:
     """The conditions come without times."""
-    blocked = tree_verdict(tree)
-    for subtree in tree.subtrees.values():
-        group, members = subtree.group, subtree.members
-        phase = _phase(tree, subtree)
-        count = subtree.counted if not group.leaf else len(members.bound) + subtree.elsewhere
-        scheduled = _scheduled(
-            subtree, phase, blocked or (None if subtree.satisfied else _why(tree, subtree, verdict_of))
-        )
-        waiting = len(members.pending) + members.gated
-        status = GroupStatus(
-            phase=phase,
-            observed_generation=group.generation,
-            policy="gang" if group.gang else "basic",
-            bound=count,
-            needed=subtree.minimum,
-            total=count + waiting if group.leaf else len(subtree.children),
-            pending=waiting,
-            succeeded=subtree.credit.succeeded,
-            run=subtree.successes.stored if subtree.successes else "",
-            progress=f"{_ended(subtree) if phase == 'Finished' else subtree.counted}/{subtree.minimum}",
-            domain=_domain(tree, subtree),
-            reservation=reservation_of(group.ref),
-            conditions=(scheduled, _initially(group, scheduled)),
-        )
-        yield group, status
+    group, members = subtree.group, subtree.members
+    phase = _phase(tree, subtree)
+    count = subtree.counted if not group.leaf else len(members.bound) + subtree.elsewhere
+    verdict = tree_verdict(tree) or (None if subtree.satisfied else _why(subtree, verdict_of))
+    scheduled = _scheduled(subtree, phase, verdict)
+    waiting = len(members.pending) + members.gated
+    return GroupStatus(
+        phase=phase,
+        observed_generation=group.generation,
+        policy="gang" if group.gang else "basic",
+        bound=count,
+        needed=subtree.minimum,
+        total=count + waiting if group.leaf else len(subtree.children),
+        pending=waiting,
+        succeeded=subtree.credit.succeeded,
+        run=subtree.successes.stored if subtree.successes else "",
+        progress=f"{_ended(subtree) if phase == 'Finished' else subtree.counted}/{subtree.minimum}",
+        domain=_domain(tree, subtree),
+        reservation=reservation,
+        conditions=(scheduled, _initially(group, scheduled)),
+    )
+
+
+def status_after_failure(group: Group, error: Exception) -> GroupStatus:
+    """For a group whose status can't be worked out. The stored counts stay, as they may be the only record of a run."""
+    message = f"py-scheduler failed on the tree of {group.ref.name}: {error!r}"
+    scheduled = Condition(SCHEDULED, "False", Reason.ERROR.value, message)
+    return replace(group.status, phase="Invalid", conditions=(scheduled, _initially(group, scheduled)))
 
 
 def _ended(subtree: Subtree) -> int:
@@ -52,7 +62,7 @@ def _ended(subtree: Subtree) -> int:
 
 
 def _finished(subtree: Subtree) -> bool:
-    return not any(part.members.active for part in subtree.walk()) and _ended(subtree) >= subtree.group.minimum
+    return not subtree.active_leaves and _ended(subtree) >= subtree.group.minimum
 
 
 def _phase(tree: Tree, subtree: Subtree) -> str:
@@ -65,21 +75,27 @@ def _phase(tree: Tree, subtree: Subtree) -> str:
     return "Degraded" if subtree.nodes else "Pending"
 
 
-def _why(tree: Tree, subtree: Subtree, verdict_of: Callable[[Ref], Verdict | None]) -> Verdict:
+def _why(subtree: Subtree, verdict_of: VerdictOf) -> Verdict:
     """The verdict on the root that the group's pods queue under, or else what the group lacks."""
-    gangs = [part for part in (*subtree.ancestors, subtree) if part.group.gang]
-    if gangs:
-        roots = iter([gangs[0].group.ref])
-    else:
-        roots = (ref for part in subtree.walk() for ref in (part.group.ref, *_first_pod(part)))
-    if any(True for _ in subtree.pending()):
-        return next(filter(None, map(verdict_of, roots)), QUEUED)
-    goal = next(part for part in tree.goal(subtree, None, ()).walk() if part.ref == subtree.group.ref)
-    return Verdict(Reason.WAITING_FOR_MEMBERS, LacksMembers(absent(goal)))
+    if not subtree.pending_pods:
+        return Verdict(Reason.WAITING_FOR_MEMBERS, LacksMembers(absent(_thresholds(subtree))))
+    if gang := subtree.gang:
+        return verdict_of(gang.group.ref) or QUEUED
+    roots = (ref for part in subtree.walk() for ref in (part.group.ref, *_first_pod(part)))
+    return next(filter(None, map(verdict_of, roots)), QUEUED)
+
+
+def _thresholds(subtree: Subtree) -> Goal:
+    """The goal of a group with no pending pods, as far as it tells what is lacking."""
+    group, children = subtree.group, list(map(_thresholds, subtree.children))
+    have, gated = subtree.counted if group.leaf else 0, subtree.members.gated
+    return Goal(ref=group.ref, leaf=group.leaf, need=subtree.minimum, have=have, gated=gated, children=children)
 
 
 def _first_pod(subtree: Subtree) -> list[Ref]:
-    return [min(pod.ref for pod in subtree.members.pending.values())] if subtree.members.pending else []
+    """Of a leaf whose pods queue one by one."""
+    pods = subtree.members.pending.values()
+    return [min(pods, key=attrgetter("name")).ref] if pods and not subtree.gang else []
 
 
 def _scheduled(subtree: Subtree, phase: str, verdict: Verdict | None) -> Condition:

@@ -1,13 +1,13 @@
 """A picture of the engine at one moment, for status and the CLI. Later changes don't show in it."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from datetime import UTC, datetime
 from types import MappingProxyType
 from typing import NamedTuple
 
-from py_scheduler.engine.groups.tree import Tree
+from py_scheduler.engine.groups.tree import Subtree, Tree
 from py_scheduler.engine.room.holds import Hold
-from py_scheduler.engine.status import statuses
+from py_scheduler.engine.status import VerdictOf, status_after_failure, status_of
 from py_scheduler.engine.verdicts.verdict import Verdict
 from py_scheduler.model.groups import Group, GroupStatus, ReservationStatus
 from py_scheduler.model.meta import Ref
@@ -27,14 +27,27 @@ class View(NamedTuple):
 
 
 def group_pictures(
-    trees: Iterable[Tree], verdict_of: Callable[[Ref], Verdict | None], holds: Mapping[Ref, Hold]
+    trees: Iterable[Tree], verdict_of: VerdictOf, holds: Mapping[Ref, Hold]
 ) -> Mapping[Ref, GroupPicture]:
     pictures = {}
     for tree in trees:
-        for group, status in statuses(tree, verdict_of, lambda ref: _reservation(holds.get(ref))):
-            children = tuple(child.group.ref for child in tree.subtrees[group.ref].children)
-            pictures[group.ref] = GroupPicture(group, status, children)
+        for ref, subtree in tree.subtrees.items():
+            status, _ = status_or_failure(tree, subtree, verdict_of, holds)
+            pictures[ref] = GroupPicture(subtree.group, status, tuple(child.group.ref for child in subtree.children))
     return MappingProxyType(pictures)
+
+
+def status_or_failure(
+    tree: Tree, subtree: Subtree, verdict_of: VerdictOf, holds: Mapping[Ref, Hold]
+) -> tuple[GroupStatus, Exception | None]:
+    """The status that a group should show, and the exception that it reports, if any. It never raises."""
+    failure = tree.failure
+    if failure is None:
+        try:
+            return status_of(tree, subtree, verdict_of, _reservation(holds.get(subtree.group.ref))), None
+        except Exception as error:  # one tree must not stop the rest
+            failure = error
+    return status_after_failure(subtree.group, failure), failure
 
 
 def _reservation(hold: Hold | None) -> ReservationStatus | None:

@@ -39,7 +39,7 @@ class News:
     changes: Change = Change.NONE
     pods: set[Ref] = field(default_factory=set)  # pending now or before, and changed in what plans read
     leaves: set[Ref] = field(default_factory=set)  # with a member that changed in what plans read
-    groups: set[Ref] = field(default_factory=set)  # whose spec, parent or existence changed
+    groups: set[Ref] = field(default_factory=set)  # whose spec or existence changed, and all below them
     touched: set[Ref] = field(default_factory=set)  # groups whose status may be out of date
     gone: list[Pod] = field(default_factory=list)
     nominations: bool = False  # `World.nominated` changed
@@ -80,7 +80,7 @@ class World:
             self.cluster.objects.put(record)
             self._object_changed(ref, old, record)
         elif self.cluster.put_node(record):
-            self._node_changed()
+            self._node_changed(ref.name)
 
     def delete(self, kind: str, uid: str) -> None:
         if kind == "Pod":
@@ -98,7 +98,7 @@ class World:
             return
         elif kind == "Node":
             self.cluster.remove_node(ref.name)
-            self._node_changed()
+            self._node_changed(ref.name)
         else:
             old = self.cluster.objects.find(ref)
             self.cluster.objects.remove(ref)
@@ -233,23 +233,29 @@ class World:
             if relabelled:
                 self.news.changes |= Change.POD_ARRIVED
 
-    def _node_changed(self) -> None:
-        self.trees.surroundings_changed()
+    def _node_changed(self, name: str) -> None:
+        self.trees.node_changed(name)
         self.news.changes |= Change.NODE
 
     def _object_changed(self, ref: Ref, old: Object | None, new: Object | None) -> None:
         if isinstance(old, Group) and isinstance(new, Group) and replace(old, status=new.status) == new:
+            if self.trees.has_failed(ref):  # perhaps on the former status
+                self.news.requeue(ref)
             self.trees.status_changed(new)
             self.news.touched.add(ref)
             return
-        self.trees.surroundings_changed()
+        self.trees.object_changed(ref)
         if isinstance(old, Group) or isinstance(new, Group):
             before, after = (group if isinstance(group, Group) else None for group in (old, new))
             self.forest.regroup(before, after)
-            self.news.groups |= (own := {ref, *self.forest.children.get(ref, ())})
-            self.trees.groups_changed([*own, *(group.parent for group in (before, after) if group and group.parent)])
+            self.trees.group_changed(ref, below := self.forest.below(ref))
+            self.news.groups |= {ref, *below}
             if before and before.parent:
-                self.news.groups.add(before.parent)
+                self.news.requeue(before.parent)
+                if not before.leaf or ((members := self.forest.members.get(ref)) and members.bound):
+                    # Its pods may have pinned its former siblings to a domain.
+                    pinned = (group.ref for group in self.forest.lineage(before.parent) if group.topology)
+                    self.news.groups.update(each for above in pinned for each in self.forest.below(above))
             if before and after is None:  # its pods may now be evicted one by one
                 self.news.changes |= Change.POD_LEFT
         elif ref.kind not in _UNREAD_BY_FILTERS and _as_looked_up(old) != _as_looked_up(new):
@@ -261,7 +267,9 @@ class World:
                 self._requeue_leaf_of(uid)
         elif _progress(old) != _progress(new):
             self._requeue_leaf_of(self.forest.a_looker(ref))
-        self.news.leaves |= self.forest.jobs.refile(ref, lookers_too=refile)
+        for leaf in self.forest.jobs.refile(ref, lookers_too=refile):
+            self.trees.members_changed(leaf)
+            self.news.leaves.add(leaf)
 
     def _requeue_leaf_of(self, uid: str | None) -> None:
         if leaf := self.forest.leaf_of.get(uid or ""):

@@ -47,11 +47,13 @@ def queue_places(world: World, policy: Policy) -> dict[Ref, int]:
 
 
 def forest(world: World, policy: Policy, namespace: str | None) -> list[GroupView]:
-    """Each tree, and each group that pods name and that doesn't exist."""
+    """Each tree, and each group that pods name and that doesn't exist. The middle of a long chain is left out."""
     places = queue_places(world, policy)
     tops = [top for top in world.forest.tops() if namespace in (None, top.namespace)]
     views = []
     for top in sorted(tops, key=lambda ref: (ref.namespace, ref.name, ref.kind)):
+        if top in world.forest.children and world.forest.too_deep(top):
+            continue
         if tree := world.trees.of(top):
             views.append(view(tree, places))
         elif pending := len(world.forest.members[top].pending):

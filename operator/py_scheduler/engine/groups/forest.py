@@ -11,11 +11,15 @@ from py_scheduler.engine.groups.membership import Found, Lookup, Unresolved, res
 from py_scheduler.engine.groups.orphans import Orphans
 from py_scheduler.engine.groups.rollout_index import RolloutIndex
 from py_scheduler.engine.nodes.store import Store
-from py_scheduler.model.groups import Group
+from py_scheduler.model.groups import MOST_LEVELS, Group
 from py_scheduler.model.kinds import KINDS
 from py_scheduler.model.meta import Ref
 from py_scheduler.model.owners import Controller
 from py_scheduler.model.pods import Pod, State
+
+# Parents are followed only this far, so nothing costs more, or recurses further, because a chain of groups is long.
+# A group that lies deeper is in no tree with the others: it makes an invalid tree by itself.
+FOLLOWED_LEVELS = 2 * MOST_LEVELS
 
 _ENDED = (State.TERMINATING, State.SUCCEEDED, State.FAILED)
 
@@ -98,19 +102,32 @@ class Forest:
                 self.members[new.ref] = Members()
 
     def lineage(self, ref: Ref) -> Iterator[Group]:
-        """The group and its ancestors, as far as they exist, and each only once."""
-        seen = set()
+        """The group and its ancestors, as far as they exist and are followed, and each only once."""
+        seen: set[Ref] = set()
         group = self.group(ref)
-        while group is not None and group.ref not in seen:
+        while group is not None and group.ref not in seen and len(seen) < FOLLOWED_LEVELS:
             yield group
             seen.add(group.ref)
             group = self.group(group.parent) if group.parent else None
+
+    def below(self, ref: Ref) -> set[Ref]:
+        """The groups whose place in a tree depends on this one, which need not exist."""
+        found: set[Ref] = set()
+        level = {ref}
+        for _ in range(FOLLOWED_LEVELS):
+            if not (level := {child for parent in level for child in self.children.get(parent, ())} - found):
+                break
+            found |= level
+        return found
+
+    def too_deep(self, ref: Ref) -> bool:
+        return self._goes_on(list(self.lineage(ref)))
 
     def top(self, ref: Ref) -> Ref:
         """Names the tree that a group is in: its highest group, or the first by name on a cycle."""
         groups = list(self.lineage(ref))
         refs = [group.ref for group in groups]
-        if not groups:
+        if not groups or self._goes_on(groups):
             return ref
         return min(refs[refs.index(groups[-1].parent) :]) if groups[-1].parent in refs else refs[-1]
 
@@ -130,6 +147,11 @@ class Forest:
         if not groups or groups[-1].parent is not None:
             return self.top(leaf)
         return next((group.ref for group in reversed(groups) if group.gang), None)
+
+    def _goes_on(self, lineage: list[Group]) -> bool:
+        """Whether a lineage has a further ancestor, which was not followed."""
+        parent = lineage[-1].parent if len(lineage) == FOLLOWED_LEVELS else None
+        return parent is not None and self.group(parent) is not None and all(each.ref != parent for each in lineage)
 
     def _ask(self, pod: Pod, blueprint: Blueprint) -> Ref:
         """Only our own pods make us create groups, and one that has ended doesn't overrule those that live."""

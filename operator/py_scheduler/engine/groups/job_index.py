@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from msgspec.structs import replace
 
 from py_scheduler.engine.derived.index import DerivedIndex
-from py_scheduler.engine.derived.wanted import Blueprint
+from py_scheduler.engine.derived.wanted import Blueprint, Lookup
 from py_scheduler.engine.groups.lookers import Lookers
 from py_scheduler.engine.groups.membership import resolve
 from py_scheduler.engine.nodes.store import Store
@@ -28,13 +28,14 @@ class JobIndex:
         self._filed: dict[Ref, list[Filed]] = {}  # by source
         self._lookers: Lookers[Ref] = Lookers(objects)
 
-    def of(self, leaf: Group) -> list[Job]:
+    def of(self, leaf: Group, lookup: Lookup | None = None) -> list[Job]:
         """The Jobs that count for a leaf: those whose templates name it, and the one that it was made for."""
+        lookup = lookup or self._objects.find
         filed = self._by_leaf.get(leaf.ref, {})
-        jobs = {uid: job for uid, job in filed.items() if self._objects.find(job.ref) in (None, job)}
+        jobs = {uid: job for uid, job in filed.items() if lookup(job.ref) in (None, job)}
         if leaf.owner and leaf.owner.kind == "Job" and (leaf.derived or not leaf.ours):
-            job = self._objects.get(leaf.owner.ref(leaf.ref.namespace), Job)
-            if job is not None and job.uid == leaf.owner.uid:
+            job = lookup(leaf.owner.ref(leaf.ref.namespace))
+            if isinstance(job, Job) and job.uid == leaf.owner.uid:
                 jobs[job.uid] = job
         return list(jobs.values())
 

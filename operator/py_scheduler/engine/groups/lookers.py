@@ -13,7 +13,7 @@ K = TypeVar("K", bound=Hashable)
 class Lookers(Generic[K]):
     def __init__(self, objects: Store) -> None:
         self._objects = objects
-        self._looked_up: dict[K, tuple[Ref, ...]] = {}
+        self._looked_up: dict[K, list[Ref]] = {}
         self._lookers: dict[Ref, set[K]] = {}
 
     def lookup_for(self, looker: K) -> Lookup:
@@ -22,7 +22,7 @@ class Lookers(Generic[K]):
             lookers = self._lookers.setdefault(ref, set())
             if looker not in lookers:
                 lookers.add(looker)
-                self._looked_up[looker] = (*self._looked_up.get(looker, ()), found.ref if found else ref)
+                self._looked_up.setdefault(looker, []).append(found.ref if found else ref)
             return found
 
         return lookup

@@ -19,6 +19,7 @@ class Members:
         self.bound_runs: Counter[str] = Counter()
         self.owners: Counter[Owner | None] = Counter()  # of pending and bound members
         self.uncounted: Counter[str] = Counter()  # successes that a Job's status may lack, by the Job's UID
+        self.gated = 0
         self.successes: Successes | None = None  # None until the group's status has been read
 
     def __len__(self) -> int:
@@ -35,10 +36,6 @@ class Members:
     @property
     def succeeded(self) -> dict[str, Pod]:
         return self.by_state[State.SUCCEEDED]
-
-    @property
-    def gated(self) -> int:
-        return sum(pod.deleted is None for pod in self.by_state[State.WITHHELD].values())
 
     @property
     def active(self) -> bool:
@@ -65,6 +62,8 @@ class Members:
             successes.add(pod)
 
     def _count(self, pod: Pod, change: int) -> None:
+        if pod.state is State.WITHHELD and pod.deleted is None:
+            self.gated += change
         if pod.state is State.BOUND or pod.state is State.PENDING:
             tally(self.bound_runs if pod.state is State.BOUND else self.pending_runs, pod.run, change)
             tally(self.owners, pod.owner, change)

@@ -4,14 +4,13 @@ Nothing is bound until they agree: a minimum that is out of date, or a member th
 part of a gang through.
 """
 
-from py_scheduler.engine.derived.wanted import Wanted
+from py_scheduler.engine.derived.wanted import Lookup, Wanted
 from py_scheduler.engine.groups.members import Members
-from py_scheduler.engine.nodes.store import Store
 from py_scheduler.model.owners import Controller
 from py_scheduler.model.pods import LEADERWORKERSET, Pod
 
 
-def too_many_pods(leaf: Wanted, members: Members, objects: Store) -> str | None:
+def too_many_pods(leaf: Wanted, members: Members, lookup: Lookup) -> str | None:
     source, most = leaf.source, leaf.most
     if most is None or not members.pending:
         return None
@@ -20,7 +19,7 @@ def too_many_pods(leaf: Wanted, members: Members, objects: Store) -> str | None:
         agree = all(
             count <= revision.size and min(revision.size, revision.rollout.desired) <= most
             for owner, count in members.owners.items()
-            if owner and (revision := objects.get(owner.ref(source.ref.namespace), Controller))
+            if owner and isinstance(revision := lookup(owner.ref(source.ref.namespace)), Controller)
         )
     else:
         agree = len(members.pending) + len(members.bound) <= most
@@ -29,16 +28,18 @@ def too_many_pods(leaf: Wanted, members: Members, objects: Store) -> str | None:
     return f"{source} has more pods than the {most} that it runs at once; waiting for the two to agree."
 
 
-def workers_of_a_former_leader(pods: list[Pod], objects: Store) -> str | None:
+def workers_of_a_former_leader(pods: list[Pod], lookup: Lookup) -> str | None:
     """Takes the live pods of a LeaderWorkerSet's group. Its workers are deleted with the leader that they came with."""
     leader = next((pod for pod in pods if pod.labels.get(LEADERWORKERSET + "worker-index") == "0"), None)
-    if leader is None or not any(_outlived_its_leader(pod, leader, objects) for pod in pods if pod is not leader):
+    if leader is None or not any(_outlived_its_leader(pod, leader, lookup) for pod in pods if pod is not leader):
         return None
     return f"{leader.name} has been replaced; waiting for the workers of the former leader to be replaced too."
 
 
-def _outlived_its_leader(worker: Pod, leader: Pod, objects: Store) -> bool:
+def _outlived_its_leader(worker: Pod, leader: Pod, lookup: Lookup) -> bool:
     if worker.owner is None or worker.owner.kind != "StatefulSet":
         return False
-    workers = objects.get(worker.owner.ref(worker.namespace), Controller)
-    return workers.owner.uid != leader.uid if workers and workers.owner else worker.created < leader.created
+    workers = lookup(worker.owner.ref(worker.namespace))
+    if isinstance(workers, Controller) and workers.owner:
+        return workers.owner.uid != leader.uid
+    return worker.created < leader.created

@@ -10,6 +10,7 @@ import sys
 import time
 
 from py_scheduler.engine.decisions import Bind
+from py_scheduler.engine.offline import next_decision
 from py_scheduler.model.keys import HOSTNAME, RACK, ZONE
 from tests.support.scenario import Scenario, affinity, composite, leaf, node, pod
 
@@ -58,15 +59,15 @@ def cases():
 
 
 def steps(manifests, job):
-    """The seconds and the decision of each step, through all timed retries."""
+    """The seconds and the decision of each attempt, through all timed retries."""
     scheduler = Scenario().put(manifests, pod("first")).run().put(job).scheduler
     gc.collect()
     now = 2.0
     while now < 60:
         start = time.process_time()
-        decision = scheduler.step(now)
+        decision = next_decision(scheduler, now)
         if decision is None:
-            now = max(now, scheduler.queue.alarm)
+            now = max(now, scheduler.alarm)
         else:
             yield time.process_time() - start, decision
 

@@ -48,7 +48,7 @@ def timed(running, gang, expected):
     gc.collect()
     gc.freeze()
     began = time.process_time()
-    decision = scenario.scheduler.step(scenario.now)
+    decision = scenario.next()
     seconds = time.process_time() - began
     gc.unfreeze()
     assert isinstance(decision, expected), decision

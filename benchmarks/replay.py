@@ -77,7 +77,7 @@ def replay(jobs, node_count, settings):
                 for each in records.pop(number):
                     world.delete(each.ref.kind, each.uid)
         scenario.now = now
-        while decision := scheduler.step(now):
+        while decision := scenario.next():
             if isinstance(decision, Wait) and decision.verdict.error:
                 raise decision.verdict.error
             if isinstance(decision, Bind):

@@ -73,7 +73,7 @@ class Instance:
 
     def first_answer(self):
         """The node of each pod in the first plan, or the reason why there is none."""
-        return answer(self.loaded().scheduler.step(0))
+        return answer(self.loaded().next())
 
     def faults(self, placed):
         """The rules that a placement, from pod name to node name, breaks."""

@@ -13,7 +13,8 @@ from datetime import UTC, datetime
 import msgspec
 
 from py_scheduler.engine.decisions import Evict, Wait
-from py_scheduler.engine.offline import run_to_rest
+from py_scheduler.engine.offline import next_decision, run_to_rest
+from py_scheduler.engine.pace import LIVE
 from py_scheduler.engine.scheduler import Scheduler
 from py_scheduler.model import keys
 from py_scheduler.model.kinds import kind_of
@@ -164,9 +165,9 @@ def record(manifest):
 class Scenario:
     """The engine on a virtual clock. Every bind succeeds, and victims are gone at once."""
 
-    def __init__(self, settings=None):
+    def __init__(self, settings=None, pace=LIVE):
         settings = settings or Settings()
-        self.scheduler = Scheduler(settings, build_rules(settings))
+        self.scheduler = Scheduler(settings, build_rules(settings), pace)
         self.world = self.scheduler.world
         self.now = 0.0
         self.decisions = []
@@ -204,10 +205,14 @@ class Scenario:
         self.now += seconds
         return self
 
+    def next(self):
+        """The next decision, which is not carried out."""
+        return next_decision(self.scheduler, self.now)
+
     def decide(self, seconds=0.0):
         """Moves the clock and returns the decisions, without carrying any out. Victims stay, as terminating."""
         self.now += seconds
-        decisions = list(iter(lambda: self.scheduler.step(self.now), None))
+        decisions = list(iter(self.next, None))
         for decision in decisions:
             if isinstance(decision, Wait):
                 assert decision.verdict.error is None

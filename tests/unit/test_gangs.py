@@ -240,7 +240,7 @@ def test_status_follows_a_tree_through_its_life():
 def test_pods_that_fit_nowhere_are_silent_once_reported_and_all_bind_when_room_comes():
     result = schedule(nodes(1, cpu=1), [pod(f"p{index}", cpu=2) for index in range(300)])
     assert len(result.decisions) == 300
-    assert len(result.put(node("small", cpu=1)).run().decisions) == 301
+    assert len(result.put(node("small", cpu=1)).run().decisions) == 300
     assert len(result.put(nodes(3, "large", cpu=200)).run().placed) == 300
 
 

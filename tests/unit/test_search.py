@@ -30,7 +30,7 @@ def spread(key, **fields):
 
 
 def first(*items):
-    return Scenario().put(*items).scheduler.step(0)
+    return Scenario().put(*items).next()
 
 
 def named(parts):
@@ -171,7 +171,7 @@ def test_a_search_that_gives_up_says_so_and_leaves_nothing_behind():
     pods.append({"cpu": 20 * 1021 - 10 - sum(each["cpu"] for each in pods)})
     # Even sizes leave at least 1 free on each of the 20 nodes, but only 10 are to spare.
     result = Scenario().put(nodes(20, cpu=1021), leaf(60, pods))
-    verdict = result.scheduler.step(0).verdict
+    verdict = result.next().verdict
     assert verdict.reason is Reason.SEARCH_GAVE_UP
     assert "may still fit" in verdict.message
     assert not result.world.cluster.placements

@@ -18,7 +18,7 @@ def desk(monkeypatch):
 
     def after(seconds, *manifests):
         desk.scenario.put(manifests).now += seconds
-        while decision := desk.scenario.scheduler.step(desk.scenario.now):
+        while decision := desk.scenario.next():
             if isinstance(decision, Wait):
                 subject.add(decision, 0)
         while subject.report_some():

@@ -9,11 +9,13 @@ from typing import NamedTuple
 from py_scheduler.engine import headroom
 from py_scheduler.engine.advice import advised, questions
 from py_scheduler.engine.decisions import Bind, Consult, Evict
+from py_scheduler.engine.nodes.cluster import Cluster
 from py_scheduler.engine.nodes.plugin import Change
+from py_scheduler.engine.nodes.replica import Drift
 from py_scheduler.engine.nodes.rules import Rules
 from py_scheduler.engine.nodes.view import Nodes
 from py_scheduler.engine.policy import Policy
-from py_scheduler.engine.queue import Join, Park, Queue
+from py_scheduler.engine.queue import Join, Park, Queue, Urgency
 from py_scheduler.engine.remedies.remedy import Await, Case, Proposal, Remedy
 from py_scheduler.engine.retries import NO_RETRIES, Records, RetryState, SearchRetry
 from py_scheduler.engine.room.holds import Hold, Holds
@@ -22,20 +24,17 @@ from py_scheduler.engine.roots import Root
 from py_scheduler.engine.search.goal import Goal
 from py_scheduler.engine.search.planner import Planner
 from py_scheduler.engine.search.problem import Problem, StepBudget
+from py_scheduler.engine.search.redraft import redraft
 from py_scheduler.engine.search.replay import current, replay
-from py_scheduler.engine.search.shortfall import wakes
 from py_scheduler.engine.search.solver import DEFAULT_STEPS, MOST_STEPS
 from py_scheduler.engine.verdicts import diagnosis
 from py_scheduler.engine.verdicts.facts import BadObject, OverHeadroom, Reason
 from py_scheduler.engine.verdicts.verdict import Verdict
+from py_scheduler.engine.waking.awaited import Awaited, Evictable, awaited, wakes
 from py_scheduler.engine.world import World
 from py_scheduler.model.meta import Ref
 from py_scheduler.model.settings import Settings
 
-# A root that took many steps rests in proportion before a change may start it again.
-FREE_STEPS = 1000
-REST_PER_STEP = 0.0002
-LONGEST_REST = 2.0
 # A search that gave up is repeated this many times with more steps, whether or not the cluster changes.
 TIMED_RETRIES = 4
 
@@ -53,13 +52,22 @@ class Context:
 
 
 class Outcome(NamedTuple):
-    """The fields after `action` are those of `Proposal`."""
+    """The fields from `hold` to `revoked` are those of `Proposal`."""
 
     action: Bind | Consult | Evict | Park | Join
     hold: Hold | None
     retries: RetryState
     shared: Records
     revoked: tuple[Ref, ...] = ()
+    awaited: Awaited | None = None  # with `Park`: what is worth another attempt, beyond its `wakes`
+    behind_a_reservation: bool = False
+
+
+class Draft(NamedTuple):
+    """The outcome of an attempt on an older picture of the cluster. Checking it may spare a search."""
+
+    outcome: Outcome
+    drift: Drift
 
 
 class Attempt:
@@ -68,13 +76,15 @@ class Attempt:
         context: Context,
         root: Root,
         *,
+        cluster: Cluster,
         rules: Rules,
         state: RootState,
         shared: Records,
         held_against: list[Hold],
         now: float,
+        draft: Draft | None = None,
     ) -> None:
-        """`held_against` is what `Holds.arrange` has put in the cluster for this root."""
+        """`held_against` are the holds that keep this root out. They must be in the cluster by the time of `decide`."""
         self._context = context
         self._root = root
         self._rules = advised(rules, state.advice) if state.advice else rules
@@ -82,9 +92,10 @@ class Attempt:
         self._shared = shared
         self._held_against = held_against
         self._now = now
+        self._draft = draft
         self._order = context.policy.order(root)
         self._hold = context.holds.by_root.get(root.ref)
-        self._nodes = Nodes(context.world.cluster)
+        self._nodes = Nodes(cluster)
         self._backing_off = state.retries.bind.backing_off(now)
         self._tries = tries = state.retries.search.gave_up
         self._budget = StepBudget(min(MOST_STEPS, DEFAULT_STEPS << tries) if tries <= TIMED_RETRIES else DEFAULT_STEPS)
@@ -95,22 +106,21 @@ class Attempt:
         """Plans the root. If an identical root has failed and nothing has changed since, reuses its verdict."""
         root, context, retries = self._root, self._context, self._state.retries
         if obstacle := self._obstacle():
-            return self._wait(root.ref, obstacle, Change.NONE)
+            return self._wait(root.ref, obstacle, Awaited(changes=Change.NONE))
         if self._state.advice is None and (
             asked := questions(root.pods, context.settings.extenders, self._rules, self._nodes)
         ):
             return Outcome(Consult(root.ref, asked), self._hold, retries, self._shared)
-        key = self._likeness()
-        if join := self._join(key):
+        if context.queue.any_parked and (join := self._join(self._likeness)):
             return Outcome(join, self._hold, retries, self._shared)
-        if plan := self._plan():
+        if plan := self._redraft() or self._plan():
             allowed = headroom.trimmed(plan, context.policy.headroom(self._order))
             if isinstance(allowed, OverHeadroom):
                 return self._over_headroom(allowed)
             return Outcome(allowed, None, retries, self._shared)
         if self._goal.missing:
-            return self._make_room(key)
-        return self._wait(key, diagnosis.surplus_waits(self._problem), wakes(self._problem))
+            return self._make_room(self._likeness)
+        return self._wait(self._likeness, diagnosis.surplus_waits(self._problem), self._awaited(None))
 
     def _make_goal(self) -> Goal:
         """The roots of a basic group share its domain, which their nominations fix as their binds do."""
@@ -135,15 +145,16 @@ class Attempt:
             return Verdict(Reason.BIND_REFUSED, refusal)
         return None if goal.reachable else diagnosis.lacks_members(goal)
 
+    @cached_property
     def _likeness(self) -> Hashable:
         """Equal for roots that must fare alike. For a root that is like no other, its own name."""
         root, state = self._root, self._state
         if state.advice is not None or not self._goal.missing or self._has_history(state.retries, self._hold):
             return root.ref
         if root.tree is None:
-            shape = self._rules.identity(root.pods[0], self._nodes.cluster)
+            shape = self._rules.filter_identity(root.pods[0], self._nodes.cluster)
         else:
-            shape = Problem(self._goal, self._rules, self._nodes).equivalence_key()
+            shape = self._problem.equivalence_key()
         return self._rules, shape, self._order.priority, self._order.line, root.never_preempts, len(self._held_against)
 
     def _has_history(self, retries: RetryState, hold: Hold | None) -> bool:
@@ -159,6 +170,15 @@ class Attempt:
             return None
         dues = (remedy.due(root) for remedy in self._context.remedies if self._order < first)
         return Join(key, min(dues, default=math.inf))
+
+    def _redraft(self) -> Bind | None:
+        if self._draft is None or not isinstance(plan := self._draft.outcome.action, Bind):
+            return None
+        drift = self._draft.drift
+        held = [placement for hold in self._held_against for placement in hold.placements]
+        parts = [*plan.stages, plan.surplus]
+        found = redraft(parts, self._goal, self._rules, self._nodes, Drift(drift.placements + held, drift.nodes))
+        return None if found is None else Bind(plan.root, found[:-1], found[-1], self._root.since)
 
     def _plan(self) -> Bind | None:
         """A fresh plan, or failing that the one that room was held for."""
@@ -203,22 +223,37 @@ class Attempt:
         ):
             return self._over_headroom(over)
         if isinstance(proposal.action, Await):
-            return self._conclude(key, proposal, proposal.action.verdict, proposal.action.wakes)
+            return self._conclude(key, proposal, proposal.action.verdict, Awaited(changes=proposal.action.wakes))
         if proposal.action and proposal.action.nominations:
             return Outcome(proposal.action, proposal.hold, proposal.retries, proposal.shared, proposal.revoked)
         search = SearchRetry(self._tries, self._misfit if self._gave_up else None)
         proposal = replace(proposal, retries=replace(proposal.retries, search=search))
-        changes = wakes(self._problem)
-        if proposal.hold and any(placement.grants for placement in proposal.hold.placements):
-            changes |= Change.OBJECT  # what was granted may be deleted or taken
-        return self._conclude(key, proposal, self._misfit, changes)
+        if proposal.hold is None:
+            return self._conclude(key, proposal, self._misfit, self._awaited(self._evictable()))
+        # A hold is reviewed whenever its pods or nodes may have gone. What was granted may be deleted or taken too.
+        changes = wakes(self._problem) | Change.POD_LEFT
+        if any(placement.grants for placement in proposal.hold.placements):
+            changes |= Change.OBJECT
+        return self._conclude(key, proposal, self._misfit, Awaited(changes=changes))
+
+    def _awaited(self, evictable: Evictable | None) -> Awaited:
+        if self._state.advice is not None:  # what extenders said holds for this attempt only
+            return Awaited(changes=wakes(self._problem))
+        return awaited(self._problem, evictable)
+
+    def _evictable(self) -> Evictable | None:
+        context = self._context
+        if self._root.never_preempts or not self._rules.profile.preemption:
+            return None
+        ours = None if context.settings.gang.preempt_foreign_pods else context.world.forest.scheduler_names
+        return Evictable(context.policy.evicts_below(self._order), ours)
 
     def _over_headroom(self, over: OverHeadroom) -> Outcome:
-        return self._wait(self._root.ref, Verdict(Reason.QUOTA_EXCEEDED, over), Change.ANY)
+        return self._wait(self._root.ref, Verdict(Reason.QUOTA_EXCEEDED, over), Awaited(changes=Change.ANY))
 
-    def _wait(self, key: Hashable, verdict: Verdict, changes: Change) -> Outcome:
+    def _wait(self, key: Hashable, verdict: Verdict, helps: Awaited) -> Outcome:
         """For a root that more room would not help, so none is held for it."""
-        return self._conclude(key, self._propose(None, lambda: verdict, needs_room=False), verdict, changes)
+        return self._conclude(key, self._propose(None, lambda: verdict, needs_room=False), verdict, helps)
 
     def _propose(self, hold: Hold | None, diagnose: Callable[[], Verdict], *, needs_room: bool) -> Proposal:
         case = Case(
@@ -231,7 +266,7 @@ class Attempt:
             needs_room=needs_room,
             may_yet_fit=self._gave_up and self._tries < TIMED_RETRIES,
             held_against=self._held_against,
-            draft=None,
+            draft=self._draft.outcome.hold if self._draft else None,
             budget=self._budget,
             diagnose=diagnose,
         )
@@ -243,27 +278,29 @@ class Attempt:
                 break
         return proposal
 
-    def _conclude(self, key: Hashable, proposal: Proposal, verdict: Verdict, changes: Change) -> Outcome:
+    def _conclude(self, key: Hashable, proposal: Proposal, verdict: Verdict, helps: Awaited) -> Outcome:
         """Parks the root, unless the proposal evicts."""
         retries = proposal.retries
         if self._gave_up:
             retries = replace(retries, search=replace(retries.search, gave_up=self._tries + 1))
         if isinstance(proposal.action, Evict):
             return Outcome(proposal.action, proposal.hold, retries, proposal.shared, proposal.revoked)
-        rested = self._now + min(LONGEST_REST, (self._budget.spent - FREE_STEPS) * REST_PER_STEP)
+        urgent = proposal.hold is not None or retries.bind.failures or self._root.short
         park = Park(
             key=self._root.ref if self._has_history(retries, proposal.hold) else key,
             verdict=replace(verdict, notes=proposal.notes) if proposal.notes else verdict,
-            wakes=changes,
-            until=min([proposal.until, *self._timers(rested)]),
-            not_before=rested,
+            wakes=helps.changes | proposal.wakes,
+            until=min([proposal.until, *self._timers()]),
+            urgency=Urgency.URGENT if urgent else Urgency.USUAL,
+            awaits_reservation=proposal.awaits_reservation,
         )
-        return Outcome(park, proposal.hold, retries, proposal.shared, proposal.revoked)
+        behind = any(hold.reservation for hold in self._held_against)
+        return Outcome(park, proposal.hold, retries, proposal.shared, proposal.revoked, helps, behind)
 
-    def _timers(self, rested: float) -> Iterator[float]:
+    def _timers(self) -> Iterator[float]:
         """The times at which another attempt is worthwhile although nothing has changed."""
         if self._gave_up and self._tries < TIMED_RETRIES:
-            yield max(rested, self._now + 2**self._tries)
+            yield self._now + 2**self._tries
         if self._backing_off:
             yield self._state.retries.bind.after
         if self._state.advice is not None:  # an extender may change its mind at any time

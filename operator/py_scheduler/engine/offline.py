@@ -19,6 +19,13 @@ def run_to_rest(scheduler: Scheduler, now: float, patience: float = PATIENCE) ->
         yield decision
 
 
+def next_decision(scheduler: Scheduler, now: float) -> Decision | None:
+    """Steps until there is a decision, or nothing more to do at this time."""
+    while (decision := scheduler.step(now)) is None and scheduler.alarm <= now:
+        pass
+    return decision
+
+
 def decisions(scheduler: Scheduler, now: float, patience: float = PATIENCE) -> Iterator[tuple[Decision, float]]:
     """Each decision and its time. Carry one out before asking for the next."""
     end = now + patience

@@ -15,6 +15,7 @@ class RootState(NamedTuple):
     blocked_in: Ref | None = None  # the top of its tree, if that tree is why it can't be planned
     advice: Sequence[Advice] | None = None  # what extenders said, for its next attempt only
     retries: RetryState = NO_RETRIES
+    costly: bool = False  # its last attempt failed, and was too long for one step
 
 
 NO_STATE = RootState()

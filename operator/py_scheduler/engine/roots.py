@@ -1,15 +1,20 @@
 """A root is what queues: a lone pod, a gang with no gang above it, or one pod of a basic group with none above it."""
 
-from collections.abc import Collection
-from dataclasses import dataclass
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, field
+from operator import attrgetter
 
+from py_scheduler.engine import limits, work
 from py_scheduler.engine.groups.tree import Subtree, Tree
 from py_scheduler.engine.search.goal import Goal
-from py_scheduler.engine.verdicts.facts import BadObject, Reason
+from py_scheduler.engine.verdicts.facts import BadObject, PlanningFailed, Reason
 from py_scheduler.engine.verdicts.verdict import Verdict
 from py_scheduler.engine.world import World
 from py_scheduler.model.meta import Ref
 from py_scheduler.model.pods import Pod
+
+_AGE = attrgetter("created", "name")
+_PRIORITY = attrgetter("priority")
 
 
 @dataclass(eq=False, slots=True)
@@ -19,10 +24,10 @@ class Root:
     tree: Tree | None = None
     subtree: Subtree | None = None  # the gang, or the leaf of a pod that queues alone
     blocked: Verdict | None = None  # why it can't be planned at all
+    priority: int = field(init=False)
 
-    @property
-    def priority(self) -> int:
-        return min(pod.priority for pod in self.pods)
+    def __post_init__(self) -> None:
+        self.priority = min(map(_PRIORITY, self.pods))
 
     @property
     def since(self) -> float:
@@ -63,13 +68,30 @@ def root_of(pod: Pod, world: World) -> Ref:
 
 def root_at(ref: Ref, world: World) -> Root | None:
     """None unless this names a root with pods to bind. The answer is good until the world changes."""
-    return _pod_at(ref, world) if ref.kind == "Pod" else _group_at(ref, world)
+    try:
+        return _pod_at(ref, world) if ref.kind == "Pod" else _group_at(ref, world)
+    except Exception as error:  # one root must not stop the rest
+        pods = sorted(_pending_under(ref, world), key=_AGE)
+        return Root(ref, pods, blocked=Verdict(Reason.ERROR, PlanningFailed(ref, error))) if pods else None
 
 
 def tree_verdict(tree: Tree) -> Verdict | None:
     if tree.invalid:
         return Verdict(Reason.INVALID, BadObject(tree.invalid))
     return Verdict(Reason.MISSING_OBJECT, BadObject(tree.missing)) if tree.missing else None
+
+
+def _pending_under(ref: Ref, world: World) -> Iterator[Pod]:
+    """Found without the root's tree, which may be what has failed."""
+    if ref in world.pending:
+        yield world.pending[ref]
+    forest, groups, seen = world.forest, [ref], {ref}
+    while groups:
+        group = groups.pop()
+        if group in forest.members:
+            yield from (pod for pod in forest.members[group].pending.values() if pod.ref in world.pending)
+        groups += (unseen := forest.children.get(group, set()) - seen)
+        seen |= unseen
 
 
 def _pod_at(ref: Ref, world: World) -> Root | None:
@@ -93,7 +115,8 @@ def _group_at(ref: Ref, world: World) -> Root | None:
         waiting = list(subtree.pending())
     else:
         waiting = list(forest.members[ref].pending.values()) if ref in forest.members else []
-    pods = sorted((pod for pod in waiting if pod.scheduler in forest.scheduler_names), key=_age)
+    pods = sorted((pod for pod in waiting if pod.scheduler in forest.scheduler_names), key=_AGE)
+    work.count(10 + len(pods))
     if not pods:
         return None
     if tree is None:
@@ -107,8 +130,6 @@ def _root(ref: Ref, pods: list[Pod], tree: Tree | None, subtree: Subtree | None)
     if blocked is None and (odd := next((pod for pod in pods if pod.problem), None)):
         unread = BadObject(f"Pod {odd.name} has a rule that can't be read: {odd.problem}.")
         blocked = Verdict(Reason.UNSUPPORTED, unread)
+    if blocked is None and (excess := limits.excess(ref.name, pods)):
+        blocked = Verdict(Reason.UNSUPPORTED, BadObject(excess))
     return Root(ref, pods, tree, subtree, blocked)
-
-
-def _age(pod: Pod) -> tuple[float, str]:
-    return pod.created, pod.name

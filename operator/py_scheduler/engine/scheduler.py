@@ -1,55 +1,77 @@
 """Takes roots from the queue and decides about them, one a step. It is told the time, and does no I/O."""
 
 from collections import deque
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from types import MappingProxyType
 
-from py_scheduler.engine import takeover
+from py_scheduler.engine import takeover, work
 from py_scheduler.engine.advice import Advice
-from py_scheduler.engine.attempt import Attempt, Context, Outcome
+from py_scheduler.engine.affected import affected_roots
+from py_scheduler.engine.attempt import Attempt, Context, Draft, Outcome
 from py_scheduler.engine.decisions import Bind, Cause, Decision, Evict, Wait
+from py_scheduler.engine.nodes.cluster import Cluster
 from py_scheduler.engine.nodes.plugin import Change
 from py_scheduler.engine.nodes.rules import Rules
+from py_scheduler.engine.pace import LIVE, Pace
 from py_scheduler.engine.policy import policy_for
 from py_scheduler.engine.queue import Join, Park, Queue
 from py_scheduler.engine.remedies.order import REMEDIES
 from py_scheduler.engine.retries import NO_RETRIES, Records, RetryState
-from py_scheduler.engine.room.holds import Holds
+from py_scheduler.engine.room.holds import Hold, Holds, longest_stay, placements_by_root
+from py_scheduler.engine.room.stand_ins import StandIns
 from py_scheduler.engine.root_states import NO_STATE, RootState, RootStates
-from py_scheduler.engine.roots import Root, root_at, root_of, tree_verdict
+from py_scheduler.engine.roots import Root, root_at, root_of
+from py_scheduler.engine.slow_lane import Finished, Site, SlowLane
 from py_scheduler.engine.verdicts.facts import PlanningFailed, Reason
 from py_scheduler.engine.verdicts.verdict import Verdict
 from py_scheduler.engine.view import View, group_pictures
+from py_scheduler.engine.waking.awaited import Awaited
+from py_scheduler.engine.waking.watch import Watch
 from py_scheduler.engine.world import News, World
 from py_scheduler.model.meta import Ref
 from py_scheduler.model.settings import Settings
 
 NO_NEWS = News()
+ASSUME_TICKS = 40  # to count one pod as bound or evicted
 
 
 class Scheduler:
-    """Fill `world`, then call `step` until it returns None; and again after any change, or at `alarm`."""
+    """Fill `world`, then call `step` until it returns None; and again after any change, or at `alarm`.
 
-    def __init__(self, settings: Settings, rules: Mapping[str, Rules]) -> None:
+    A step does a bounded amount of work. One that returns None with work left over sets `alarm` to the past.
+    """
+
+    def __init__(self, settings: Settings, rules: Mapping[str, Rules], pace: Pace = LIVE) -> None:
         self.settings = settings
         self.rules = rules
         self.world = world = World(frozenset(rules))
         self.policy = policy = policy_for(world, settings)
-        self.queue = Queue(policy.pick)
         self.holds = holds = Holds(world, policy)
+        self._watch = Watch(world, holds)
+        self.queue = Queue(policy.pick, pace, self._watch.remove)
+        self.last_root: Ref | None = None  # the root that the latest step worked on last
+        self._pace = pace
+        self._slow_lane = SlowLane(world, pace, self._attempt_slowly, self._is_binding)
         remedies = [remedy(world, holds, policy, settings.gang) for remedy in REMEDIES]
         self._context = Context(settings, world, policy, self.queue, holds, remedies)
         self._states = RootStates()
         self._shared = Records()  # see `Proposal.shared`
         self._inherited: deque[Evict] | None = None  # None until the first step
         self._changed: set[Ref] = set()  # groups whose status may be out of date
+        self._unread: set[Ref] = set()  # roots that the news bears on, and that have yet to be queued
+        self._new_pods: set[Ref] = set()  # the pods among them that have changed themselves
+        self._recording: tuple[Decision, Iterator[None]] | None = None  # a decision that the world shows only in part
+        self._unfinished = False
 
     # Reads. None of them changes anything.
 
     @property
     def alarm(self) -> float:
-        return 0.0 if self.world.news.changes else self.queue.alarm
+        if self._unfinished or self.world.news.changes:
+            return 0.0
+        refresh = max(self._watch.refresh_at, self.queue.refresh_possible_at())
+        return min(self.queue.alarm, self._slow_lane.alarm, refresh)
 
     def verdict(self, root: Ref) -> Verdict | None:
         return self._states[root].verdict
@@ -74,21 +96,27 @@ class Scheduler:
     # Commands.
 
     def step(self, now: float) -> Decision | None:
-        if self._inherited is None:
-            self._inherited = deque(takeover.unfinished_evictions(self.world))
-            for hold in takeover.nominations(self.world, self.policy, self.rules, now):
-                self.holds.put(hold)
-        if self._inherited:
-            return self._assume(self._inherited.popleft())
-        self._read_news(now)
-        while (ref := self.queue.take()) is not None:
-            root = root_at(ref, self.world)
-            if root is None:
-                self.queue.release(ref)
-                self._forget(ref)
-            elif decision := self._apply(root, self._attempt(root, now)):
-                return self._assume(decision)
-        return None
+        self.last_root, self._unfinished = None, True
+        with work.allowance() as meter:
+            if self._inherited is None:
+                self._inherited = deque(takeover.unfinished_evictions(self.world))
+                for hold in takeover.nominations(self.world, self.policy, self.rules, now):
+                    self.holds.put(hold)
+            if self._inherited and self._recording is None:
+                self._record(self._inherited.popleft())
+            while self._recording is None:
+                if meter.spent >= self._pace.step or not self._keep_up(now):
+                    return None
+                if not self._work_on_a_root(now):
+                    self._unfinished = False
+                    return None
+            decision, rest = self._recording
+            self.last_root, until = decision.root, meter.spent + self._pace.step
+            for _ in rest:
+                if meter.spent >= until:
+                    return None
+            self._recording, self._unfinished = None, False
+            return decision
 
     def bind_finished(self, plan: Bind, unbound: Collection[str], refused: Mapping[str, str], now: float) -> None:
         """Reports the end of a plan: the UIDs that were not bound, and for those of them that were refused, why."""
@@ -128,65 +156,167 @@ class Scheduler:
         self._changed = {top for top in busy if busy[top]}
         return [top for top in busy if not busy[top]]
 
-    def _read_news(self, now: float) -> None:
+    def _keep_up(self, now: float) -> bool:
+        """Does what must be done before the next root is taken. False if the step has no time for all of it."""
+        self._read_news()
+        while self._unread:
+            if work.spent() >= self._pace.step:
+                return False
+            self._requeue(self._unread.pop(), now)
+        try:
+            with work.allowance(self._pace.step):
+                self.world.cluster.finish_indexes()
+                self.holds.tidy()
+                self.queue.call_due(now)
+                self._watch.call(self.queue, now)
+                self.queue.wake(now)
+        except work.Overrun:
+            return False
+        return self.world.news == NO_NEWS or self._keep_up(now)  # a root that was forgotten may have had a hold
+
+    def _read_news(self) -> None:
         world = self.world
         if world.news.nominations:
             self.holds.follow_other_schedulers()
         if world.news == NO_NEWS:
-            self.queue.wake(Change.NONE, now)
             return
         news = world.take_news()
-        self._changed |= news.touched | news.leaves | news.groups
-        for ref in self._affected_roots(news):
-            if self.queue.busy(ref):
-                continue
-            if root := root_at(ref, world):
-                self.queue.add(self.policy.order(root))
-            else:
-                self.queue.discard(ref)
-                self._forget(ref)
-        for pod in filter(None, map(world.pending.get, news.pods)):
-            if (state := self._states[ref := root_of(pod, world)]).parked_as is not None:
-                self._states[ref] = state._replace(parked_as=None)  # so that a new pod is told why it waits
+        self._changed.update(news.touched, news.leaves, news.groups)
+        self._unread |= affected_roots(news, world, self._states)
         for pod in news.gone:
             self._set_retries(pod.ref, NO_RETRIES)
-        # Holds that were dropped just now have added to the next news.
-        changes, world.news.changes = news.changes | world.news.changes, Change.NONE
-        self.queue.wake(changes, now)
+        self._new_pods |= news.pods
+        if news.changes:
+            self.queue.hear(news.changes, reservation_ended=news.reservation_ended)
+            self._watch.hear(news)
+            self._slow_lane.hear(news.changes)
 
-    def _affected_roots(self, news: News) -> set[Ref]:
-        """All that was, or may now be, a root for which the news matters."""
-        forest = self.world.forest
-        changed = news.leaves | news.groups
-        affected = news.pods | news.groups | {forest.root(ref) or ref for ref in changed}
-        for ref in news.groups:
-            if ref in forest.members:
-                affected.update(pod.ref for pod in forest.members[ref].pending.values())
-        regrouped = set(map(forest.top, news.groups))
-        for top in regrouped.union(map(forest.top, news.leaves) if self._states.any_blocked else ()):
-            tree = self.world.trees.of(top)
-            verdict = tree_verdict(tree) if tree else None
-            affected.update(self._states.blocked_in(top, unless=verdict))
-            if tree and verdict and top in regrouped and tree.top.pending_pods and not self._states.told(top, verdict):
-                affected.update(tree.subtrees, (pod.ref for pod in tree.top.pending()))
-        return affected
+    def _requeue(self, ref: Ref, now: float) -> None:
+        """For a root that has changed, or come, or gone."""
+        work.count(3)
+        if ref in self._new_pods:
+            self._new_pods.remove(ref)
+            if self.queue.any_parked and (pod := self.world.pending.get(ref)):
+                above = root_of(pod, self.world)
+                if (state := self._states[above]).parked_as is not None:
+                    self._states[above] = state._replace(parked_as=None)  # so that a new pod is told why it waits
+        if self.queue.busy(ref):
+            self._slow_lane.root_changed(ref)
+        elif ref not in self.holds.by_root and self.queue.postpone(ref, now):
+            pass
+        elif root := root_at(ref, self.world):
+            self.queue.add(self.policy.order(root))
+        else:
+            self.queue.discard(ref)
+            self._forget(ref)
 
-    def _attempt(self, root: Root, now: float) -> Outcome:
+    def _work_on_a_root(self, now: float) -> bool:
+        """False if there is none to work on."""
+        lane = self._slow_lane
+        if lane and (not self.queue.ready or lane.comes_first(now)):
+            self.last_root, finished = lane.advance(now)
+            if finished:
+                self._finish(finished, now)
+            if self.last_root is not None:
+                return True
+        if (ref := self.queue.take()) is None:
+            return False
+        self.last_root = ref
+        if (root := root_at(ref, self.world)) is None:
+            self.queue.release(ref)
+            self._forget(ref)
+        elif self._states[ref].costly and not root.blocked:
+            lane.add(root, failed_before=True)
+        else:
+            self._take_turn(root, now)
+        return True
+
+    def _take_turn(self, root: Root, now: float) -> None:
+        cluster, held = self.world.cluster, None
+        try:
+            with work.allowance(self._slow_lane.allowance(root.ref.namespace, now)) as meter:
+                held = [] if root.blocked else self.holds.arrange(root, now)
+                outcome = self._attempt(root, cluster, held, now)
+        except work.Overrun:
+            cluster.rollback(0)
+            if held is None or cluster.indexing:  # that work is kept, and all roots gain by it
+                self._release(root.ref)
+            else:
+                self._slow_lane.add(root, failed_before=False)
+        else:
+            self._slow_lane.overtaken(meter.spent)
+            self._apply(root, outcome, meter.spent, now)
+
+    def _attempt_slowly(self, ref: Ref, site: Site, draft: Draft | None, now: float) -> tuple[Root, Outcome] | None:
+        with work.allowance():
+            root = root_at(ref, self.world)
+        if root is None:
+            return None
+        held = self.holds.against(self.policy.order(root), longest_stay(root), now)
+        shared = self._shared
+        outcome = self._attempt(root, site.cluster, held, now, site.stand_ins, draft)
+        # Other roots may have added to the shared records meanwhile.
+        return root, outcome._replace(shared=self._shared) if outcome.shared is shared else outcome
+
+    def _attempt(
+        self,
+        root: Root,
+        cluster: Cluster,
+        held: list[Hold],
+        now: float,
+        stand_ins: StandIns | None = None,
+        draft: Draft | None = None,
+    ) -> Outcome:
+        """With `stand_ins`, the holds are yet to be put in the cluster."""
         state, shared = self._states[root.ref], self._shared
         if root.blocked:
             return Outcome(Park(root.ref, root.blocked, Change.NODE | Change.OBJECT), None, state.retries, shared)
         try:
-            held, rules = self.holds.arrange(root, now), self.rules[root.scheduler]
-            attempt = Attempt(self._context, root, rules=rules, state=state, shared=shared, held_against=held, now=now)
+            attempt = Attempt(
+                self._context,
+                root,
+                cluster=cluster,
+                rules=self.rules[root.scheduler],
+                state=state,
+                shared=shared,
+                held_against=held,
+                now=now,
+                draft=draft,
+            )
+            if stand_ins is not None:
+                stand_ins.arrange(placements_by_root(held))
             return attempt.decide()
         except Exception as error:  # one root must not stop the rest
-            self.world.cluster.rollback(0)
+            cluster.rollback(0)
             bind = state.retries.bind.failed(self.settings, now)
             park = Park(root.ref, Verdict(Reason.ERROR, PlanningFailed(root.ref, error)), Change.NONE, bind.after)
             return Outcome(park, None, replace(state.retries, bind=bind), shared)
 
-    def _apply(self, root: Root, outcome: Outcome) -> Decision | None:
-        """None if the root was parked again with nothing new to say."""
+    def _is_binding(self, root: Root, outcome: Outcome) -> bool:
+        """Whether an outcome takes room or anything else from other roots."""
+        if isinstance(outcome.action, Bind | Evict) or outcome.revoked or outcome.shared is not self._shared:
+            return True
+        held = self.holds.by_root.get(root.ref)
+        return outcome.hold is not None and (held is None or held.placements is not outcome.hold.placements)
+
+    def _finish(self, finished: Finished, now: float) -> None:
+        """Applies what an attempt in the slow lane came to."""
+        ref = finished.ref
+        if finished.result is None:
+            return self._release(ref)
+        root, outcome = finished.result
+        action = outcome.action
+        if isinstance(action, Join) and self.queue.first_asleep(action.key) is None:
+            return self._release(ref)
+        self._slow_lane.overtaken(0)
+        self._apply(root, outcome, finished.ticks, now, finished.missed)
+        if finished.changed and isinstance(action, Park | Join):
+            self.world.news.requeue(ref)
+            self._states[ref] = self._states[ref]._replace(parked_as=None)
+        return None
+
+    def _apply(self, root: Root, outcome: Outcome, ticks: float, now: float, missed: Change = Change.NONE) -> None:
+        """`missed` is what has happened since the attempt began."""
         action, before = outcome.action, self._states[root.ref]
         for other in outcome.revoked:
             self.holds.drop(other)
@@ -196,34 +326,52 @@ class Scheduler:
         else:
             self.holds.drop(root.ref)
         self._shared = outcome.shared
-        if isinstance(action, Park | Join):
-            return self._park(root, action, before, outcome.retries)
-        verdict, parked_as = (None, None) if isinstance(action, Bind) else (before.verdict, before.parked_as)
-        self._states[root.ref] = RootState(verdict, parked_as, retries=outcome.retries)
-        return action
-
-    def _park(self, root: Root, how: Park | Join, before: RootState, retries: RetryState) -> Wait | None:
-        verdict = self.queue.park(root.ref, how)
-        if isinstance(how, Join) and before.parked_as == how.key and before.verdict:
-            return None
+        if not isinstance(action, Park | Join):
+            verdict, parked_as = (None, None) if isinstance(action, Bind) else (before.verdict, before.parked_as)
+            self._states[root.ref] = RootState(verdict, parked_as, retries=outcome.retries)
+            self._record(action)
+            return
+        order = self.policy.order(root)
+        verdict = self.queue.park(order, action, ticks, now)
+        if isinstance(action, Join):
+            self._watch.join(action.key, order, longest_stay(root))
+        else:
+            awaited = outcome.awaited or Awaited(changes=Change.NONE)
+            stale = bool(missed & (Change.POD_LEFT | Change.NODE))
+            self._watch.add(
+                action.key, order, longest_stay(root), awaited, behind=outcome.behind_a_reservation, stale=stale
+            )
+            if missed & (action.wakes | awaited.selected):
+                self.queue.call(action.key, action.urgency, now)
+        if isinstance(action, Join) and before.parked_as == action.key and before.verdict:
+            return
         top = root.tree.top.group.ref if root.tree else None
-        self._states[root.ref] = RootState(verdict, how.key, top if root.blocked else None, retries=retries)
+        costly = ticks > self._pace.attempt
+        self._states[root.ref] = RootState(
+            verdict, action.key, top if root.blocked else None, None, outcome.retries, costly
+        )
         if top:
             self._changed.add(top)
-        return Wait(root.ref, root.pods, verdict, before.verdict is not None and before.verdict.gist == verdict.gist)
+        self._record(Wait(root.ref, root.pods, verdict, bool(before.verdict and before.verdict.gist == verdict.gist)))
 
-    def _assume(self, decision: Decision) -> Decision:
-        """Lets the world show a decision as carried out, until we hear otherwise."""
+    def _record(self, decision: Decision) -> None:
+        self._recording = decision, self._assume(decision)
+
+    def _assume(self, decision: Decision) -> Iterator[None]:
+        """Lets the world show a decision as carried out, until we hear otherwise. It yields after each pod."""
         if isinstance(decision, Bind):
             for placement in decision.placements:
                 self.world.assume_bound(placement)
+                work.count(ASSUME_TICKS)
+                yield
         elif isinstance(decision, Evict):
             for victim in decision.victims:
                 self.world.assume_evicted(victim.uid)
+                work.count(ASSUME_TICKS)
+                yield
             # An inherited preemption is no root's turn: its `root` names the victims' own group.
             if decision.nominations or decision.cause is not Cause.PREEMPTION:
                 self._release(decision.root)
-        return decision
 
     def _set_retries(self, ref: Ref, retries: RetryState) -> None:
         if (state := self._states[ref]).retries is not retries:

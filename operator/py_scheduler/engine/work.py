@@ -12,7 +12,6 @@ from `each`. When the ticks in hand run out, one of two things happens there:
 import heapq
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
 from contextvars import ContextVar
 from itertools import islice
 from typing import Any, Generic, TypeVar
@@ -31,11 +30,19 @@ class Overrun(BaseException):
 
 
 class Meter:
-    __slots__ = ("limit", "spent")
+    __slots__ = ("_outer", "limit", "spent")
 
     def __init__(self, limit: float = math.inf) -> None:
         self.limit = limit
         self.spent = 0.0
+
+    def __enter__(self) -> "Meter":
+        self._outer = _meter.set(self)
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        _meter.reset(self._outer)
+        _meter.get().spent += self.spent
 
     def run_out(self) -> None:
         self.limit = math.inf  # so that `finally` blocks can do their work
@@ -65,7 +72,13 @@ def spent() -> float:
 
 def each(items: Iterable[T], ticks: float) -> Iterator[T]:
     """The items, at so many ticks each. It reads a little ahead."""
-    remaining = iter(items)
+    if type(items) is list and len(items) <= _BATCH:
+        spend(ticks * len(items))
+        return iter(items)
+    return _in_batches(iter(items), ticks)
+
+
+def _in_batches(remaining: Iterator[T], ticks: float) -> Iterator[T]:
     while batch := list(islice(remaining, _BATCH)):
         spend(ticks * len(batch))
         yield from batch
@@ -84,16 +97,12 @@ def ordered(items: Sequence[T], key: Callable[[T], Any], ticks: float) -> list[T
     return [items[index] for _, index in each(heapq.merge(*runs), 2)]
 
 
-@contextmanager
-def allowance(ticks: float = math.inf) -> Iterator[Meter]:
-    """Gives the block ticks of its own. What it spends is then counted for the code around it too."""
-    meter = Meter(ticks)
-    token = _meter.set(meter)
-    try:
-        yield meter
-    finally:
-        _meter.reset(token)
-        count(meter.spent)
+def allowance(ticks: float = math.inf) -> Meter:
+    """Gives a `with` block ticks of its own. What it spends is then counted for the code around it too.
+
+    With no limit, it keeps the block from being interrupted.
+    """
+    return Meter(ticks)
 
 
 class Task(Meter, Generic[T]):

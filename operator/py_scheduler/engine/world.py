@@ -4,7 +4,7 @@ A pod whose bind is under way counts as bound, and one that we are evicting as t
 """
 
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 
 from msgspec.structs import replace
@@ -38,11 +38,23 @@ class News:
 
     changes: Change = Change.NONE
     pods: set[Ref] = field(default_factory=set)  # pending now or before, and changed in what plans read
-    leaves: set[Ref] = field(default_factory=set)  # with a member that changed in what plans read
+    leaves: set[Ref] = field(default_factory=set)  # with a member or child that changed in what plans read
     groups: set[Ref] = field(default_factory=set)  # whose spec or existence changed, and all below them
     touched: set[Ref] = field(default_factory=set)  # groups whose status may be out of date
     gone: list[Pod] = field(default_factory=list)
     nominations: bool = False  # `World.nominated` changed
+    # Where and what the `changes` were.
+    freed: set[str] = field(default_factory=set)  # nodes that may have more room
+    far: bool = False  # something went that may have kept pods off other nodes too
+    nodes: set[str] = field(default_factory=set)  # whose Node object came, went or changed
+    arrived: list[Pod] = field(default_factory=list)
+    departed: list[Pod] = field(default_factory=list)
+    reservation_ended: bool = False
+
+    def room_freed(self, nodes: Iterable[str], *, far: bool) -> None:
+        self.changes |= Change.POD_LEFT
+        self.freed.update(nodes)
+        self.far |= far
 
     def requeue(self, root: Ref) -> None:
         """Has a root looked at again."""
@@ -121,15 +133,19 @@ class World:
         return uid in self._binding
 
     def assume_bound(self, placement: Placement) -> None:
+        """A pod that has been deleted since it was planned is passed over: its bind will fail."""
         uid = placement.pod.uid
+        if uid not in self.pods:
+            return
         self._binding[uid] = placement.node
         if placement.grants:
             self._grants[uid] = placement.grants
         self._lay_over(self._shown.get(uid) or self.pods[uid])
 
     def assume_evicted(self, uid: str) -> None:
-        self._evicting.add(uid)
-        self._lay_over(self._shown.get(uid) or self.pods[uid])
+        if uid in self.pods:
+            self._evicting.add(uid)
+            self._lay_over(self._shown.get(uid) or self.pods[uid])
 
     def unassume(self, uid: str) -> None:
         """Our write did not happen."""
@@ -227,14 +243,17 @@ class World:
             if new is None or new.node != old.node:
                 self._grants.pop(old.uid, None)
             if relabelled or (new and new.shape.requests != old.shape.requests):
-                self.news.changes |= Change.POD_LEFT
+                self.news.room_freed([old.node or ""], far=bool(old.shape.anti_affinity))
+                self.news.departed.append(old)
         if new and new.node:
             self.cluster.add(Placement(new, new.node, self._grants.get(new.uid, ())))
             if relabelled:
                 self.news.changes |= Change.POD_ARRIVED
+                self.news.arrived.append(new)
 
     def _node_changed(self, name: str) -> None:
         self.trees.node_changed(name)
+        self.news.nodes.add(name)
         self.news.changes |= Change.NODE
 
     def _object_changed(self, ref: Ref, old: Object | None, new: Object | None) -> None:
@@ -257,7 +276,7 @@ class World:
                     pinned = (group.ref for group in self.forest.lineage(before.parent) if group.topology)
                     self.news.groups.update(each for above in pinned for each in self.forest.below(above))
             if before and after is None:  # its pods may now be evicted one by one
-                self.news.changes |= Change.POD_LEFT
+                self.news.room_freed((), far=True)
         elif ref.kind not in _UNREAD_BY_FILTERS and _as_looked_up(old) != _as_looked_up(new):
             self.news.changes |= Change.OBJECT
         refile = _as_looked_up(old) != _as_looked_up(new)

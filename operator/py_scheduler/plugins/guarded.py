@@ -44,6 +44,8 @@ class _Guarded(Plugin):
 class GuardedFilter(_Guarded, Filter):
     """`coupling` and `enforces` are not in the public API, so they keep their defaults and are never forwarded."""
 
+    reads_preferences = True
+
     def __init__(self, name: str, plugin: Filter) -> None:
         super().__init__(name, plugin)
         self._filter = plugin

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from py_scheduler.engine.decisions import Bind, Evict, Wait
 from py_scheduler.engine.derive_offline import derive_offline
 from py_scheduler.engine.offline import run_to_rest
+from py_scheduler.engine.pace import OFFLINE
 from py_scheduler.engine.roots import root_of
 from py_scheduler.engine.scheduler import Scheduler
 from py_scheduler.engine.status import QUEUED
@@ -30,7 +31,7 @@ class Outcome:
 
 def scheduler_for(inventory: Inventory, settings: Settings, *, adopt: bool = False, derive: bool = True) -> Scheduler:
     """With `adopt`, the first profile takes the unbound pods of other schedulers."""
-    scheduler = Scheduler(settings, build_rules(settings))
+    scheduler = Scheduler(settings, build_rules(settings), OFFLINE)
     names, first = settings.scheduler_names, settings.profiles[0].names[0]
     pods = []
     for ref in sorted(inventory.records):

@@ -14,6 +14,7 @@ from weakref import ref
 import msgspec
 import numpy as np
 
+from py_scheduler.engine import work
 from py_scheduler.engine.nodes.arrays import Ints
 from py_scheduler.engine.nodes.layout import Domains, Layout
 from py_scheduler.engine.nodes.store import Store
@@ -22,6 +23,8 @@ from py_scheduler.model.pods import Pod
 from py_scheduler.model.quantity import LARGEST
 
 KEPT_SUMS = 8
+PLACEMENT_TICKS = 12  # to add one placement, or to remove it
+_INDEXING_TICKS = 2  # to show one placement to a new index
 _NO_COLUMN = np.zeros(0, np.int64)
 
 
@@ -132,7 +135,9 @@ class Cluster:
         self._assumed_use: defaultdict[str, Tally] = defaultdict(Tally)
         self._layout: Layout | None = None
         self._indexes: dict[type[Index], Index] = {}
+        self._unfinished: dict[type[Index], tuple[Index, set[str]]] = {}  # with the nodes that each has yet to see
         self._log: list[tuple[Placement, int]] = []
+        self.followers: list[set[str]] = []  # the UID of each placement that changes is added to each of these
 
     @property
     def layout(self) -> Layout:
@@ -174,13 +179,17 @@ class Cluster:
         """Takes a newer record of a placed pod, whose shape, labels and state must be the same."""
         placement = self.placements[pod.uid]._replace(pod=pod)
         self.placements[pod.uid] = self._on_node[placement.node][pod.uid] = placement
+        for changed in self.followers:
+            changed.add(pod.uid)
 
     def place(self, placement: Placement) -> None:
         """For a placement that has its grants. `Rules.place` makes a new one."""
+        work.spend(PLACEMENT_TICKS)
         self.add(placement)
         self._log.append((placement, 1))
 
     def lift(self, uid: str) -> None:
+        work.spend(PLACEMENT_TICKS)
         self._log.append((self.remove(uid), -1))
 
     def checkpoint(self) -> int:
@@ -188,6 +197,7 @@ class Cluster:
 
     def rollback(self, checkpoint: int) -> None:
         while len(self._log) > checkpoint:
+            work.spend(PLACEMENT_TICKS)
             placement, change = self._log.pop()
             if change > 0:
                 self.remove(placement.pod.uid)
@@ -221,11 +231,37 @@ class Cluster:
     def index(self, kind: type[IndexT]) -> IndexT:
         index = self._indexes.get(kind)
         if index is None:
-            index = kind(self)
-            for placement in self.placements.values():
-                index.update(placement, 1)
-            self._indexes[kind] = index
+            if kind not in self._unfinished:
+                self._unfinished[kind] = kind(self), set(self._on_node)
+            index = self._finish(kind)
         return cast(IndexT, index)
+
+    @property
+    def indexing(self) -> bool:
+        """Whether the building of an index was interrupted. What it had done is kept."""
+        return bool(self._unfinished)
+
+    def finish_indexes(self) -> None:
+        for kind in list(self._unfinished):
+            self._finish(kind)
+
+    def copy(self) -> "Cluster":
+        """The copy builds indexes of its own, as they are asked for."""
+        work.count(len(self.placements) // 8)
+        other = Cluster()
+        other.placements = dict(self.placements)
+        other._on_node = {name: dict(placements) for name, placements in self._on_node.items()}
+        for ours, theirs in ((self._used, other._used), (self._assumed_use, other._assumed_use)):
+            for resource, tally in ours.items():
+                theirs[resource].by_node.update(tally.by_node)
+        other.copy_objects(self)
+        return other
+
+    def copy_objects(self, source: "Cluster") -> None:
+        """Takes over another cluster's nodes, and all its other objects but the pods."""
+        self._layout = source.layout
+        self.nodes, self.image_revision = dict(source.nodes), source.image_revision
+        self.objects.copy_from(source.objects)
 
     def sweep(self) -> None:
         """Drops the cached answers that nobody has asked for since the last sweep, and unused resources."""
@@ -234,6 +270,16 @@ class Cluster:
         for holder in (self._layout, *self._indexes.values()):
             if isinstance(holder, Cache):
                 holder.sweep()
+
+    def _finish(self, kind: type[Index]) -> Index:
+        index, nodes = self._unfinished[kind]
+        while nodes:
+            placements = self.on_node(nodes.pop())
+            for placement in placements.values():
+                index.update(placement, 1)
+            work.spend(1 + _INDEXING_TICKS * len(placements))
+        self._indexes[kind] = self._unfinished.pop(kind)[0]
+        return index
 
     def _charge(self, placement: Placement, change: int) -> None:
         shape, node = placement.pod.shape, placement.node
@@ -245,3 +291,8 @@ class Cluster:
                     self._assumed_use[resource].add(node, change * extra)
         for index in self._indexes.values():
             index.update(placement, change)
+        for index, unseen in self._unfinished.values():
+            if node not in unseen:
+                index.update(placement, change)
+        for changed in self.followers:
+            changed.add(placement.pod.uid)

@@ -73,6 +73,8 @@ class Filter(Plugin, ABC):
     static: bool = False
     # The changes after which a pod that this filter refused is tried again. Cure.PLACEMENT adds POD_ARRIVED.
     wakes: Change = Change.ANY
+    # True if it may refuse a pod for what is only a preference or a hint to others, such as a soft spread or an image.
+    reads_preferences: bool = False
 
     @abstractmethod
     def filter(self, pod: Pod, nodes: Nodes) -> Iterable[Refusal]:

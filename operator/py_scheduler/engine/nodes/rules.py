@@ -6,6 +6,7 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
+from py_scheduler.engine import work
 from py_scheduler.engine.nodes.allocator import Allocator
 from py_scheduler.engine.nodes.arrays import Floats, Mask, Scores
 from py_scheduler.engine.nodes.cluster import Cluster, Placement
@@ -13,10 +14,16 @@ from py_scheduler.engine.nodes.coupling import Coupling
 from py_scheduler.engine.nodes.plugin import MAX_SCORE, Cure, Filter, Plugin, Refusal, Score, ShapePlugin
 from py_scheduler.engine.nodes.view import Nodes
 from py_scheduler.model.pods import Pod
+from py_scheduler.model.selectors import Record
 from py_scheduler.model.settings import Profile
 from py_scheduler.model.shapes import Shape
 
 TIE_BREAK = 1e-4
+# What it costs to run all the filters, or all the scores: so many ticks, and one more for each so many nodes.
+FILTER_TICKS, FILTERED_NODES_PER_TICK = 25, 150
+SCORE_TICKS, SCORED_NODES_PER_TICK = 60, 50
+IDENTITY_TICKS = 8
+NEW_SHAPE_TICKS = 40
 
 
 @dataclass(frozen=True)
@@ -41,6 +48,10 @@ class Applicable:
     with_identity: tuple[Plugin, ...]  # those that may tell pods of one shape apart
 
 
+class _Requirements(Record, frozen=True, cache_hash=True):
+    parts: tuple[Hashable, ...]
+
+
 class Rules:
     def __init__(self, profile: Profile, filters: Sequence[Filter], scores: Sequence[Weighted]) -> None:
         self.profile = profile
@@ -49,6 +60,7 @@ class Rules:
         self._applicable: WeakKeyDictionary[Shape, Applicable] = WeakKeyDictionary()
         # Apart from `_applicable`, since a lone pod that fits never needs it.
         self._couplings: WeakKeyDictionary[Shape, Coupling] = WeakKeyDictionary()
+        self._requirements: WeakKeyDictionary[Shape, _Requirements] = WeakKeyDictionary()
         self._enforcing = [plugin for plugin in self.filters if type(plugin).enforces is not Filter.enforces]
 
     def checks(self, resource: str) -> bool:
@@ -66,6 +78,7 @@ class Rules:
     def applicable(self, shape: Shape) -> Applicable:
         found = self._applicable.get(shape)
         if found is None:
+            work.spend(NEW_SHAPE_TICKS)
             filters = tuple(plugin for plugin in self.filters if plugin.applies(shape))
             scores = tuple(score for score in self.scores if score.plugin.applies(shape))
             every = dict.fromkeys([*filters, *(score.plugin for score in scores)])
@@ -81,11 +94,29 @@ class Rules:
 
     def identity(self, pod: Pod, cluster: Cluster) -> Hashable:
         """Equal for pods to which every plugin gives the same answers."""
+        work.spend(IDENTITY_TICKS)
         plugins = self.applicable(pod.shape).with_identity
         return (pod.shape, pod.namespace, *[plugin.identity(pod, cluster) for plugin in plugins])
 
+    def filter_identity(self, pod: Pod, cluster: Cluster) -> Hashable:
+        """Equal for pods to which every filter gives the same answers. They may differ in what they prefer."""
+        work.spend(IDENTITY_TICKS)
+        shape, applicable = pod.shape, self.applicable(pod.shape)
+        if shape.volumes or any(plugin.reads_preferences for plugin in applicable.filters):
+            required: Hashable = shape
+        elif (required := self._requirements.get(shape)) is None:
+            required = self._requirements[shape] = _requirements(shape)
+        plugins = (plugin for plugin in applicable.with_identity if plugin in applicable.filters)
+        return (required, pod.namespace, *[plugin.identity(pod, cluster) for plugin in plugins])
+
+    def statically_refused(self, pod: Pod, nodes: Nodes) -> Mask:
+        """The nodes that are refused whichever pods come or go."""
+        applicable = self.applicable(pod.shape)
+        return nodes.pick(nodes.layout.memo(applicable, lambda: _refused(applicable.static, pod, nodes.cluster)))
+
     def feasible(self, pod: Pod, nodes: Nodes, ignoring: Cure = Cure.NONE) -> Mask:
         """The nodes that pass every filter, apart from refusals that one of the `ignoring` cures could lift."""
+        work.spend(FILTER_TICKS + len(nodes) // FILTERED_NODES_PER_TICK)
         applicable = self.applicable(pod.shape)
         refused = nodes.pick(nodes.layout.memo(applicable, lambda: _refused(applicable.static, pod, nodes.cluster)))
         for plugin in applicable.dynamic:
@@ -109,6 +140,7 @@ class Rules:
 
     def refusals(self, pod: Pod, nodes: Nodes) -> Iterator[tuple[Filter, Refusal]]:
         """Every refusal that hits a node, in the order of the filters."""
+        work.spend(2 * FILTER_TICKS + len(nodes) // FILTERED_NODES_PER_TICK)
         for plugin in self.applicable(pod.shape).filters:
             for refusal in plugin.filter(pod, nodes):
                 if refusal.nodes.any():
@@ -142,6 +174,7 @@ class Rules:
 
     def _opinions(self, pod: Pod, nodes: Nodes) -> tuple[list[Opinion], list[Weighted], float]:
         """What the scores that aren't generic say; the generic ones; and the factor on their weights."""
+        work.spend(SCORE_TICKS + len(nodes) // SCORED_NODES_PER_TICK)
         own: list[Weighted] = []
         generic: list[Weighted] = []
         for score in self.applicable(pod.shape).scores:
@@ -153,6 +186,13 @@ class Rules:
 def has_own_preferences(shape: Shape) -> bool:
     """Whether the pod's spec says which nodes it would rather have, whichever plugins the profile runs."""
     return bool(shape.spread or shape.preferred_terms or shape.node_affinity.preferred)
+
+
+def _requirements(shape: Shape) -> _Requirements:
+    """All of a shape without volumes that can make a filter refuse a node."""
+    nodes = (shape.node_selector, shape.node_affinity.required, shape.tolerations)
+    pods = (shape.affinity, shape.anti_affinity, tuple(spread for spread in shape.spread if spread.hard))
+    return _Requirements((tuple(shape.requests.items()), shape.ports, shape.resource_claims, nodes, pods))
 
 
 def _ask(scores: Sequence[Weighted], pod: Pod, nodes: Nodes) -> list[Opinion]:

@@ -32,3 +32,8 @@ class Store:
     def remove(self, ref: Ref) -> None:
         del self._by_kind[ref.kind][ref]
         self.revision[ref.kind] += 1
+
+    def copy_from(self, source: "Store") -> None:
+        for kind, revision in source.revision.items():
+            if self.revision[kind] != revision:
+                self._by_kind[kind], self.revision[kind] = dict(source._by_kind[kind]), revision

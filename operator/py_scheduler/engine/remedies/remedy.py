@@ -60,6 +60,8 @@ class Proposal:
     revoked: tuple[Ref, ...] = ()  # other roots that lose their holds
     notes: tuple[Note, ...] = ()  # for the verdict
     until: float = math.inf  # when to try again, even if nothing has changed
+    wakes: Change = Change.NONE  # what else is worth another try, beyond changes that could let the root fit or preempt
+    awaits_reservation: bool = False  # to be tried again when another root's reservation ends
     retries: RetryState  # what is remembered of this root; a remedy's own record is in `retries.remedies`
     shared: Records  # what is remembered across all roots
 

@@ -92,10 +92,10 @@ class Reserve(Remedy):
         others = [hold.order for hold in self.holds.reservations if hold.order.ref != case.root.ref]
         displaced = others[self.settings.max_reservations - 1 :]
         if displaced and case.order > displaced[0]:
-            return so_far
+            return replace(so_far, awaits_reservation=True)
         # A root that has had its turn takes one only from those that it outranks.
         if displaced and lapses.count and not self.policy.outranks(case.order, displaced[0]):
-            return so_far
+            return replace(so_far, awaits_reservation=True)
         endless = so_far.shared.get(EndlessPods).at(case.now)
         finishers = Finishers(case.root, self.world, case.cluster, case.now, endless)
         found = displace(case.goal, case.rules, Nodes(case.cluster), finishers, case.budget, case.draft)

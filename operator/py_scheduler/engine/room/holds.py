@@ -4,19 +4,17 @@ A nomination keeps what victims leave against the roots that don't outrank it. A
 its nodes against roots that are behind it in the queue, unless their deadlines show that they will be gone in time.
 Both keep the grants of their placements too, such as volumes.
 
-A hold takes effect as `HeldPlacement`s in the cluster. `arrange` puts in those that apply to the root being planned.
-They are not taken out after the attempt, since the next root mostly meets the same ones, and there may be thousands.
+A hold takes effect as stand-in pods in the cluster. `arrange` puts in those that apply to the root being planned.
 """
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass
 
-from msgspec.structs import replace
-
-from py_scheduler.engine.nodes.cluster import HeldPlacement, Placement
-from py_scheduler.engine.nodes.plugin import Change
+from py_scheduler.engine.nodes.cluster import Placement
 from py_scheduler.engine.policy import Policy
 from py_scheduler.engine.queue import Order
+from py_scheduler.engine.room.stand_ins import StandIns
 from py_scheduler.engine.roots import Root
 from py_scheduler.engine.world import World
 from py_scheduler.model.meta import Ref
@@ -37,6 +35,15 @@ class Hold:
         return sorted({placement.node for placement in self.placements})
 
 
+def placements_by_root(holds: Iterable[Hold]) -> dict[Ref, list[Placement]]:
+    return {hold.order.ref: hold.placements for hold in holds}
+
+
+def longest_stay(root: Root) -> float:
+    """For how long the root's pods may run."""
+    return max(pod.deadline_seconds or math.inf for pod in root.pods)
+
+
 class Holds:
     """Change them outside any trial."""
 
@@ -46,7 +53,8 @@ class Holds:
         self.by_root: dict[Ref, Hold] = {}
         self._foreign: dict[str, Hold] = {}  # other schedulers' nominations, by the pod's UID
         self._nominations: dict[str, str] = {}
-        self._in_cluster: set[Hold] = set()
+        self._stand_ins = StandIns(world.cluster, "held")
+        self._untidy = False  # a hold has ended, and its stand-ins may still be in the cluster
 
     @property
     def reservations(self) -> list[Hold]:
@@ -74,8 +82,6 @@ class Holds:
             self.drop(ref)
             if not hold.reservation:
                 self._nominations |= {placement.pod.uid: placement.node for placement in hold.placements}
-        elif old in self._in_cluster:
-            self._withdraw(old)
         self.by_root[ref] = hold
 
     def drop(self, ref: Ref) -> None:
@@ -96,43 +102,39 @@ class Holds:
                 order = self._policy.order(Root(pod.ref, [pod]))
                 self._foreign[uid] = Hold(order=order, placements=[Placement(pod, pod.nominated)], since=pod.created)
 
+    def against(self, order: Order, stay: float, now: float) -> list[Hold]:
+        """The holds that keep out a root whose pods may run for `stay` seconds."""
+        return [hold for hold in self._every() if self._keeps_out(hold, order, now + stay)]
+
     def arrange(self, root: Root, now: float) -> list[Hold]:
         """Leaves in the cluster exactly the holds that keep a root out, and returns them."""
-        if not (self.by_root or self._foreign or self._in_cluster):
+        if not (self.by_root or self._foreign or self._stand_ins):
             return []
-        order, every = self._policy.order(root), (*self.by_root.values(), *self._foreign.values())
-        against = [hold for hold in every if self._keeps_out(hold, root, order, now)]
-        for hold in self._in_cluster.difference(against):
-            self._withdraw(hold)
-        for hold in against:
-            if hold not in self._in_cluster:
-                for placement in hold.placements:
-                    stand_in = replace(placement.pod, uid=_stand_in(hold, placement))
-                    self._world.cluster.add(HeldPlacement(stand_in, placement.node, placement.grants))
-        self._in_cluster = set(against)
+        return self.arrange_for(self._policy.order(root), longest_stay(root), now)
+
+    def arrange_for(self, order: Order, stay: float, now: float) -> list[Hold]:
+        against = self.against(order, stay, now)
+        self._stand_ins.arrange(placements_by_root(against))
         return against
 
-    def _keeps_out(self, hold: Hold, root: Root, order: Order, now: float) -> bool:
+    def tidy(self) -> None:
+        """Takes the stand-ins of holds that have ended out of the cluster."""
+        if self._untidy:
+            self._stand_ins.keep_only(placements_by_root(self._every()))
+            self._untidy = False
+
+    def _every(self) -> tuple[Hold, ...]:
+        return *self.by_root.values(), *self._foreign.values()
+
+    def _keeps_out(self, hold: Hold, order: Order, leaves: float) -> bool:
         if order.ref == hold.order.ref:
             return False
         if not hold.reservation:
             return not self._policy.outranks(order, hold.order)
-        if order < hold.order:
-            return False
-        return any(now + (pod.deadline_seconds or math.inf) > hold.needed_at for pod in root.pods)
-
-    def _withdraw(self, hold: Hold) -> None:
-        self._in_cluster.remove(hold)
-        for placement in hold.placements:
-            self._world.cluster.remove(_stand_in(hold, placement))
+        return order > hold.order and leaves > hold.needed_at
 
     def _release(self, hold: Hold) -> None:
         """A hold has ended."""
-        if hold in self._in_cluster:
-            self._withdraw(hold)
-        self._world.news.changes |= Change.POD_LEFT
-
-
-def _stand_in(hold: Hold, placement: Placement) -> str:
-    """The UID of the pod that stands in. A pod that has moved to another root may be in two holds for a moment."""
-    return f"held/{hold.order.ref.name}/{placement.pod.uid}"
+        self._untidy = True
+        self._world.news.room_freed(hold.nodes, far=True)
+        self._world.news.reservation_ended |= hold.reservation

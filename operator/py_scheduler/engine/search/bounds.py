@@ -9,6 +9,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from py_scheduler.engine import work
 from py_scheduler.engine.nodes.arrays import Floats, Ints
 from py_scheduler.engine.nodes.view import Nodes
 from py_scheduler.engine.search import costs
@@ -98,7 +99,7 @@ class CapacityBounds:
             return False
         budget.spend((4 + len(members) // costs.SUPPLY_BOUNDS_PER_FILTERING) * costs.filter_steps(self.scope))
         keys = (goal.topology,) if goal.topology else ()
-        pods, fewest = [pod for some in members.values() for pod in some], _fewest_pods(goal)
+        pods, fewest = [pod for some in members.values() for pod in some], fewest_pods(goal)
         possible = self.copies(goal, keys) >= 1
         for plugin in problem.allocators(members):
             if (most := plugin.most_of(pods, self.scope, self._joint_room(goal, members), self.ids(keys))) is not None:
@@ -205,6 +206,7 @@ class CapacityBounds:
 
     def total(self, values: Ints | Floats, keys: tuple[str, ...]) -> Floats:
         """By domain id, the sum of a value for each node."""
+        work.spend(20 + len(values) // 100)
         return np.bincount(self.ids(keys), weights=values, minlength=2).astype(np.float64, copy=False)
 
     def _size(self, keys: tuple[str, ...]) -> int:
@@ -220,8 +222,8 @@ def _apart_from_supplies(peers: Peers) -> Hashable:
     return peers.pod.namespace, peers.seen_by, nodes, replace(peers.coupling, shared_supply=False)
 
 
-def _fewest_pods(goal: Goal) -> int:
-    return goal.missing if goal.leaf else sum(sorted(map(_fewest_pods, goal.open_children))[: goal.missing])
+def fewest_pods(goal: Goal) -> int:
+    return goal.missing if goal.leaf else sum(sorted(map(fewest_pods, goal.open_children))[: goal.missing])
 
 
 class _CachedFree(Nodes):

@@ -7,6 +7,8 @@ change decisions. A small number that stands in a call to `spend` is a fixed cos
 
 from py_scheduler.engine.nodes.view import Nodes
 
+TICKS_PER_STEP = 40  # see `engine/work.py`
+
 # Filtering: the nodes that one step covers, and how many nodes of the whole cluster cost as much as one in view.
 FILTERED_NODES_PER_STEP = 2000
 CLUSTER_NODES_PER_FILTERED_NODE = 4

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
+from py_scheduler.engine import work
 from py_scheduler.model.meta import Ref
 from py_scheduler.model.nodes import Node
 from py_scheduler.model.pods import Pod
@@ -31,7 +32,7 @@ class Goal:
 
     @property
     def counted(self) -> int:
-        return self.have if self.leaf else sum(child.missing == 0 for child in self.children)
+        return self.have if self.leaf else sum(child.missing == 0 for child in work.each(self.children, 1))
 
     @property
     def missing(self) -> int:
@@ -48,7 +49,7 @@ class Goal:
     @property
     def open_children(self) -> list["Goal"]:
         """The children that a plan could newly satisfy."""
-        return [child for child in self.children if child.missing and child.reachable]
+        return [child for child in work.each(self.children, 1) if child.missing and child.reachable]
 
     def walk(self) -> Iterator["Goal"]:
         yield self
@@ -67,7 +68,7 @@ class Goal:
 
     def record(self, placed: dict[str, Node]) -> list[Node]:
         """Turns pending pods, given by UID, into members. Returns the nodes of those in this subtree."""
-        nodes = [placed[pod.uid] for pod in self.pods if pod.uid in placed]
+        nodes = [placed[pod.uid] for pod in work.each(self.pods, 1) if pod.uid in placed]
         if nodes:
             self.have += len(nodes)
             self.pods = [pod for pod in self.pods if pod.uid not in placed]

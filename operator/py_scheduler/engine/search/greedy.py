@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from py_scheduler.engine import work
 from py_scheduler.engine.nodes.census import matches
 from py_scheduler.engine.nodes.cluster import Placement
 from py_scheduler.engine.nodes.view import Nodes
@@ -68,16 +69,18 @@ class Greedy:
     def place_pods(self, goal: Goal, scope: Nodes, wanted: int) -> tuple[int, list[Pod]]:
         """Places up to `wanted` of a leaf's pods. Returns how many, and the pods that found no node."""
         problem = self.problem
-        pods = (
-            sorted(goal.pods[:wanted], key=lambda pod: self._pod_order(problem.peers_of[pod.uid])) + goal.pods[wanted:]
-        )
+        pods = goal.pods
+        if len(problem.peers) > 1:
+            pods = (
+                work.ordered(pods[:wanted], lambda pod: self._pod_order(problem.peers_of[pod.uid]), 2) + pods[wanted:]
+            )
         close = packs_by_rank(goal)
         count = 0
         while True:
             stuck: set[Peers] = set()
             left = []
             before = count
-            for pod in pods:
+            for pod in work.each(pods, 0.5):
                 if count == wanted:
                     break
                 peers = problem.peers_of[pod.uid]

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 
+from py_scheduler.engine import work
 from py_scheduler.engine.nodes.cluster import Placement
 from py_scheduler.engine.nodes.rules import Rules
 from py_scheduler.engine.nodes.view import Nodes
@@ -109,7 +110,7 @@ class Planner:
 
     def _record(self, goal: Goal, ancestors: list[Goal], placed: Stage) -> None:
         nodes = self._scope.cluster.nodes
-        used = goal.record({placement.pod.uid: nodes[placement.node] for placement in placed})
+        used = goal.record({placement.pod.uid: nodes[placement.node] for placement in work.each(placed, 1)})
         for ancestor in ancestors:
             ancestor.occupy(used)
 

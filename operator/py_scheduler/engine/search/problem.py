@@ -8,6 +8,7 @@ from functools import cached_property
 
 import numpy as np
 
+from py_scheduler.engine import work
 from py_scheduler.engine.nodes.allocator import Allocator
 from py_scheduler.engine.nodes.arrays import PLENTY, Ints
 from py_scheduler.engine.nodes.by_selector import BySelector
@@ -17,6 +18,7 @@ from py_scheduler.engine.nodes.coupling import Coupling
 from py_scheduler.engine.nodes.plugin import Cure
 from py_scheduler.engine.nodes.rules import Rules
 from py_scheduler.engine.nodes.view import Nodes
+from py_scheduler.engine.search.costs import TICKS_PER_STEP
 from py_scheduler.engine.search.goal import Goal
 from py_scheduler.model.pods import Pod
 from py_scheduler.model.terms import PodMatch
@@ -36,16 +38,17 @@ class StepBudget:
         self._granted: set[Hashable] = set()
 
     def spend(self, steps: int = 1) -> None:
+        work.spend(steps * TICKS_PER_STEP)
         self.spent += steps
         if self.spent > self.steps - self._kept:
             raise OutOfSteps
 
-    def spend_again(self, work: Hashable, steps: int) -> None:
-        """Like `spend`, but the first time for each `work` the budget grows to cover it, so one pass always ends."""
-        if work in self._granted:
+    def spend_again(self, task: Hashable, steps: int) -> None:
+        """Like `spend`, but the first time for each `task` the budget grows to cover it, so one pass always ends."""
+        if task in self._granted:
             self.spend(steps)
         else:
-            self._granted.add(work)
+            self._granted.add(task)
             self.steps += steps
             self.spent += steps
 
@@ -105,7 +108,7 @@ class Problem:
         """The pending pods that could help to satisfy the goal."""
         if goal not in self._members:
             found: defaultdict[Peers, list[Pod]] = defaultdict(list)
-            for pod in goal.pods:
+            for pod in work.each(goal.pods, 0.5):
                 found[self.peers_of[pod.uid]].append(pod)
             for child in goal.open_children:
                 for peers, pods in self.members(child).items():
@@ -116,7 +119,7 @@ class Problem:
     def demand(self, goal: Goal) -> dict[str, int]:
         """For each resource, the least that any way of satisfying the goal takes."""
         if goal not in self._demand:
-            parts = [self.peers_of[pod.uid].requests for pod in goal.pods]
+            parts = [self.peers_of[pod.uid].requests for pod in work.each(goal.pods, 2)]
             parts += map(self.demand, goal.open_children)
             resources = dict.fromkeys(resource for peers in self.members(goal) for resource in peers.requests)
             missing = goal.missing
@@ -145,6 +148,7 @@ class Problem:
     def signature(self, goal: Goal) -> int:
         """Equal for goals that are interchangeable as far as required rules go."""
         if goal not in self._signature:
+            work.spend(5)
             if goal.leaf:
                 parts: Hashable = frozenset((peers.number, len(pods)) for peers, pods in self.members(goal).items())
             else:
@@ -155,7 +159,8 @@ class Problem:
 
     def equivalence_key(self) -> Hashable:
         """If two problems on the same cluster have equal keys, either both fit or neither does."""
-        return self.signature(self.goal), tuple(self._signatures), tuple(peers.key for peers in self.peers)
+        pods = tuple((self.rules.filter_identity(peers.pod, self.cluster), peers.seen_by) for peers in self.peers)
+        return self.signature(self.goal), tuple(self._signatures), pods
 
     def needs_other_pods(self, peers: Peers) -> bool:
         """Whether placing some pod of this problem, even one of these, could lift a refusal of theirs."""
@@ -165,14 +170,17 @@ class Problem:
 
     def helpers(self, peers: Peers) -> Iterator[Peers]:
         """The peers whose placement could lift a refusal of these. The same ones may be yielded more than once."""
+        work.spend(30)
         pod, probe = peers.pod, Nodes(self.cluster, np.zeros(0, np.int64))
         for plugin in self.rules.applicable(pod.shape).dynamic:
             if any(refusal.cure & Cure.PLACEMENT for refusal in plugin.filter(pod, probe)):
-                yield from (other for other in self.peers if plugin.helped_by(pod, other.pod, self.cluster))
+                yield from (
+                    other for other in work.each(self.peers, 3) if plugin.helped_by(pod, other.pod, self.cluster)
+                )
         # A pod that may be the first of its set is not refused yet, so the loop above misses those that it needs.
         if terms := peers.coupling.needs:
             wanted = {term.pods for term in terms}
-            for other in self.peers:
+            for other in work.each(self.peers, 1):
                 if wanted <= other.seen_by and (other.coupling.needs != terms or not peers.meets_own_needs):
                     yield other
 
@@ -192,6 +200,7 @@ class Problem:
         """An upper bound on how many of the peers each node can still take, whatever else is placed."""
         pod = peers.pod
         room = self.rules.feasible(pod, nodes, Cure.PLACEMENT if self.needs_other_pods(peers) else Cure.NONE) * PLENTY
+        work.spend(25 + len(nodes) // 50)
         for plugin in self.rules.applicable(pod.shape).dynamic:
             room = plugin.room(pod, nodes, room)
         return room

@@ -2,9 +2,11 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
 
+from py_scheduler.engine import work
 from py_scheduler.engine.nodes.cluster import Placement
 from py_scheduler.engine.nodes.rules import has_own_preferences
 from py_scheduler.engine.nodes.view import Nodes
@@ -20,7 +22,7 @@ def packs_by_rank(leaf: Goal) -> bool:
         return False
     return all(
         pod.rank is not None and not has_own_preferences(pod.shape) and (leaf.preferred or not _is_replica(pod))
-        for pod in leaf.pods
+        for pod in work.each(leaf.pods, 4)
     )
 
 
@@ -53,17 +55,21 @@ def in_rank_order(problem: Problem, placements: list[Placement]) -> list[Placeme
 
     The same nodes are used. If only some of the pods were placed, those at the front of the leaf get the places.
     """
-    slot_of = {placement.pod.uid: slot for slot, placement in enumerate(placements)}
+    slot_of = {placement.pod.uid: slot for slot, placement in enumerate(work.each(placements, 1))}
     reordered = list(placements)
     for leaf, levels in _leaves(problem.goal, ()):
         for pods in problem.members(leaf).values():
             slots = sorted(slot_of[pod.uid] for pod in pods if pod.uid in slot_of)
             if len(slots) > 1 and pods[0].rank is not None:
                 places = _places(problem, [placements[slot].node for slot in slots], (keys.ZONE, *levels, keys.RACK))
-                slots.sort(key=lambda slot: places[placements[slot].node])
-            for slot, pod in zip(slots, pods, strict=False):
+                slots = work.ordered(slots, partial(_place_of, places, placements), 3)
+            for slot, pod in work.each(zip(slots, pods, strict=False), 2):
                 reordered[slot] = placements[slot]._replace(pod=pod)
     return reordered
+
+
+def _place_of(places: dict[str, list[int]], placements: list[Placement], slot: int) -> list[int]:
+    return places[placements[slot].node]
 
 
 def _leaves(goal: Goal, levels: tuple[str, ...]) -> Iterator[tuple[Goal, tuple[str, ...]]]:
@@ -80,7 +86,7 @@ def _places(problem: Problem, nodes: list[str], levels: tuple[str, ...]) -> dict
     first_use: defaultdict[tuple[str | None, ...], int] = defaultdict(lambda: len(first_use))
     widest_first = sorted(levels, key=lambda key: len(problem.cluster.layout.domains(key).values))
     places = {}
-    for name in nodes:
+    for name in work.each(dict.fromkeys(nodes), 5):
         path = (*map(problem.cluster.nodes[name].labels.get, widest_first), name)
         places[name] = [first_use[path[: depth + 1]] for depth in range(len(path))]
     return places

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
+from py_scheduler.engine import work
 from py_scheduler.engine.nodes.cluster import Cluster, Placement
 from py_scheduler.engine.nodes.plugin import Cure
 from py_scheduler.engine.nodes.rules import Rules
@@ -12,18 +13,18 @@ from py_scheduler.engine.search.goal import Goal
 
 def current(goal: Goal, placements: Sequence[Placement], cluster: Cluster) -> list[Placement] | None:
     """The placements with today's records of their pods, if they still satisfy the goal within its domains."""
-    pending = {pod.uid: pod for pod in goal.all_pods()}
-    if not all(pod.uid in pending and node in cluster.nodes for pod, node, _ in placements):
+    pending = {pod.uid: pod for pod in work.each(goal.all_pods(), 1)}
+    if not all(pod.uid in pending and node in cluster.nodes for pod, node, _ in work.each(placements, 1)):
         return None
     where = {pod.uid: node for pod, node, _ in placements}
     if _nodes_if_met(goal, where, cluster) is None or not placements:
         return None
-    return [placement._replace(pod=pending[placement.pod.uid]) for placement in placements]
+    return [placement._replace(pod=pending[placement.pod.uid]) for placement in work.each(placements, 2)]
 
 
 def _nodes_if_met(goal: Goal, where: dict[str, str], cluster: Cluster) -> list[str] | None:
     """The nodes that a subtree's pods go to, or None unless they satisfy it, and every group below that gets any."""
-    nodes = [where[pod.uid] for pod in goal.pods if pod.uid in where]
+    nodes = [where[pod.uid] for pod in work.each(goal.pods, 1) if pod.uid in where]
     count = goal.have + len(nodes)
     for child in goal.children:
         below = _nodes_if_met(child, where, cluster)

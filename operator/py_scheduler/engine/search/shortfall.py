@@ -7,7 +7,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from py_scheduler.engine.nodes.arrays import PLENTY
-from py_scheduler.engine.nodes.plugin import Change, Cure
 from py_scheduler.engine.nodes.rules import Rules
 from py_scheduler.engine.nodes.view import Nodes
 from py_scheduler.engine.search.bounds import CapacityBounds
@@ -136,18 +135,3 @@ class _BestEffort(Greedy):
         copies = bounds.copies(goal, (goal.topology,))[ids]
         best = ids[np.where(copies >= 1, copies, np.inf).argmin() if copies.max() >= 1 else copies.argmax()]
         return scope.where(ids == best), scope.layout.domains(goal.topology).values[best]
-
-
-def wakes(problem: Problem) -> Change:
-    """The changes in the cluster that could let a goal fit."""
-    goal = problem.goal
-    lone = goal.leaf and len(goal.pods) == 1 and goal.topology is None
-    changes = Change.NODE if lone else Change.NODE | Change.POD_LEFT
-    for peers in problem.peers:
-        for plugin in problem.rules.applicable(peers.pod.shape).filters:
-            refusals = [r for r in plugin.filter(peers.pod, problem.scope) if not lone or r.nodes.any()]
-            if refusals or not lone:
-                changes |= plugin.wakes
-            if any(refusal.cure & Cure.PLACEMENT for refusal in refusals):
-                changes |= Change.POD_ARRIVED
-    return changes

@@ -1,0 +1,31 @@
+"""Which roots the news bears on directly, because they or their trees have changed."""
+
+from contextlib import suppress
+
+from py_scheduler.engine import work
+from py_scheduler.engine.root_states import RootStates
+from py_scheduler.engine.roots import tree_verdict
+from py_scheduler.engine.world import News, World
+from py_scheduler.model.meta import Ref
+
+
+def affected_roots(news: News, world: World, states: RootStates) -> set[Ref]:
+    """All that was, or may now be, a root for which the news matters."""
+    forest = world.forest
+    affected = news.pods | news.groups
+    if not (news.leaves or news.groups):
+        return affected
+    affected.update(forest.root(group) or group for group in (*news.leaves, *news.groups))
+    for ref in news.groups:
+        if ref in forest.members:
+            affected.update(pod.ref for pod in forest.members[ref].pending.values())
+    regrouped = set(map(forest.top, news.groups))
+    for top in regrouped.union(map(forest.top, news.leaves) if states.any_blocked else ()):
+        with suppress(Exception):  # the tree's roots meet it again, and report it
+            tree = world.trees.of(top)
+            verdict = tree_verdict(tree) if tree else None
+            affected.update(states.blocked_in(top, unless=verdict))
+            if tree and verdict and top in regrouped and tree.top.pending_pods and not states.told(top, verdict):
+                affected.update(tree.subtrees, (pod.ref for pod in tree.top.pending()))
+    work.count(len(affected))
+    return affected

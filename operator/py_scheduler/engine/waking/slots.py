@@ -1,0 +1,50 @@
+"""Numbers for the nodes that stay the same while other nodes come and go."""
+
+from collections.abc import Collection, Iterable
+from weakref import ref
+
+import numpy as np
+
+from py_scheduler.engine import work
+from py_scheduler.engine.nodes.arrays import Ints
+from py_scheduler.engine.nodes.layout import Layout
+
+
+class Slots:
+    def __init__(self) -> None:
+        self._slots: dict[str, int] = {}
+        self._spare: list[int] = []
+        self._layout: ref[Layout] | None = None
+        self._by_position: Ints = np.zeros(0, np.int64)
+
+    def __len__(self) -> int:
+        return len(self._slots) + len(self._spare)
+
+    def renew(self, changed: Iterable[str], existing: Collection[str]) -> set[int]:
+        """Takes the names of the nodes that came, went or changed, and returns their slots."""
+        slots = set()
+        for name in sorted(changed):
+            if name in existing:
+                if name not in self._slots:
+                    self._slots[name] = self._spare.pop() if self._spare else len(self)
+                slots.add(self._slots[name])
+            elif name in self._slots:
+                self._spare.append(self._slots.pop(name))
+                slots.add(self._spare[-1])
+        self._layout = None
+        return slots
+
+    def of(self, names: Iterable[str]) -> set[int]:
+        return {self._slots[name] for name in names if name in self._slots}
+
+    def by_position(self, layout: Layout) -> Ints:
+        if self._layout is None or self._layout() is not layout:
+            work.count(len(layout) // 8)
+            self._layout, self._by_position = ref(layout), np.array([*map(self._slots.get, layout.names)], np.int64)
+        return self._by_position
+
+    def spread(self, layout: Layout, column: Ints) -> Ints:
+        """A column over the nodes, by slot. A spare slot gets 0."""
+        by_slot = np.zeros(len(self), np.int64)
+        by_slot[self.by_position(layout)] = column
+        return by_slot

@@ -7,7 +7,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
-from py_scheduler.engine.decisions import Bind, Evict
+from py_scheduler.engine.decisions import Bind, Evict, Wait
+from py_scheduler.engine.pace import LIVE, Pace
 from py_scheduler.model import keys
 from py_scheduler.model.pods import State
 from tests.support.scenario import Scenario, composite, leaf, node, pod, record
@@ -26,9 +27,9 @@ def random_part(rng, name, level, priority):
 class Server:
     """What the API server holds. Binds take effect late, and some are refused."""
 
-    def __init__(self, rng):
+    def __init__(self, rng, pace):
         self.rng = rng
-        self.scenario = Scenario()
+        self.scenario = Scenario(pace=pace)
         self.nodes, self.groups, self.pods = {}, {}, {}
         self.in_flight = []
         self.bound = 0
@@ -57,8 +58,11 @@ class Server:
             self.check(plan)
         self.scenario.scheduler.bind_finished(plan, uids if refused else (), refused, self.scenario.now)
 
+    def decisions(self):
+        return self.scenario.decide(self.rng.choice([0, 0, 1, 90]))
+
     def decide(self):
-        for decision in self.scenario.decide(self.rng.choice([0, 0, 1, 90])):
+        for decision in self.decisions():
             if isinstance(decision, Bind):
                 self.in_flight.append(decision)
             elif isinstance(decision, Evict):
@@ -96,14 +100,38 @@ class Server:
                 name = found.parent and found.parent.name
 
 
-def play(seed):
+class HurriedServer(Server):
+    """It lets the engine take only a few steps at a time, so the cluster changes while attempts are under way."""
+
+    checked = 0
+
+    def decisions(self):
+        scenario = self.scenario
+        scenario.now += self.rng.choice([0, 0, 1, 90])
+        for _ in range(self.rng.choice([1, 3, 10, 200])):
+            decision = scenario.scheduler.step(scenario.now)
+            self.checked += self.checking
+            assert not isinstance(decision, Wait) or decision.verdict.error is None
+            yield decision
+
+    @property
+    def checking(self):
+        return any(run.checking for run in self.scenario.scheduler._slow_lane._running.values())
+
+    def disturb(self):
+        """A member that is lost after a plan's last check is like one that is lost while the binds are under way."""
+        if not self.checking and self.scenario.scheduler._recording is None:
+            super().disturb()
+
+
+def play(seed, server_class=Server, pace=LIVE):
     rng = random.Random(seed)
     events = [node(f"n{i}", cpu=rng.randint(2, 8), gpu=rng.choice([0, 2]), rack=f"r{i % 2}") for i in range(5)]
     events += [pod(f"lone{i}", cpu=rng.randint(1, 3), priority=rng.randint(0, 2)) for i in range(4)]
     for name in "xyz":
         events += random_part(rng, name, 1, rng.randint(0, 2)).named(name)
     rng.shuffle(events)
-    server = Server(rng)
+    server = server_class(rng, pace)
     for manifest in events:
         server.create(manifest)
         if rng.random() < 0.5:
@@ -125,6 +153,13 @@ def test_no_node_is_overfilled_and_no_pod_is_bound_under_an_unsatisfied_group(se
     play(seed)
 
 
+def test_the_same_holds_when_attempts_are_spread_over_many_steps():
+    pace = Pace(step=300, attempt=300, head_start=300, slow_share=1)
+    servers = [play(seed, HurriedServer, pace) for seed in range(150)]
+    assert sum(server.bound for server in servers) > 500
+    assert sum(server.checked for server in servers) > 100
+
+
 def test_the_random_histories_bind_many_pods_and_leave_no_state_behind():
     servers = [play(seed) for seed in range(20)]
     assert sum(server.bound for server in servers) > 100
@@ -140,6 +175,7 @@ def test_the_random_histories_bind_many_pods_and_leave_no_state_behind():
             scheduler._states,
             scheduler.queue,
             scheduler.holds,
+            scheduler._watch,
             world,
             world.forest,
             world.trees,

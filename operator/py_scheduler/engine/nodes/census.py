@@ -62,24 +62,37 @@ class Query(NamedTuple):
         return sum(map(match_ticks, self.matches))
 
 
+class _Count(NamedTuple):
+    tally: Tally
+    ticks: float  # `Query.ticks`
+    unseen: set[str]  # the UIDs of the pods that have yet to be counted
+
+
 class Census:
-    """The placed pods by namespace and label, and the tallies that were asked for most recently."""
+    """The placed pods by namespace and label, and the tallies that were asked for most recently.
+
+    Counting for a new query can be interrupted, and goes on from there when the query is asked again.
+    """
 
     def __init__(self, cluster: Cluster) -> None:
         self._cluster = cluster
-        self._tallies: Recent[Query, tuple[Tally, float]] = Recent(KEPT_QUERIES, self._unlist)  # with `Query.ticks`
+        self._tallies: Recent[Query, _Count] = Recent(KEPT_QUERIES, self._unlist)
         self._queries: BySelector[Query] = BySelector()
         # These hold UIDs. Many labels have a value for each pod, so a key is split by value only once it is asked for.
         self._by_namespace: dict[str, set[str]] = {}
         self._by_key: dict[str, set[str]] = {}
         self._by_value: dict[str, dict[str, set[str]]] = {}
+        self._unsplit: dict[str, set[str]] = {}  # by key, the pods that `_by_value` has yet to take in
         self._namespaces = cluster.objects.revision["Namespace"]
 
     def tally(self, query: Query) -> Tally:
         if self._namespaces != self._cluster.objects.revision["Namespace"]:
             self._namespaces = self._cluster.objects.revision["Namespace"]
             self._tallies.discard(lambda kept: any(match.namespace_selector for match in kept.matches))
-        return self._tallies.get(query, lambda: self._count(query))[0]
+        count = self._tallies.get(query, lambda: self._begin(query))
+        if count.unseen:
+            self._finish(query, count)
+        return count.tally
 
     def sweep(self) -> None:
         self._tallies.sweep()
@@ -91,31 +104,27 @@ class Census:
         for key, value in pod.labels.items():
             file(self._by_key, key, uid)
             if key in self._by_value:
-                file(self._by_value[key], value, uid)
+                if uid in self._unsplit.get(key, ()):
+                    self._unsplit[key].remove(uid)
+                else:
+                    file(self._by_value[key], value, uid)
                 if key not in self._by_key:
                     del self._by_value[key]
+                    self._unsplit.pop(key, None)
         ticks = 1 + len(pod.labels) / 2
         for query in self._queries.candidates(pod):
-            tally, check = self._tallies.peek(query)
+            tally, check, unseen = self._tallies.peek(query)
             ticks += 1 + check
-            if _in_state(query, placement) and self._meets(query, pod):
+            if uid in unseen:
+                unseen.remove(uid)
+            elif _in_state(query, placement) and self._meets(query, pod):
                 tally.add(placement.node, change)
         work.count(ticks)
 
     def selected(self, query: Query) -> Iterator[Placement]:
         """The placements that the query counts, in no set order."""
-        placements, check = self._cluster.placements, query.ticks
-        work.spend(5 + 4 * check)
-        known: dict[tuple[str, int], bool] = {}  # pods of one template share their map of labels
-        for uid in work.each(self._candidates(query.matches), 1):
-            placement = placements[uid]
-            pod = placement.pod
-            meets = known.get(alike := (pod.namespace, id(pod.labels)))
-            if meets is None:
-                work.spend(check)
-                meets = known[alike] = self._meets(query, pod)
-            if meets and _in_state(query, placement):
-                yield placement
+        work.spend(5 + 4 * query.ticks)
+        return self._meeting(query, work.each(self._candidates(query.matches), 1.5))
 
     def _candidates(self, every: Sequence[PodMatch]) -> list[str]:
         """The UIDs of the pods in the namespaces, or with the label, that the fewest pods have."""
@@ -134,25 +143,52 @@ class Census:
 
     def _split(self, key: str) -> dict[str, set[str]]:
         if key not in self._by_value:
-            by_value: dict[str, set[str]] = {}
-            placements = self._cluster.placements
-            for uid in work.each(self._by_key[key], 1):
+            self._by_value[key], self._unsplit[key] = {}, set(self._by_key[key])
+        by_value, placements = self._by_value[key], self._cluster.placements
+        if key in self._unsplit:
+            for uid in _draining(self._unsplit[key], 1.5):
                 _add(by_value, placements[uid].pod.labels[key], uid)
-            self._by_value[key] = by_value
-        return self._by_value[key]
+            del self._unsplit[key]
+        return by_value
 
-    def _count(self, query: Query) -> tuple[Tally, float]:
-        tally = Tally()
-        for placement in self.selected(query):
-            tally.add(placement.node, 1)
+    def _begin(self, query: Query) -> _Count:
+        work.spend(5 + 4 * query.ticks)
+        unseen = set(self._candidates(query.matches))
+        work.count(len(unseen) / 10)
         self._queries.add(query.matches[0], query)
-        return tally, query.ticks
+        return _Count(Tally(), query.ticks, unseen)
+
+    def _finish(self, query: Query, count: _Count) -> None:
+        for placement in self._meeting(query, _draining(count.unseen, 1.5)):
+            count.tally.add(placement.node, 1)
+        count.unseen.clear()  # an emptied set keeps its size until it is cleared
+
+    def _meeting(self, query: Query, uids: Iterator[str]) -> Iterator[Placement]:
+        """It is interrupted only by `uids`, so none of them is lost."""
+        placements, check = self._cluster.placements, query.ticks
+        known: dict[tuple[str, int], bool] = {}  # pods of one template share their map of labels
+        for uid in uids:
+            placement = placements[uid]
+            pod = placement.pod
+            meets = known.get(alike := (pod.namespace, id(pod.labels)))
+            if meets is None:
+                work.count(check)
+                meets = known[alike] = self._meets(query, pod)
+            if meets and _in_state(query, placement):
+                yield placement
 
     def _meets(self, query: Query, pod: Pod) -> bool:
         return all(matches(match, pod, self._cluster) for match in query.matches)
 
     def _unlist(self, query: Query) -> None:
         self._queries.remove(query)
+
+
+def _draining(uids: set[str], ticks: float) -> Iterator[str]:
+    """Takes each out of the set as it is yielded."""
+    while uids:
+        work.spend(ticks)
+        yield uids.pop()
 
 
 def _in_state(query: Query, placement: Placement) -> bool:

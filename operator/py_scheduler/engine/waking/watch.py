@@ -8,7 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from py_scheduler.engine import work
-from py_scheduler.engine.nodes.census import BySelector, matches
+from py_scheduler.engine.nodes.by_selector import BySelector
+from py_scheduler.engine.nodes.census import match_ticks, matches
 from py_scheduler.engine.nodes.layout import Layout
 from py_scheduler.engine.nodes.plugin import Change
 from py_scheduler.engine.queue import Order, Queue, Urgency
@@ -72,7 +73,7 @@ class _Selectors:
         for match in wanted:
             if match not in self._keys:
                 self._keys[match] = {}
-                self._index.add(match.selector, match)
+                self._index.add(match, match)
             self._keys[match][key] = None
 
     def remove(self, key: Hashable) -> None:
@@ -80,7 +81,7 @@ class _Selectors:
             del self._keys[match][key]
             if not self._keys[match]:
                 del self._keys[match]
-                self._index.remove(match.selector, match)
+                self._index.remove(match)
 
     def hear(self, pods: list[Pod]) -> None:
         if self._keys:
@@ -89,14 +90,14 @@ class _Selectors:
     def call(self, queue: Queue, now: float) -> None:
         while self._pods:
             pod = self._pods[-1]
-            candidates = list(self._index.candidates(pod.labels))
+            candidates = self._index.candidates(pod)
             found = [match for match in candidates if matches(match, pod, self._cluster)]
             for key in {key: None for match in found for key in self._keys[match]}:
                 self.remove(key)
                 queue.call(key, Urgency.USUAL, now)
                 work.spend(10)
             self._pods.pop()
-            work.spend(2 + 2 * len(candidates))
+            work.spend(2 + sum(map(match_ticks, candidates)))
 
 
 class Watch:

@@ -30,6 +30,7 @@ from py_scheduler.engine.waking.awaited import Awaited
 from py_scheduler.engine.waking.watch import Watch
 from py_scheduler.engine.world import News, World
 from py_scheduler.model.meta import Ref
+from py_scheduler.model.pods import Pod
 from py_scheduler.model.settings import Settings
 
 NO_NEWS = News()
@@ -82,9 +83,9 @@ class Scheduler:
         verdicts = self._states.verdicts() if tops is None else {}
         return View(group_pictures(trees, self.verdict, self.holds.by_root), MappingProxyType(verdicts))
 
-    def pending_pods(self) -> dict[str, int]:
+    def pending_pods(self, among: Collection[Pod] | None = None) -> dict[str, int]:
         """By kube-scheduler's names for its queues."""
-        pending = self.world.pending.values()
+        pending = self.world.pending.values() if among is None else among
         parked = sum(self.verdict(root_of(pod, self.world)) is not None for pod in pending)
         return {"active": len(pending) - parked, "unschedulable": parked}
 

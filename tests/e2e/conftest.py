@@ -1,10 +1,11 @@
 import pytest
 
+from py_scheduler.kube.resources import LEASES
 from py_scheduler.sandbox.control_plane import Sandbox
 from tests.support import deployment
 from tests.support.attached import Attached, Guest
 from tests.support.cluster import Cluster
-from tests.support.operator import Operator
+from tests.support.operator import SHORT_LEASE, Operator, configuration
 from tests.support.proxy import Proxy
 
 
@@ -87,3 +88,10 @@ def operator(cluster, operator_kubeconfig, deployed):
         each.kill()
         print(each.output)
         assert "internal error" not in each.output and "cannot handle an object" not in each.output
+
+
+@pytest.fixture
+def election(cluster, tmp_path):
+    """The flag of a configuration that elects a leader, on a short Lease."""
+    yield configuration(tmp_path / "config", leaderElection=SHORT_LEASE)
+    cluster.delete(LEASES, "py-scheduler", namespace="py-scheduler")

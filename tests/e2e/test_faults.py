@@ -7,11 +7,10 @@ import signal
 import threading
 from pathlib import Path
 
-import pytest
 import yaml
 
 from py_scheduler.kube.api import ApiError
-from py_scheduler.kube.resources import LEASES, PODS
+from py_scheduler.kube.resources import PODS
 from py_scheduler.model import keys
 from tests.support.cluster import group, members, owner, pod
 from tests.support.operator import configuration
@@ -163,14 +162,6 @@ def test_a_short_gang_is_counted_once_wherever_it_is_in_its_tree(cluster, operat
     cluster.wait_until(lambda: cluster.status("both", "CompositePodGroup")[0] == "Degraded")
     cluster.wait_until(lambda: {cluster.status(f"{name}-short")[0] for name in composites} == {"Degraded"})
     cluster.wait_until(lambda: running.metric("py_scheduler_short_gangs") == 5)
-
-
-@pytest.fixture
-def election(cluster, tmp_path):
-    lease = {"leaderElect": True, "resourceNamespace": "py-scheduler"}
-    lease |= {"leaseDuration": "4s", "renewDeadline": "3s", "retryPeriod": "500ms"}
-    yield configuration(tmp_path / "config", leaderElection=lease)
-    cluster.delete(LEASES, "py-scheduler", namespace="py-scheduler")
 
 
 def test_sigterm_finishes_the_binds_in_flight_and_hands_over_and_a_standby_writes_nothing(

@@ -11,6 +11,10 @@ from prometheus_client.parser import text_string_to_metric_families
 from py_scheduler.sandbox.processes import free_port
 from tests.support.waiting import wait_until
 
+# The first renewal must get through while the proxy sets up TLS for all the watches, which takes it a second or two.
+SHORT_LEASE = {"leaderElect": True, "resourceNamespace": "py-scheduler"}
+SHORT_LEASE |= {"leaseDuration": "6s", "renewDeadline": "5s", "retryPeriod": "500ms"}
+
 
 def configuration(path, *, gang=None, scale_in=None, **fields):
     """Writes a configuration file with these arguments of Gang and CompactScaleIn, and returns its flag."""

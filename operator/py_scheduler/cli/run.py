@@ -64,4 +64,8 @@ def command(
         structlog.get_logger().warning(line)
     for line in loaded.ignored:
         structlog.get_logger().info(line)
-    uvloop.run(Process(connection, scheduler).run(*http_address))
+
+    async def serve() -> None:
+        await Process(connection, scheduler).run(*http_address)
+
+    uvloop.run(serve())

@@ -16,6 +16,7 @@ from typing import NamedTuple
 
 import structlog
 
+from py_scheduler.controllers.failures import Failures
 from py_scheduler.controllers.work_queue import WorkQueue
 from py_scheduler.engine.derived.wanted import Note, Source, Wanted
 from py_scheduler.engine.groups.review import Review, review
@@ -74,6 +75,7 @@ class DerivedGroups:
         self._recorder = recorder
         self._unused_seconds = unused_seconds
         self._queue = WorkQueue(self._reconcile, self._failed)
+        self._failures = Failures()
         self._memories: dict[Ref, _Memory] = {}
         self._for_kopf: set[Ref] = set()  # roots that a change to one of our own kinds has put out of date
         self._slots = asyncio.Semaphore(WRITES_AT_ONCE)
@@ -117,7 +119,8 @@ class DerivedGroups:
     async def _reconcile(self, root: Ref) -> float | None:
         if not self._feed.current:
             return STALE_VIEW_SECONDS
-        found, now = review(self._forest, root), time.monotonic()
+        with self._queue.charged(root):
+            found, now = review(self._forest, root), time.monotonic()
         memory = self._memories.setdefault(root, _Memory())
         memory.source = found.source
         memory.unused_since = {group.uid: memory.unused_since.get(group.uid, now) for group in found.unused}
@@ -179,7 +182,7 @@ class DerivedGroups:
 
     def _failed(self, root: Ref, error: Exception, failures: int) -> None:
         if not isinstance(error, ApiError | Unreachable | LeaseLost):
-            log.error("internal error", root=str(root), exc_info=error)
+            self._failures.log(error, root=str(root))
         elif failures == FAILURES_BEFORE_EVENT and "being terminated" not in str(error):
             log.warning("cannot write derived groups", root=str(root), error=str(error))
             note = Note("FailedGroupWrite", f"py-scheduler can't write the groups, and keeps trying: {error}", True)

@@ -1,14 +1,14 @@
 """/healthz, /readyz and /metrics.
 
-/healthz answers 200 for as long as the event loop runs: every fault that a restart would cure ends the process by
-itself. /readyz answers 503 while anything keeps this process from doing its part. Both list what is wrong.
+/healthz answers 200 for as long as the process runs: every fault that a restart would cure ends it, a stuck scheduling
+loop included. /readyz answers 503 while anything keeps this process from doing its part. Both list what is wrong.
 """
 
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 
 from aiohttp import web
-from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, generate_latest
+from prometheus_client import CONTENT_TYPE_LATEST
 
 from py_scheduler.model.errors import Failure
 from py_scheduler.model.text import plain
@@ -16,7 +16,7 @@ from py_scheduler.model.text import plain
 
 @asynccontextmanager
 async def serving(
-    host: str, port: int, problems: Callable[[], Awaitable[list[str]]], registry: CollectorRegistry
+    host: str, port: int, problems: Callable[[], Awaitable[list[str]]], scrape: Callable[[], Awaitable[bytes]]
 ) -> AsyncIterator[None]:
     async def healthz(_: web.Request) -> web.Response:
         return web.Response(text="".join(f"{plain(line)}\n" for line in ["ok", *await problems()]))
@@ -26,7 +26,7 @@ async def serving(
         return web.Response(status=503 if found else 200, text="".join(f"{plain(line)}\n" for line in found or ["ok"]))
 
     async def metrics(_: web.Request) -> web.Response:
-        return web.Response(body=generate_latest(registry), headers={"Content-Type": CONTENT_TYPE_LATEST})
+        return web.Response(body=await scrape(), headers={"Content-Type": CONTENT_TYPE_LATEST})
 
     application = web.Application()
     application.add_routes([web.get("/healthz", healthz), web.get("/readyz", readyz), web.get("/metrics", metrics)])

@@ -1,49 +1,135 @@
-"""Keeps the status of our groups current, and writes only what has changed."""
+"""Keeps the status of our groups current, and writes only what has changed.
+
+The trees that are due take turns, a slice of time each, so a huge one holds up neither the loop nor the others. One
+that was costly then rests in proportion.
+"""
 
 import asyncio
+import time
+from collections import deque
+from collections.abc import Iterator
+from dataclasses import dataclass
 from functools import partial
 
 import msgspec
 from msgspec.structs import replace
 
+from py_scheduler.controllers.failures import Failures
+from py_scheduler.controllers.slices import rest_after
+from py_scheduler.engine.groups.tree import Subtree
 from py_scheduler.engine.scheduler import Scheduler
+from py_scheduler.engine.view import status_or_failure
 from py_scheduler.kube.api import Api, Json
 from py_scheduler.kube.events import cut
 from py_scheduler.kube.resources import COMPOSITE_POD_GROUPS, POD_GROUPS
 from py_scheduler.kube.times import timestamp
 from py_scheduler.kube.writer import Writer
 from py_scheduler.model.groups import Group, GroupStatus
-from py_scheduler.model.meta import Condition
+from py_scheduler.model.meta import Condition, Ref
 from py_scheduler.model.text import plain
 
 MESSAGE_BYTES = 2048
 GATHER_SECONDS = 0.2
+SLICE_SECONDS = 0.005
 LEAF_ONLY = ("pending", "succeeded", "run")
 
 
+@dataclass
+class _Pass:
+    """Over the groups of one tree."""
+
+    top: Ref
+    groups: Iterator[Ref]
+    seconds: float = 0.0
+
+
 class GroupReports:
+    """Run `run()` as a task, and set `due` after each step."""
+
     def __init__(self, api: Api, scheduler: Scheduler, writer: Writer) -> None:
         self._api = api
         self._scheduler = scheduler
         self._writer = writer
+        self._failures = Failures()
+        self._changed: set[Ref] = set()  # the tops of the trees that are due
+        self._begun: set[Ref] = set()  # with a pass under way, or resting after one
+        self._passes: deque[_Pass] = deque()
         self.due = asyncio.Event()
 
     async def run(self) -> None:
         while True:
             await self.due.wait()
             await asyncio.sleep(GATHER_SECONDS)
-            self.due.clear()
-            self.report()
+            self._gather()
+            gathered = time.monotonic()
+            while self._passes:
+                self._work_a_slice()
+                await asyncio.sleep(0)
+                if self.due.is_set() and time.monotonic() > gathered + GATHER_SECONDS:
+                    self._gather()
+                    gathered = time.monotonic()
 
-    def report(self) -> None:
-        for group, status, _ in self._scheduler.view(self._scheduler.take_changed()).groups.values():
-            if not group.ours:
-                continue
-            status = replace(status, conditions=_conditions(group, status))
-            if status == group.status:
-                self._writer.cancel(("status", group.uid))
+    def _gather(self) -> None:
+        self.due.clear()
+        self._changed.update(self._scheduler.take_changed())
+        for top in sorted(self._changed - self._begun):
+            self._changed.remove(top)
+            self._begun.add(top)
+            self._passes.append(_Pass(top, self._groups(top)))
+
+    def _groups(self, top: Ref) -> Iterator[Ref]:
+        tree = self._scheduler.world.trees.of(top)
+        yield from list(tree.subtrees) if tree and tree.top.group.ours else ()
+
+    def _work_a_slice(self) -> None:
+        end = time.perf_counter() + SLICE_SECONDS
+        while self._passes:
+            current, began = self._passes.popleft(), time.thread_time()
+            while (ref := next(current.groups, None)) is not None:
+                try:
+                    self._report(ref, current.top)
+                except Exception as error:  # one tree must not stop the rest
+                    self._failures.log(error, root=str(current.top))
+                if time.perf_counter() >= end:
+                    break
+            current.seconds += time.thread_time() - began
+            if ref is not None:
+                self._passes.append(current)
+            elif rest := rest_after(current.seconds):
+                asyncio.get_running_loop().call_later(rest, self._rested, current.top)
             else:
-                self._writer.submit(("status", group.uid), partial(self._write, group, status))
+                self._rested(current.top)
+            if time.perf_counter() >= end:
+                return
+
+    def _rested(self, top: Ref) -> None:
+        self._begun.remove(top)
+        if top in self._changed:
+            self.due.set()
+
+    def _report(self, ref: Ref, top: Ref) -> None:
+        scheduler = self._scheduler
+        tree = scheduler.world.trees.of(ref)
+        if tree is None:
+            return
+        subtree = tree.subtrees[ref]
+        if self._too_early(subtree):
+            self._changed.add(top)
+            return
+        group = subtree.group
+        status, failure = status_or_failure(tree, subtree, scheduler.verdict, scheduler.holds.by_root)
+        if failure is not None:
+            self._failures.log(failure, root=str(top))
+        status = replace(status, conditions=_conditions(group, status))
+        if status == group.status:
+            self._writer.cancel(("status", group.uid))
+        else:
+            self._writer.submit(("status", group.uid), partial(self._write, group, status))
+
+    def _too_early(self, subtree: Subtree) -> bool:
+        """Pods whose binds are under way count as bound, and must not be reported so."""
+        roots = [subtree.gang] if subtree.gang else subtree.walk()
+        return any(self._scheduler.queue.busy(root.group.ref) for root in roots)
 
     async def _write(self, group: Group, status: GroupStatus) -> None:
         body: Json = msgspec.to_builtins(status)

@@ -9,6 +9,7 @@ from py_scheduler.controllers.metrics import RESULTS, Metrics
 from py_scheduler.engine.decisions import Bind, Cause, Evict, Reason, Wait
 from py_scheduler.engine.nodes.cluster import Placement
 from py_scheduler.kube.binder import Outcome
+from py_scheduler.model.meta import Ref
 from py_scheduler.model.pods import Pod
 
 NAMED = 8
@@ -23,6 +24,9 @@ class Journal:
 
     def planned(self, seconds: float) -> None:
         self._metrics.planning.observe(seconds)
+
+    def slow(self, root: Ref | None, seconds: float) -> None:
+        log.warning("slow step", root=root and str(root), ms=round(seconds * 1000))
 
     def failed(self, wait: Wait) -> None:
         verdict = wait.verdict
@@ -51,7 +55,8 @@ class Journal:
             self._metrics.gang_wait.observe(max(0.0, time.time() - plan.since))
 
     def evicting(self, eviction: Evict, ms: float) -> None:
-        root, victims = str(eviction.root), _some([pod.ref.path for pod in eviction.victims])
+        root = str(eviction.root)
+        victims = _some([pod.ref.path for pod in eviction.victims[:NAMED]], len(eviction.victims))
         if eviction.cause is Cause.PREEMPTION:
             self._metrics.preemptions.inc()
             self._metrics.victims.observe(len(eviction.victims))
@@ -67,8 +72,8 @@ class Journal:
 
 def _nodes(placements: list[Placement]) -> str:
     counts = Counter(placement.node for placement in placements)
-    return _some([node if count == 1 else f"{node}*{count}" for node, count in counts.items()])
+    return _some([node if count == 1 else f"{node}*{count}" for node, count in counts.items()], len(counts))
 
 
-def _some(names: list[str]) -> str:
-    return ",".join(names[:NAMED]) + (f",+{len(names) - NAMED}" if len(names) > NAMED else "")
+def _some(names: list[str], total: int) -> str:
+    return ",".join(names[:NAMED]) + (f",+{total - NAMED}" if total > NAMED else "")

@@ -1,6 +1,7 @@
 """All that runs once this process may write."""
 
 import asyncio
+from collections import Counter
 from collections.abc import Callable, Coroutine
 from contextlib import suppress
 from typing import Any
@@ -15,6 +16,7 @@ from py_scheduler.controllers.loop import Loop
 from py_scheduler.controllers.metrics import Metrics
 from py_scheduler.controllers.permissions import Granted
 from py_scheduler.controllers.scale_in import ScaleIn, with_scores
+from py_scheduler.controllers.slices import sliced
 from py_scheduler.engine.scheduler import Scheduler
 from py_scheduler.kube.api import Api
 from py_scheduler.kube.crds import install_crds
@@ -69,7 +71,7 @@ class Leader:
                 await asyncio.sleep(0.01)
             memory.settle()
             self._announce()
-            start(memory.keep_level(), self._loop.rollouts.run())
+            start(memory.keep_level(), self._loop.rollouts.run(), self._loop.pods.run())
             start(self._loop.groups.run(), self._loop.waits.run(), self._derived.run(), self._scale_in.run())
             await self._loop.run()
 
@@ -95,7 +97,7 @@ class Leader:
 
     def _measure(self, metrics: Metrics) -> None:
         scheduler, loop = self._scheduler, self._loop
-        metrics.gauge("scheduler_pending_pods", "Pods that wait, by queue.", scheduler.pending_pods, "queue")
+        metrics.gauge("scheduler_pending_pods", "Pods that wait, by queue.", self._pending, "queue")
         metrics.gauge("py_scheduler_short_gangs", "Gangs that have bound pods but are not satisfied.", self._short)
         metrics.gauge(
             "py_scheduler_reservations", "Roots that are reserving room.", lambda: len(scheduler.holds.reservations)
@@ -117,12 +119,21 @@ class Leader:
             "py_scheduler_dropped_writes_total", "Status writes and events given up.", lambda: loop.writer.dropped
         )
 
-    def _short(self) -> int:
+    async def _pending(self) -> Counter[str]:
+        counts = Counter(self._scheduler.pending_pods([]))
+        async for pods in sliced(list(self._scheduler.world.pending.values())):
+            counts.update(self._scheduler.pending_pods(pods))
+        return counts
+
+    async def _short(self) -> int:
         """A short gang that is part of another is not counted again."""
 
         def short(group: Group) -> bool:
             return group.gang and group.status.phase == "Degraded"
 
         world = self._scheduler.world
-        groups = (group for kind in (LEAF, COMPOSITE) for group in world.cluster.objects.all(kind, Group))
-        return sum(sum(map(short, world.forest.lineage(group.ref))) == 1 for group in filter(short, groups))
+        every = [group for kind in (LEAF, COMPOSITE) for group in world.cluster.objects.all(kind, Group)]
+        count = 0
+        async for groups in sliced(every):
+            count += sum(sum(map(short, world.forest.lineage(group.ref))) == 1 for group in filter(short, groups))
+        return count

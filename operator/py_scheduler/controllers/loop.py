@@ -14,6 +14,7 @@ from py_scheduler.controllers.journal import Journal
 from py_scheduler.controllers.pod_reports import PodReports
 from py_scheduler.controllers.preparation import Preparation, Preparer
 from py_scheduler.controllers.rollouts import Rollouts
+from py_scheduler.controllers.slices import SLICE, sliced
 from py_scheduler.controllers.volumes import VolumePreparer
 from py_scheduler.controllers.waits import Waits
 from py_scheduler.engine.decisions import Bind, Consult, Decision, Evict, Wait
@@ -34,6 +35,7 @@ PLANS_AHEAD = 96
 PLANS_LOW = 56
 SLICE_SECONDS = 0.003
 STALE_VIEW_SECONDS = 0.05
+SLOW_STEP_SECONDS = 0.5
 
 log = structlog.get_logger()
 
@@ -45,7 +47,7 @@ class Loop:
         self.groups = GroupReports(api, scheduler, self.writer)
         self.waits = Waits(scheduler, self._report, self.binding)
         self.rollouts = Rollouts(api, scheduler, feed, Recorder(api, self.writer))
-        self._pods = PodReports(api, scheduler, self.writer)
+        self.pods = PodReports(api, scheduler, self.writer)
         self._evictor = Evictor(api, self.binder, scheduler.still_needs)
         self._preparers: list[Preparer] = [VolumePreparer(api, scheduler)]
         self._scheduler = scheduler
@@ -93,21 +95,30 @@ class Loop:
         began = last = time.perf_counter()
         started, self._ahead = 0, False
         while self.binder.sending + started < PLANS_AHEAD:
-            decision = scheduler.step(time.time())
+            decision = self._step()
             self.groups.due.set()
-            if decision is None:
-                return max(0.001, scheduler.alarm - time.time())
             seconds = time.perf_counter() - last
+            if seconds > SLOW_STEP_SECONDS:
+                self._journal.slow(decision.root if decision else None, seconds)
+            if decision is None:
+                return max(_pause_after(seconds), 0.001, scheduler.alarm - time.time())
             self._journal.planned(seconds)
             self._carry_out(decision, round(seconds * 1000, 1))
             started += isinstance(decision, Bind)
             last = time.perf_counter()
             if last - began > SLICE_SECONDS:
-                # After a long plan, requests that are under way need several turns of the event loop to move on.
-                await asyncio.sleep(0.005 if seconds > 0.05 else 0)
+                await asyncio.sleep(_pause_after(seconds))
                 return 0
         self._ahead = True
         return STALE_VIEW_SECONDS
+
+    def _step(self) -> Decision | None:
+        """The engine deals with a root's exceptions. After any other its state is in doubt, so the process ends."""
+        try:
+            return self._scheduler.step(time.time())
+        except Exception:
+            log.error("a step failed")
+            raise
 
     def _carry_out(self, decision: Decision, ms: float) -> None:
         match decision:
@@ -126,7 +137,7 @@ class Loop:
 
     def _report(self, wait: Wait, ms: float) -> None:
         self._journal.waits(wait, ms)
-        self._pods.waiting(wait.pods, wait.verdict)
+        self.pods.waiting(wait)
 
     async def _bind(self, plan: Bind, outcome: Outcome, ms: float) -> None:
         preparation = Preparation(self._preparers)
@@ -135,8 +146,13 @@ class Loop:
         unbound = [placement.pod.uid for placement in plan.placements if placement.pod.uid not in bound]
         if unbound:
             await preparation.undo(bound)
-        self._scheduler.bind_finished(plan, unbound, outcome.refused, time.time())
-        self._pods.bound(outcome.bound)
+        # The root stays out of the queue until the last slice.
+        async for uids in sliced(unbound[SLICE:]):
+            for uid in uids:
+                self._scheduler.world.unassume(uid)
+        self._scheduler.bind_finished(plan, unbound[:SLICE], outcome.refused, time.time())
+        async for placements in sliced(outcome.bound):
+            self.pods.bound(placements)
         self._journal.settled(plan, outcome, ms)
 
     async def _consult(self, consult: Consult) -> None:
@@ -153,7 +169,8 @@ class Loop:
                 log.info("eviction called off", root=str(eviction.root))
             spared = {pod.uid for pod in eviction.victims} - {pod.uid for pod in deleted}
             self._scheduler.eviction_refused(eviction, spared, refusal.uids, str(refusal), time.time())
-        self._pods.evicted(eviction, deleted)
+        async for pods in sliced(deleted):
+            self.pods.evicted(eviction, pods)
 
     def _start(self, work: Coroutine[Any, Any, None], outcome: Outcome | None) -> None:
         task = asyncio.create_task(work)
@@ -168,5 +185,10 @@ class Loop:
 
     def _changed(self, kind: Kind, uid: str, record: Object | None) -> None:
         if record is None and kind.name == "Pod":
-            self._pods.forget(uid)
+            self.pods.forget(uid)
         self.nudge()
+
+
+def _pause_after(seconds: float) -> float:
+    """After a long step, requests that are under way need several turns of the event loop to move on."""
+    return 0.005 if seconds > 0.05 else 0

@@ -1,20 +1,32 @@
 """Prometheus metrics. Those that mean what kube-scheduler's do have its names."""
 
-from collections.abc import Callable, Iterator, Mapping
+import inspect
+from collections.abc import Awaitable, Callable, Iterator, Mapping
 
-from prometheus_client import CollectorRegistry, Counter, Histogram, ProcessCollector
+from prometheus_client import CollectorRegistry, Counter, Histogram, ProcessCollector, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
+
+from py_scheduler.controllers.failures import Failures
+from py_scheduler.controllers.side_loop import Relay
 
 SECONDS = tuple(0.001 * 2**power for power in range(15))
 WAITS = (1, 5, 15, 60, 300, 900, 3600, 4 * 3600, 24 * 3600, 7 * 24 * 3600)
 RESULTS = ("scheduled", "unschedulable", "error")
 
-Reading = Callable[[], float | Mapping[str, float]]
+# A scrape waits this long for the main loop, and then gives the values that were read last.
+READ_SECONDS = 3.0
+
+Value = float | Mapping[str, float]
+Reading = Callable[[], Value | Awaitable[Value]]
 
 
 class Metrics(Collector):
+    """Create it on the main loop, where the readings are then taken. Scrape it on the side loop."""
+
     def __init__(self) -> None:
+        self._families: Relay[list[Metric]] = Relay(self._read, [])
+        self._failures = Failures()
         self.registry = registry = CollectorRegistry()
         self._readings: list[tuple[type[GaugeMetricFamily | CounterMetricFamily], str, str, str | None, Reading]] = []
         ProcessCollector(registry=registry)
@@ -56,12 +68,27 @@ class Metrics(Collector):
     def counter(self, name: str, text: str, reading: Reading, label: str | None = None) -> None:
         self._readings.append((CounterMetricFamily, name, text, label, reading))
 
+    async def scrape(self) -> bytes:
+        await self._families.refresh(READ_SECONDS)
+        return generate_latest(self.registry)
+
     def collect(self) -> Iterator[Metric]:
+        return iter(self._families.latest)
+
+    async def _read(self) -> list[Metric]:
+        """A reading that fails is left out."""
+        families: list[Metric] = []
         for family_of, name, text, label, reading in self._readings:
-            family, value = family_of(name, text, labels=[label] if label else []), reading()
+            try:
+                found = reading()
+                value = await found if inspect.isawaitable(found) else found
+            except Exception as error:
+                self._failures.log(error, metric=name)
+                continue
+            families.append(family := family_of(name, text, labels=[label] if label else []))
             if isinstance(value, Mapping):
                 for key, number in value.items():
                     family.add_metric([key], number)
             else:
                 family.add_metric([], value)
-            yield family
+        return families

@@ -1,10 +1,13 @@
 """Tells pods why they wait, or where they went: the `PodScheduled` condition, the nominated node, and events."""
 
-from collections.abc import Hashable
+import asyncio
+from collections import OrderedDict
+from collections.abc import Hashable, Sequence
 from functools import partial
 from typing import NamedTuple
 
-from py_scheduler.engine.decisions import Cause, Evict, Reason, Verdict
+from py_scheduler.controllers.slices import SLICE
+from py_scheduler.engine.decisions import Cause, Evict, Reason, Verdict, Wait
 from py_scheduler.engine.nodes.cluster import Placement
 from py_scheduler.engine.scheduler import Scheduler
 from py_scheduler.kube.api import Api, Json
@@ -12,6 +15,7 @@ from py_scheduler.kube.events import Recorder, Subject, cut
 from py_scheduler.kube.resources import PODS
 from py_scheduler.kube.times import timestamp
 from py_scheduler.kube.writer import Writer
+from py_scheduler.model.meta import Ref
 from py_scheduler.model.pods import Pod, State
 from py_scheduler.model.text import plain
 
@@ -27,14 +31,38 @@ class _Report(NamedTuple):
 
 
 class PodReports:
+    """Run `run()` as a task. It tells the pods of large roots, a slice at a time."""
+
     def __init__(self, api: Api, scheduler: Scheduler, writer: Writer) -> None:
         self._api = api
         self._scheduler = scheduler
         self._writer = writer
         self._events = Recorder(api, writer)
         self._shown: dict[str, _Report] = {}  # by UID, the last report that each waiting pod is known to have got
+        self._untold: OrderedDict[Ref, tuple[Wait, int]] = OrderedDict()  # with the index of the next pod to tell
+        self._any_untold = asyncio.Event()
 
-    def waiting(self, pods: list[Pod], verdict: Verdict) -> None:
+    async def run(self) -> None:
+        while True:
+            await self._any_untold.wait()
+            self._any_untold.clear()
+            while self._untold:
+                wait, start = self._untold.popitem(last=False)[1]
+                if self._scheduler.verdict(wait.root) is wait.verdict:
+                    self._tell_a_slice(wait, start)
+                await asyncio.sleep(0)
+
+    def waiting(self, wait: Wait) -> None:
+        self._untold.pop(wait.root, None)
+        self._tell_a_slice(wait, 0)
+
+    def _tell_a_slice(self, wait: Wait, start: int) -> None:
+        self._submit(wait.pods[start : start + SLICE], wait.verdict)
+        if start + SLICE < len(wait.pods):
+            self._untold[wait.root] = wait, start + SLICE
+            self._any_untold.set()
+
+    def _submit(self, pods: Sequence[Pod], verdict: Verdict) -> None:
         reason = "SchedulerError" if verdict.reason in _ERRORS else "Unschedulable"
         report = _Report(reason, cut(plain(verdict.message), MESSAGE_BYTES), verdict.gist)
         for pod in pods:
@@ -45,7 +73,7 @@ class PodReports:
             else:
                 self._writer.submit(("pod", pod.uid), partial(self._tell, pod.uid, report))
 
-    def bound(self, placements: list[Placement]) -> None:
+    def bound(self, placements: Sequence[Placement]) -> None:
         for pod, node, _ in placements:
             self.forget(pod.uid)
             note = f"Successfully assigned {pod.namespace}/{pod.name} to {node}"
@@ -53,7 +81,7 @@ class PodReports:
                 _subject(pod), reason="Scheduled", note=note, action="Binding", controller=pod.scheduler
             )
 
-    def evicted(self, eviction: Evict, pods: list[Pod]) -> None:
+    def evicted(self, eviction: Evict, pods: Sequence[Pod]) -> None:
         reason, action = (
             ("Preempted", "Preempting") if eviction.cause is Cause.PREEMPTION else ("RolledBack", "Binding")
         )

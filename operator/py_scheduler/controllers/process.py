@@ -1,4 +1,7 @@
-"""The life of the operator's process: check access, wait for the Lease, lead, and let go."""
+"""The life of the operator's process: check access, wait for the Lease, lead, and let go.
+
+The Lease, the HTTP endpoints and the watchdog are on the side loop, with their own client, so no step holds them up.
+"""
 
 import asyncio
 import signal
@@ -11,24 +14,33 @@ from py_scheduler.controllers import endpoints, permissions
 from py_scheduler.controllers.extenders import ExtenderClient
 from py_scheduler.controllers.leader import Leader
 from py_scheduler.controllers.metrics import Metrics
+from py_scheduler.controllers.side_loop import Relay, SideLoop
+from py_scheduler.controllers.watchdog import Watchdog
 from py_scheduler.engine.scheduler import Scheduler
 from py_scheduler.kube.api import Api, ApiError, Unreachable
 from py_scheduler.kube.connection import Connection
 from py_scheduler.kube.lease import Lease
 
 PROBE_SECONDS = 2.0
+# A probe waits this long for the main loop, and then answers with what that said last.
+MAIN_LOOP_SECONDS = 0.5
 
 log = structlog.get_logger()
 
 
 class Process:
+    """Create it on the main loop."""
+
     def __init__(self, connection: Connection, scheduler: Scheduler) -> None:
         self._api = Api(connection)
+        self._side_api = Api(connection)
         self._scheduler = scheduler
         self._metrics = Metrics()
         self._stop = asyncio.Event()
         self._leader: Leader | None = None
         self._standing_by = False
+        self._own_problems = Relay(self._read_problems, ["starting"])
+        self._watchdog = Watchdog(self._own_problems, lambda: None)
 
     async def run(self, host: str, port: int) -> None:
         """Returns after SIGTERM or SIGINT. Raises Failure."""
@@ -37,13 +49,16 @@ class Process:
         async with (
             self._api as api,
             ExtenderClient(api, settings.extenders) as extenders,
-            endpoints.serving(host, port, self._problems, self._metrics.registry),
+            SideLoop() as side,
+            side.entered(self._side_api),
+            side.entered(endpoints.serving(host, port, self._problems, self._metrics.scrape)),
         ):
+            side.start(self._watchdog.run())
             granted = await _first(permissions.check(api, settings), self._stop.wait())
             if self._stop.is_set():
                 return
             election = settings.leader_election
-            lease = Lease(api, election) if election.enabled else None
+            lease = Lease(self._side_api, election) if election.enabled else None
             self._metrics.gauge(
                 "leader_election_master_status",
                 "1 if this process leads, else 0.",
@@ -52,33 +67,42 @@ class Process:
             )
             log.info("started", server=api.connection.server, http=f"{host}:{port}")
             try:
+                renewal = []
                 if lease is not None:
                     api.guard, self._standing_by = lease.check, True
-                    await _first(lease.acquire(), self._stop.wait())
+                    await _first(side.run(lease.acquire()), self._stop.wait())
                     if self._stop.is_set():
                         return
                     log.info("leading", identity=lease.identity)
+                    self._standing_by, self._watchdog.lease = False, lease
+                    renewal = [side.run(lease.hold())]
                 # Lists begin only now, so that no decision rests on a view older than the Lease.
                 self._leader = Leader(api, self._scheduler, granted, extenders, self._metrics)
-                await _first(self._leader.run(self._stop, self._claim_signals), *([lease.hold()] if lease else []))
+                await _first(*renewal, self._leader.run(self._stop, self._claim_signals))
             finally:
+                self._watchdog.lease = None
                 if lease is not None:
-                    await lease.release()
+                    await side.run(lease.release())
         log.info("stopped")
 
     def _claim_signals(self) -> None:
         for number in (signal.SIGTERM, signal.SIGINT):
             asyncio.get_running_loop().add_signal_handler(number, self._stop.set)
 
-    async def _problems(self) -> list[str]:
+    async def _read_problems(self) -> list[str]:
         if self._stop.is_set():
             return ["shutting down"]
         if self._leader is not None:
             return self._leader.problems()
-        if not self._standing_by:
-            return ["starting"]
+        return [] if self._standing_by else ["starting"]
+
+    async def _problems(self) -> list[str]:
+        """Runs on the side loop."""
+        await self._own_problems.refresh(MAIN_LOOP_SECONDS)
+        if self._own_problems.latest or not self._standing_by:
+            return self._own_problems.latest
         try:
-            await asyncio.wait_for(self._api.get("/version"), PROBE_SECONDS)
+            await asyncio.wait_for(self._side_api.get("/version"), PROBE_SECONDS)
         except (ApiError, Unreachable, TimeoutError) as error:
             return [f"standing by: {str(error) or 'the API server is slow'}"]
         return []

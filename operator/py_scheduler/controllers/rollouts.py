@@ -6,9 +6,18 @@ Each write is conditional on what we saw, so a pod that was bound meanwhile is n
 import msgspec
 import structlog
 
+from py_scheduler.controllers.failures import Failures
 from py_scheduler.controllers.work_queue import WorkQueue
 from py_scheduler.engine.decisions import Reason, Wait
-from py_scheduler.engine.outdated import DeletePod, RelabelPod, Replacement, ScaleDown, replacements, rolling_owners
+from py_scheduler.engine.outdated import (
+    DeletePod,
+    RelabelPod,
+    Replacement,
+    ScaleDown,
+    in_a_rollout,
+    replacements,
+    rolling_owners,
+)
 from py_scheduler.engine.roots import root_at
 from py_scheduler.engine.scheduler import Scheduler
 from py_scheduler.kube.api import Api, ApiError, Unreachable
@@ -40,23 +49,26 @@ class Rollouts:
         self._feed = feed
         self._recorder = recorder
         self._queue = WorkQueue(self._reconcile, self._failed)
+        self._failures = Failures()
 
     async def run(self) -> None:
         await self._queue.run(WORKERS)
 
     def waits(self, wait: Wait) -> None:
-        if wait.root.kind != "Pod" and any(pod.rolled_by for pod in wait.pods):
+        if wait.root.kind != "Pod" and in_a_rollout(wait.root, self._scheduler.world):
             self._queue.add(wait.root)
 
     async def _reconcile(self, ref: Ref) -> float | None:
         if not self._feed.current:
             return LOOK_AGAIN_SECONDS
         world, verdict = self._scheduler.world, self._scheduler.verdict(ref)
-        root = root_at(ref, world)
-        if root is None or verdict is None or verdict.reason is Reason.PREEMPTING:
+        if verdict is None or verdict.reason is Reason.PREEMPTING:
             return None
-        rules = self._scheduler.rules[root.scheduler]
-        due = [(owner, replacements(root, owner, world, rules)) for owner in rolling_owners(root, world)]
+        with self._queue.charged(ref):
+            if (root := root_at(ref, world)) is None:
+                return None
+            rules = self._scheduler.rules[root.scheduler]
+            due = [(owner, replacements(root, owner, world, rules)) for owner in rolling_owners(root, world)]
         for owner, steps in due:
             done = [step for step in steps if await self._carry_out(step)]
             if pods := sum(map(_pods_given_up, done)):
@@ -100,7 +112,7 @@ class Rollouts:
                 log.warning("cannot replace outdated pods", root=str(root), message=str(error))
                 self._recorder.record(_subject(error.owner), reason="RolloutBlocked", note=str(error), warning=True)
         elif not isinstance(error, ApiError | Unreachable | LeaseLost):
-            log.error("internal error", root=str(root), exc_info=error)
+            self._failures.log(error, root=str(root))
 
 
 class _Refused(Exception):

@@ -12,6 +12,7 @@ from functools import partial
 import structlog
 
 from py_scheduler import scalein
+from py_scheduler.controllers.failures import Failures
 from py_scheduler.engine.world import World
 from py_scheduler.kube.api import Api, ApiError, Resource, Unreachable
 from py_scheduler.kube.feed import Feed
@@ -50,6 +51,7 @@ class ScaleIn:
         self._on_node: defaultdict[str, Counter[Owner | None]] = defaultdict(Counter)
         self._used: Counter[str] = Counter()
         self._stale: set[Owner | None] = set()
+        self._failures = Failures()
         self._due = asyncio.Event()
         self._crds_changed = asyncio.Event()
         feed.listeners.append(self._changed)
@@ -109,7 +111,10 @@ class ScaleIn:
             self._due.clear()
             stale, self._stale = self._stale, set()
             for owner in stale:
-                self._submit(owner)
+                try:
+                    self._submit(owner)
+                except Exception as error:  # one owner must not stop the rest
+                    self._failures.log(error, owner=f"{owner.kind}/{owner.name}" if owner else "")
                 await asyncio.sleep(0)
             # An order that is half written would be mended in ever new ways.
             await self._writer.drain()

@@ -7,10 +7,11 @@ and is undone only if nobody has changed the object since: once a controller has
 
 import asyncio
 import itertools
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import partial
 
 from py_scheduler.controllers.preparation import Undo
+from py_scheduler.controllers.slices import sliced
 from py_scheduler.engine.decisions import Bind
 from py_scheduler.engine.nodes.cluster import Cluster, Placement
 from py_scheduler.engine.scheduler import Scheduler
@@ -38,7 +39,7 @@ class VolumePreparer:
 
     async def prepare(self, plan: Bind, undos: list[Undo]) -> dict[str, str]:
         """Also checks claims that look bound: one may have been bound since the plan, to a volume out of reach."""
-        waiting = self._claimants(plan)
+        waiting = [each async for placements in sliced(plan.placements) for each in self._claimants(placements)]
         if not waiting:
             return {}
         cluster, clock = self._scheduler.world.cluster, asyncio.get_running_loop().time
@@ -68,11 +69,11 @@ class VolumePreparer:
                 return failures | {uid: UnusableClaim(claims[0].ref, late).cause for uid, claims in unbound.items()}
             await asyncio.sleep(backoff(next(looks), FIRST_PAUSE, LONGEST_PAUSE))
 
-    def _claimants(self, plan: Bind) -> list[Placement]:
+    def _claimants(self, placements: Sequence[Placement]) -> list[Placement]:
         rules = self._scheduler.rules
         return [
             placement
-            for placement in plan.placements
+            for placement in placements
             if any(volume.claimed for volume in placement.pod.shape.volumes)
             and "VolumeBinding" in rules[placement.pod.scheduler].profile.filters
         ]

@@ -3,12 +3,16 @@
 - A key that is added many times is worked on once, and never by two workers at a time.
 - A key that is added while it is worked on is worked on again.
 - A key whose work fails is tried again, with back-off.
+- A key whose work held up the event loop rests in proportion. See `charged`.
 """
 
 import asyncio
-from collections.abc import Awaitable, Callable, Hashable
+import time
+from collections.abc import Awaitable, Callable, Hashable, Iterator
+from contextlib import contextmanager
 from typing import Generic, TypeVar
 
+from py_scheduler.controllers.slices import rest_after
 from py_scheduler.model.backoff import backoff
 
 K = TypeVar("K", bound=Hashable)
@@ -30,12 +34,22 @@ class WorkQueue(Generic[K]):
         self._busy: set[K] = set()
         self._timers: dict[K, asyncio.TimerHandle] = {}
         self._failures: dict[K, int] = {}
+        self._rests: dict[K, float] = {}
 
     def add(self, key: K) -> None:
         if key not in self._due:
             self._due.add(key)
             if key not in self._busy:
                 self._ready.put_nowait(key)
+
+    @contextmanager
+    def charged(self, key: K) -> Iterator[None]:
+        """For `work` to put around its computing. The block must not await."""
+        began = time.thread_time()
+        try:
+            yield
+        finally:
+            self._rests[key] = rest_after(time.thread_time() - began)
 
     async def run(self, workers: int) -> None:
         try:
@@ -55,9 +69,15 @@ class WorkQueue(Generic[K]):
                 self._timers[key] = asyncio.get_running_loop().call_later(again, self.add, key)
             # Work that writes nothing never yields by itself.
             await asyncio.sleep(0)
-            self._busy.remove(key)
-            if key in self._due:
-                self._ready.put_nowait(key)
+            if rest := self._rests.pop(key, 0):
+                asyncio.get_running_loop().call_later(rest, self._release, key)
+            else:
+                self._release(key)
+
+    def _release(self, key: K) -> None:
+        self._busy.remove(key)
+        if key in self._due:
+            self._ready.put_nowait(key)
 
     async def _attempt(self, key: K) -> float | None:
         try:

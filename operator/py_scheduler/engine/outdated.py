@@ -14,6 +14,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from py_scheduler.engine.groups.rollout_index import revision
 from py_scheduler.engine.nodes.rules import Rules
 from py_scheduler.engine.nodes.view import Nodes
 from py_scheduler.engine.room.occupancy import NodesAfterEvictions, PodClasses, ProblemAfterEvictions
@@ -27,7 +28,7 @@ from py_scheduler.engine.verdicts.facts import Reason
 from py_scheduler.engine.world import World
 from py_scheduler.model.meta import Ref
 from py_scheduler.model.owners import Controller
-from py_scheduler.model.pods import REVISION_HASH, TEMPLATE_HASH, Pod, State
+from py_scheduler.model.pods import Pod, State
 from py_scheduler.model.text import number
 
 # A stuck rollout is looked at every second, so its search is a short one.
@@ -61,16 +62,23 @@ class ScaleDown(NamedTuple):
 Replacement = DeletePod | RelabelPod | ScaleDown
 
 
+def in_a_rollout(root: Ref, world: World) -> bool:
+    """Whether a gang has a pending pod whose owner has unbound pods of several revisions. It looks at no pod."""
+    tree = world.trees.of(root)
+    leaves = [part.members for part in tree.subtrees[root].walk()] if tree else []
+    return any(world.forest.rollouts.mixed(owner) for members in leaves for owner in members.rolled_by)
+
+
 def rolling_owners(root: Root, world: World) -> list[Controller]:
     """The owners of the root's pods that have unbound pods of several revisions, while those wait for a minimum."""
     revisions: dict[Ref, set[str | None]] = {}
     for pod in _waiting_for_a_minimum(root):
         if owner := pod.rolled_by:
-            revisions.setdefault(owner, set()).add(_revision(pod))
+            revisions.setdefault(owner, set()).add(revision(pod))
     found = []
     for ref, seen in sorted(revisions.items()):
         controller = world.cluster.objects.get(ref, Controller)
-        if controller and len(seen.union(map(_revision, _unbound(controller, world)))) > 1:
+        if controller and len(seen.union(map(revision, _unbound(controller, world)))) > 1:
             found.append(controller)
     return found
 
@@ -83,7 +91,7 @@ def replacements(root: Root, owner: Controller, world: World, rules: Rules) -> l
 def _steps(root: Root, owner: Controller, world: World) -> list[Replacement]:
     if owner.deleting or owner.rollout.paused or (updated := _updated_pod(root, owner, world)) is None:
         return []
-    outdated = [pod for pod in _unbound(owner, world) if _revision(pod) != _revision(updated)]
+    outdated = [pod for pod in _unbound(owner, world) if revision(pod) != revision(updated)]
     if owner.ref.kind == "Deployment":
         return list(_of_deployment(owner, updated, outdated, world))
     return list(_of_stateful_set(owner, outdated))
@@ -94,7 +102,7 @@ def _updated_pod(root: Root, owner: Controller, world: World) -> Pod | None:
     waiting = [pod for pod in _waiting_for_a_minimum(root) if pod.rolled_by == owner.ref]
     if owner.ref.kind == "Deployment":
         return max(waiting, key=lambda pod: _revision_number(_replica_set(pod, owner, world)), default=None)
-    return next((pod for pod in waiting if _revision(pod) == owner.rollout.update_revision), None)
+    return next((pod for pod in waiting if revision(pod) == owner.rollout.update_revision), None)
 
 
 def _update_helps(root: Root, owner: Controller, world: World, rules: Rules) -> bool:
@@ -107,7 +115,7 @@ def _update_helps(root: Root, owner: Controller, world: World, rules: Rules) -> 
     present, future = root.tree.goal(gang, None, ()), root.tree.goal(gang, None, ())
     for each in rolling_owners(root, world):
         if model := _updated_pod(root, each, world):
-            _update(future, model, [pod for pod in _unbound(each, world) if _revision(pod) != _revision(model)])
+            _update(future, model, [pod for pod in _unbound(each, world) if revision(pod) != revision(model)])
     hopeless = root.blocked is not None and root.blocked.reason in (Reason.INVALID, Reason.UNSUPPORTED)
     nodes = Nodes(world.cluster)
     return any(
@@ -144,7 +152,7 @@ def _of_stateful_set(owner: Controller, outdated: list[Pod]) -> Iterator[Replace
             continue
         if ordinal >= rollout.first_updated:
             yield DeletePod(owner, pod)
-        elif rollout.counts_current and _revision(pod) == rollout.current_revision:
+        elif rollout.counts_current and revision(pod) == rollout.current_revision:
             yield RelabelPod(owner, pod)
 
 
@@ -184,7 +192,3 @@ def _unbound(owner: Controller, world: World) -> list[Pod]:
     """Also those in no group, in another, or with another scheduler: that may be the mistake being corrected."""
     pods = (pod for pod in _pods(owner, world) if pod.node is None and pod.deleted is None)
     return sorted(pods, key=lambda pod: pod.name)
-
-
-def _revision(pod: Pod) -> str | None:
-    return pod.labels.get(REVISION_HASH) or pod.labels.get(TEMPLATE_HASH)

@@ -30,6 +30,7 @@ IN_FLIGHT = 32
 IN_FLIGHT_FOR_A_PLAN = 24
 
 Send = Callable[[Placement], Awaitable[str | None]]
+Marks = Callable[[Placement], PlanMark | None]
 # Runs between the dry runs and the binds, and returns why it failed, by the UID of each pod that it failed for.
 Prepare = Callable[[Bind], Awaitable[Mapping[str, str]]]
 
@@ -58,11 +59,11 @@ class Binder:
         if plan.stages and not refused:
             refused.update(await prepare(replace(plan, surplus=[]) if plan.surplus else plan))
         for stage in plan.stages:
-            await self._commit(stage, _marks(stage) if plan.root.kind != "Pod" else {}, outcome)
+            await self._commit(stage, _marks(stage) if plan.root.kind != "Pod" else _unmarked, outcome)
         if plan.surplus and not refused:
             outcome.committed = False
             refused.update(await prepare(replace(plan, stages=[])))
-            await self._commit(plan.surplus, {}, outcome)
+            await self._commit(plan.surplus, _unmarked, outcome)
 
     async def rehearse(self, placements: Sequence[Placement]) -> dict[str, str]:
         """Sends only dry runs. Returns the server's words, by the UID of each pod that it refused."""
@@ -70,7 +71,7 @@ class Binder:
         await self._all(self._dry_run, placements, refused)
         return refused
 
-    async def _commit(self, stage: Sequence[Placement], marks: Mapping[str, PlanMark], outcome: Outcome) -> None:
+    async def _commit(self, stage: Sequence[Placement], marks: Marks, outcome: Outcome) -> None:
         if not outcome.refused:
             outcome.committed = True
             outcome.bound += await self._all(partial(self._bind, marks), stage, outcome.refused)
@@ -103,8 +104,8 @@ class Binder:
             return None if isinstance(error, ApiError) and error.refuses_dry_run else str(error)
         return None
 
-    async def _bind(self, marks: Mapping[str, PlanMark], placement: Placement) -> str | None:
-        refusal = await self._pursue(placement, marks.get(placement.pod.uid))
+    async def _bind(self, marks: Marks, placement: Placement) -> str | None:
+        refusal = await self._pursue(placement, marks(placement))
         self.counts["done" if refusal is None else "refused"] += 1
         return refusal
 
@@ -160,7 +161,13 @@ class Binder:
             await self._api.send("POST", path, msgspec.json.encode(binding))
 
 
-def _marks(stage: Sequence[Placement]) -> dict[str, PlanMark]:
+def _marks(stage: Sequence[Placement]) -> Marks:
+    """Each mark is made when its bind is sent, since a stage may be huge."""
     uids = [placement.pod.uid for placement in stage]
+    following = dict(zip(uids, uids[1:] + uids[:1], strict=True))
     plan, now = secrets.token_hex(6), round(time.time(), 3)
-    return {uid: PlanMark(plan, len(uids), now, after) for uid, after in zip(uids, uids[1:] + uids[:1], strict=True)}
+    return lambda placement: PlanMark(plan, len(uids), now, following[placement.pod.uid])
+
+
+def _unmarked(_: Placement) -> None:
+    return None

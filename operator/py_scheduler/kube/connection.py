@@ -8,6 +8,7 @@ import ipaddress
 import logging
 import os
 import ssl
+import threading
 import urllib.request
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -36,6 +37,7 @@ class Connection:
         self, load: Callable[[], Any], *, namespace: str, impersonation: Sequence[tuple[str, str]] = ()
     ) -> None:
         self._load = load
+        self._refreshing = threading.Lock()  # clients on several threads share a connection
         self._configuration = load()
         self.namespace = namespace
         self.impersonation = list(impersonation)  # headers
@@ -46,14 +48,15 @@ class Connection:
 
     def refresh(self, *, rejected: bool = False) -> None:
         """Renew a token that is about to expire or, after the server `rejected` them, read all credentials anew."""
-        if rejected:
-            configuration = self._load()
-            if configuration.host != self.server:
-                raise Failure(f"the kubeconfig no longer points at {self.server}")
-            self._configuration = configuration
-            self.credentials = Credentials(self._authorization(), _tls_context(configuration))
-        elif (authorization := self._authorization()) != self.credentials.authorization:
-            self.credentials = replace(self.credentials, authorization=authorization)
+        with self._refreshing:
+            if rejected:
+                configuration = self._load()
+                if configuration.host != self.server:
+                    raise Failure(f"the kubeconfig no longer points at {self.server}")
+                self._configuration = configuration
+                self.credentials = Credentials(self._authorization(), _tls_context(configuration))
+            elif (authorization := self._authorization()) != self.credentials.authorization:
+                self.credentials = replace(self.credentials, authorization=authorization)
 
     def _authorization(self) -> str | None:
         with _plugin_failures():

@@ -43,7 +43,10 @@ def _holder(lease: Json | None) -> str:
 
 
 class Lease:
-    """Await `acquire()`, set `api.guard = lease.check`, run `hold()` as a task, and end with `release()`."""
+    """Await `acquire()`, set `api.guard = lease.check`, run `hold()` as a task, and end with `release()`.
+
+    Other threads may use `held` and `check`.
+    """
 
     def __init__(self, api: Api, settings: LeaderElection, *, identity: str | None = None) -> None:
         self.identity = identity or f"{socket.gethostname()}_{uuid.uuid4()}"

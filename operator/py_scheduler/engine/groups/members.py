@@ -4,7 +4,7 @@ from collections import Counter
 from typing import TypeVar
 
 from py_scheduler.engine.groups.successes import Successes
-from py_scheduler.model.meta import Owner
+from py_scheduler.model.meta import Owner, Ref
 from py_scheduler.model.pods import Pod, State
 
 K = TypeVar("K")
@@ -18,6 +18,7 @@ class Members:
         self.pending_runs: Counter[str] = Counter()
         self.bound_runs: Counter[str] = Counter()
         self.owners: Counter[Owner | None] = Counter()  # of pending and bound members
+        self.rolled_by: Counter[Ref] = Counter()  # the StatefulSets and Deployments of pending members
         self.uncounted: Counter[str] = Counter()  # successes that a Job's status may lack, by the Job's UID
         self.gated = 0
         self.successes: Successes | None = None  # None until the group's status has been read
@@ -67,6 +68,8 @@ class Members:
         if pod.state is State.BOUND or pod.state is State.PENDING:
             tally(self.bound_runs if pod.state is State.BOUND else self.pending_runs, pod.run, change)
             tally(self.owners, pod.owner, change)
+        if pod.state is State.PENDING and (owner := pod.rolled_by):
+            tally(self.rolled_by, owner, change)
         if pod.state is State.BOUND and pod.node:
             tally(self.nodes, pod.node, change)
         elif pod.node is None and pod.deleted is None and pod.state in (State.PENDING, State.WITHHELD):

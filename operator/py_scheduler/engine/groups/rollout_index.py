@@ -10,13 +10,14 @@ from typing import NamedTuple
 
 from py_scheduler.engine.groups.members import tally
 from py_scheduler.model.meta import Ref
-from py_scheduler.model.pods import Pod, State
+from py_scheduler.model.pods import REVISION_HASH, TEMPLATE_HASH, Pod, State
 
 
 class _Entry(NamedTuple):
     owner: Ref
     home: Ref | None  # set for a live pod that is at home
     runs_elsewhere: bool
+    unbound_in: str | None  # the revision of an unbound pod, which is empty if it names none
 
 
 class RolloutIndex:
@@ -26,10 +27,15 @@ class RolloutIndex:
         self._elsewhere: Counter[Ref] = Counter()
         self._homes: dict[Ref, Counter[Ref]] = {}  # by owner
         self._owners: dict[Ref, Counter[Ref]] = {}  # by home
+        self._unbound: dict[Ref, Counter[str]] = {}  # by owner and revision
 
     def pods(self, owner: Ref) -> Collection[str]:
         """Their UIDs."""
         return self._pods.get(owner, ())
+
+    def mixed(self, owner: Ref) -> bool:
+        """Whether the owner has unbound pods of several revisions."""
+        return len(self._unbound.get(owner, ())) > 1
 
     def running_elsewhere(self, leaf: Ref) -> int:
         return sum(self._elsewhere[owner] for owner in self._owners.get(leaf, ()))
@@ -42,7 +48,9 @@ class RolloutIndex:
     def add(self, pod: Pod, owner: Ref, home: Ref | None, *, counts: bool) -> None:
         """`home` is the pod's leaf, if that is its owner's home. A pod whose owner may be gone `counts` nowhere."""
         bound = pod.state is State.BOUND
-        entry = _Entry(owner, home if bound or pod.state is State.PENDING else None, counts and bound and not home)
+        unbound_in = (revision(pod) or "") if pod.node is None and pod.deleted is None else None
+        at_home = home if bound or pod.state is State.PENDING else None
+        entry = _Entry(owner, at_home, counts and bound and not home, unbound_in)
         self._entries[pod.uid] = entry
         self._pods.setdefault(owner, set()).add(pod.uid)
         self._count(entry, 1)
@@ -57,8 +65,16 @@ class RolloutIndex:
     def _count(self, entry: _Entry, change: int) -> None:
         if entry.runs_elsewhere:
             tally(self._elsewhere, entry.owner, change)
+        if entry.unbound_in is not None:
+            tally(self._unbound.setdefault(entry.owner, Counter()), entry.unbound_in, change)
+            if not self._unbound[entry.owner]:
+                del self._unbound[entry.owner]
         if entry.home:
             for index, key, value in ((self._homes, entry.owner, entry.home), (self._owners, entry.home, entry.owner)):
                 tally(index.setdefault(key, Counter()), value, change)
                 if not index[key]:
                     del index[key]
+
+
+def revision(pod: Pod) -> str | None:
+    return pod.labels.get(REVISION_HASH) or pod.labels.get(TEMPLATE_HASH)

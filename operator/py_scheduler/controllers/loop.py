@@ -99,7 +99,7 @@ class Loop:
             self.groups.due.set()
             seconds = time.perf_counter() - last
             if seconds > SLOW_STEP_SECONDS:
-                self._journal.slow(decision.root if decision else None, seconds)
+                self._journal.slow(scheduler.last_root, seconds)
             if decision is None:
                 return max(_pause_after(seconds), 0.001, scheduler.alarm - time.time())
             self._journal.planned(seconds)
@@ -117,7 +117,8 @@ class Loop:
         try:
             return self._scheduler.step(time.time())
         except Exception:
-            log.error("a step failed")
+            root = self._scheduler.last_root
+            log.error("a step failed", root=root and str(root))
             raise
 
     def _carry_out(self, decision: Decision, ms: float) -> None:
@@ -146,11 +147,8 @@ class Loop:
         unbound = [placement.pod.uid for placement in plan.placements if placement.pod.uid not in bound]
         if unbound:
             await preparation.undo(bound)
-        # The root stays out of the queue until the last slice.
-        async for uids in sliced(unbound[SLICE:]):
-            for uid in uids:
-                self._scheduler.world.unassume(uid)
-        self._scheduler.bind_finished(plan, unbound[:SLICE], outcome.refused, time.time())
+        last = await self._unassume_most(unbound)
+        self._scheduler.bind_finished(plan, last, outcome.refused, time.time())
         async for placements in sliced(outcome.bound):
             self.pods.bound(placements)
         self._journal.settled(plan, outcome, ms)
@@ -167,10 +165,18 @@ class Loop:
                 log.warning("cannot evict", root=str(eviction.root), message=str(refusal))
             elif eviction.victims:
                 log.info("eviction called off", root=str(eviction.root))
-            spared = {pod.uid for pod in eviction.victims} - {pod.uid for pod in deleted}
+            gone = {pod.uid for pod in deleted}
+            spared = await self._unassume_most([pod.uid for pod in eviction.victims if pod.uid not in gone])
             self._scheduler.eviction_refused(eviction, spared, refusal.uids, str(refusal), time.time())
         async for pods in sliced(deleted):
             self.pods.evicted(eviction, pods)
+
+    async def _unassume_most(self, uids: list[str]) -> list[str]:
+        """Takes back writes that did not happen, a slice at a time. Returns one slice, for the report to the engine."""
+        async for some in sliced(uids[SLICE:]):
+            for uid in some:
+                self._scheduler.world.unassume(uid)
+        return uids[:SLICE]
 
     def _start(self, work: Coroutine[Any, Any, None], outcome: Outcome | None) -> None:
         task = asyncio.create_task(work)

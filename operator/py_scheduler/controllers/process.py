@@ -40,7 +40,7 @@ class Process:
         self._leader: Leader | None = None
         self._standing_by = False
         self._own_problems = Relay(self._read_problems, ["starting"])
-        self._watchdog = Watchdog(self._own_problems, lambda: None)
+        self._watchdog = Watchdog(self._own_problems, lambda: scheduler.last_root)
 
     async def run(self, host: str, port: int) -> None:
         """Returns after SIGTERM or SIGINT. Raises Failure."""

@@ -5,13 +5,15 @@
 - A node without a term's key fails affinity and passes anti-affinity.
 """
 
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from enum import Enum, auto
+from functools import partial
 
 import numpy as np
 
 from py_scheduler.engine import work
 from py_scheduler.engine.nodes.arrays import Floats, Ints, Mask
+from py_scheduler.engine.nodes.blockers import Blocked, Blockers, anywhere, pods_on
 from py_scheduler.engine.nodes.by_selector import BySelector
 from py_scheduler.engine.nodes.census import Census, Query, match_ticks, selects
 from py_scheduler.engine.nodes.cluster import Cluster, Placement, Tally
@@ -41,7 +43,7 @@ class CarriedTerms:
 
     def update(self, placement: Placement, change: int) -> None:
         shape = placement.pod.shape
-        for term in shape.anti_affinity:
+        for term in dict.fromkeys(shape.anti_affinity) if shape.anti_affinity else ():  # a pod blocks only once
             self._add((Role.ANTI_AFFINITY, term), placement.node, change)
         if not placement.held:
             for term in shape.affinity:
@@ -53,6 +55,11 @@ class CarriedTerms:
         if not self.tallies:
             return []
         return [key for key in self._terms.candidates(pod) if selects(key[1].pods, pod, self._cluster)]
+
+    def repelling(self, term: Term) -> Iterator[Placement]:
+        """The placements that have the term as required anti-affinity."""
+        nodes = self.tallies[Role.ANTI_AFFINITY, term].by_node
+        return pods_on(nodes, lambda pod: term in pod.shape.anti_affinity, self._cluster)
 
     def _add(self, key: tuple[Role, Term], node: str, change: int) -> None:
         work.count(2)
@@ -88,14 +95,15 @@ class InterPodAffinity(Filter, Score):
         if pod.shape.affinity:
             yield from _affinity(pod, nodes)
         for term in work.each(pod.shape.anti_affinity, 2):
-            if tally := cluster.index(Census).tally(Query((term.pods,), held=True)):
-                near = _in_domain(tally, term, nodes) > 0
-                yield Refusal(near, "node(s) didn't match pod anti-affinity rules", Cure.EVICTION)
+            census, query = cluster.index(Census), Query((term.pods,), held=True)
+            if tally := census.tally(query):
+                reason = "node(s) didn't match pod anti-affinity rules"
+                yield _repelled(term, tally, partial(census.selected, query), nodes, reason)
         carried = cluster.index(CarriedTerms)
         for role, term in carried.about(pod):
             if role is Role.ANTI_AFFINITY:
-                near = _in_domain(carried.tallies[role, term], term, nodes) > 0
-                yield Refusal(near, "node(s) didn't satisfy existing pods anti-affinity rules", Cure.EVICTION)
+                reason = "node(s) didn't satisfy existing pods anti-affinity rules"
+                yield _repelled(term, carried.tallies[role, term], partial(carried.repelling, term), nodes, reason)
 
     def helped_by(self, pod: Pod, other: Pod, cluster: Cluster) -> bool:
         """Whether `other` meets all the pod's affinity terms, and could open a new domain to it.
@@ -160,10 +168,32 @@ def _affinity(pod: Pod, nodes: Nodes) -> Iterator[Refusal]:
         work.spend(2 * nodes.pass_ticks)
         yield Refusal(nodes.pick(layout.domains(term.topology_key).ids) == 0, reason)
     alone = not any(matching.by_domain(layout, layout.domains(term.topology_key)).any() for term in terms)
-    if alone and _meets_all(terms, pod, nodes.cluster):
+    may_be_first = _meets_all(terms, pod, nodes.cluster)
+    if alone and may_be_first:
         return
     for term in terms:
-        yield Refusal(_in_domain(matching, term, nodes) == 0, reason, Cure.PLACEMENT)
+        apart = _in_domain(matching, term, nodes) == 0
+        if may_be_first:
+            yield Blocked.of(apart, reason, Cure.PLACEMENT, partial(_rest_of_set, pod, matching, nodes))
+        else:
+            yield Refusal(apart, reason, Cure.PLACEMENT)
+
+
+def _rest_of_set(pod: Pod, matching: Tally, nodes: Nodes) -> Blockers:
+    """The pods without which this one would be the first of its set."""
+    terms, layout = pod.shape.affinity, nodes.layout
+    work.spend(len(terms) * nodes.pass_ticks)
+    counted = np.logical_or.reduce([layout.domains(key).ids > 0 for key in {term.topology_key for term in terms}])
+    pods = partial(nodes.cluster.index(Census).selected, Query(tuple(term.pods for term in terms)))
+    return anywhere(("first of", terms), pods, int(matching.column(layout)[counted].sum()), counted)
+
+
+def _repelled(term: Term, tally: Tally, pods: Callable[[], Iterable[Placement]], nodes: Nodes, reason: str) -> Blocked:
+    def blockers() -> Blockers:
+        domains = nodes.layout.domains(term.topology_key)
+        return Blockers((reason, term), pods, domains.ids, tally.by_domain(nodes.layout, domains).copy())
+
+    return Blocked.of(_in_domain(tally, term, nodes) > 0, reason, Cure.EVICTION, blockers)
 
 
 def _matching_all(pod: Pod, cluster: Cluster) -> Tally:

@@ -7,12 +7,14 @@
 
 import math
 from collections.abc import Hashable, Iterator, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from py_scheduler.engine import work
 from py_scheduler.engine.nodes.arrays import Floats, Ints, Mask
+from py_scheduler.engine.nodes.blockers import Blocked, Blockers
 from py_scheduler.engine.nodes.census import Census, Query, selects
 from py_scheduler.engine.nodes.cluster import Cluster, Tally
 from py_scheduler.engine.nodes.coupling import UNCOUPLED, Coupling
@@ -61,9 +63,10 @@ class PodTopologySpread(Filter, Score):
             yield Refusal(ids == 0, f"{REASON} (missing required label)")
             totals, eligible = _totals(pod, spread, _keys(spreads), nodes)
             least = totals[eligible].min() if len(eligible) >= spread.min_domains else 0
-            crowded = totals > least + spread.max_skew - selects(spread.pods, pod, nodes.cluster)
-            crowded[0] = False
-            yield Refusal(crowded[ids], REASON, Cure.EVICTION | Cure.PLACEMENT)
+            excess = totals - (least + spread.max_skew - selects(spread.pods, pod, nodes.cluster))
+            excess[0] = 0
+            crowd = partial(_crowd, spread, excess, nodes)
+            yield Blocked.of((excess > 0)[ids], REASON, Cure.EVICTION | Cure.PLACEMENT, crowd)
 
     def helped_by(self, pod: Pod, other: Pod, cluster: Cluster) -> bool:
         return any(selects(spread.pods, other, cluster) for spread in self._constraints(pod, cluster, hard=True))
@@ -145,6 +148,14 @@ def _weighted_counts(pod: Pod, spread: Spread, required: tuple[str, ...], nodes:
     weighted += spread.max_skew - 1
     weighted[0] = 0
     return weighted[ids]
+
+
+def _crowd(spread: Spread, excess: Ints, nodes: Nodes) -> Blockers:
+    """Evictions elsewhere can't help a domain: they only make the emptiest one emptier."""
+    query = Query((spread.pods,), terminating=False)
+    pods = partial(nodes.cluster.index(Census).selected, query) if spread.pods.selector.requirements else tuple
+    domains = nodes.layout.domains(spread.topology_key).ids
+    return Blockers(("spread", query, spread.topology_key), pods, domains, excess, every=False)
 
 
 def _keys(spreads: Sequence[Spread]) -> tuple[str, ...]:

@@ -1,10 +1,12 @@
 """A ReadWriteOncePod claim has one user, and pods on a node share a disk only if all of them just read it."""
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 
 import numpy as np
 
 from py_scheduler.engine.nodes.arrays import Ints
+from py_scheduler.engine.nodes.blockers import Blocked, Blockers, anywhere, pods_on, taken
 from py_scheduler.engine.nodes.cluster import Cluster, Placement, Tally
 from py_scheduler.engine.nodes.coupling import Coupling
 from py_scheduler.engine.nodes.plugin import Change, Cure, Filter, Refusal
@@ -22,7 +24,7 @@ class DisksInUse:
         self.tallies: dict[DiskUse, Tally] = {}
 
     def update(self, placement: Placement, change: int) -> None:
-        for use in _uses(placement.pod):
+        for use in set(_uses(placement.pod)):
             tally = self.tallies.setdefault(use, Tally())
             tally.add(placement.node, change)
             if not tally:
@@ -42,12 +44,11 @@ class VolumeRestrictions(VolumePlugin, Filter):
                 yield Refusal(nodes.everywhere(), str(UnusableClaim(ref, "not found")))
             elif _for_one_pod(ref, cluster) and ref in cluster.index(ClaimUsers).nodes:
                 in_use = UnusableClaim(ref, "is ReadWriteOncePod, and another pod uses it")
-                yield Refusal(nodes.everywhere(), str(in_use), Cure.EVICTION)
+                yield Blocked.of(nodes.everywhere(), str(in_use), Cure.EVICTION, partial(_users, ref, nodes))
         for use in _uses(pod):
             for exclusive in (True, False) if use.exclusive else (True,):
-                if tally := cluster.index(DisksInUse).tallies.get(DiskUse(use.disk, exclusive)):
-                    taken = nodes.pick(tally.column(nodes.layout)) > 0
-                    yield Refusal(taken, "node(s) had no available disk", Cure.EVICTION)
+                if tally := cluster.index(DisksInUse).tallies.get(key := DiskUse(use.disk, exclusive)):
+                    yield taken(key, tally, partial(_has_use, key), nodes, "node(s) had no available disk")
 
     def room(self, pod: Pod, nodes: Nodes, room: Ints) -> Ints:
         return np.minimum(room, 1) if any(use.exclusive for use in _uses(pod)) else room
@@ -61,6 +62,16 @@ class VolumeRestrictions(VolumePlugin, Filter):
 
 def _uses(pod: Pod) -> list[DiskUse]:
     return [use for volume in pod.shape.volumes for use in volume.uses]
+
+
+def _has_use(use: DiskUse, pod: Pod) -> bool:
+    return use in _uses(pod)
+
+
+def _users(claim: Ref, nodes: Nodes) -> Blockers:
+    by_node = nodes.cluster.index(ClaimUsers).nodes[claim]
+    pods = partial(pods_on, by_node, lambda pod: claim in claim_refs(pod), nodes.cluster)
+    return anywhere(claim, pods, by_node.total(), np.ones(len(nodes.layout), np.bool_))
 
 
 def _for_one_pod(ref: Ref, cluster: Cluster) -> bool:

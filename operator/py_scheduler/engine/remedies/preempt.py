@@ -3,6 +3,7 @@
 from dataclasses import replace
 from functools import cached_property
 
+from py_scheduler.engine import work
 from py_scheduler.engine.decisions import Cause, Evict
 from py_scheduler.engine.nodes.plugin import Change
 from py_scheduler.engine.nodes.view import Nodes
@@ -44,7 +45,7 @@ class Preempt(Remedy):
 
     def _awaited_victims(self, nomination: Hold, now: float) -> list[float]:
         """For each victim that is still expected to go, when it becomes overdue."""
-        pods = filter(None, map(self.world.pods.get, nomination.blockers))
+        pods = filter(None, map(self.world.pods.get, work.each(nomination.blockers, 1)))
         ends = (now if pod.deleted is None else pod.deleted for pod in pods if pod.state is State.TERMINATING)
         return [end + OVERDUE_SECONDS for end in ends if end + OVERDUE_SECONDS > now]
 
@@ -78,7 +79,7 @@ class Preempt(Remedy):
 
     def _evict(self, case: Case, so_far: Proposal, found: Displacement) -> Proposal:
         ref, now, retries = case.root.ref, case.now, so_far.retries
-        leaving = [placement.pod for unit in found.units for placement in unit.placements]
+        leaving = [placement.pod for unit in found.units for placement in work.each(unit.placements, 1)]
         victims = [pod for pod in leaving if pod.state is State.BOUND]
         eviction = replace(retries.eviction, refusal="")
         if any(retries.bind.failures or pod.scheduler not in self.world.forest.scheduler_names for pod in victims):

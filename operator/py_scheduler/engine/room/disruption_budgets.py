@@ -50,6 +50,6 @@ class SpentBudgets:
     def after(self, charged: Iterable[DisruptionBudget], now: float) -> "SpentBudgets":
         """`charged` has each budget once for every victim that it covers."""
         ceilings = {ref: entry for ref, entry in self.ceilings.items() if now < entry[1]}
-        for budget, count in Counter(charged).items():
+        for budget, count in work.each(Counter(charged).items(), 1):
             ceilings[budget.ref] = (self.left(budget, now) - count, now + STATUS_LAG_SECONDS)
         return SpentBudgets(ceilings)

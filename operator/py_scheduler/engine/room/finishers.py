@@ -5,12 +5,14 @@ tends to run for long yet.
 """
 
 import math
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
+from py_scheduler.engine import work
 from py_scheduler.engine.nodes.cluster import Cluster, Placement
+from py_scheduler.engine.nodes.view import Nodes
 from py_scheduler.engine.room.occupancy import PodClass, PodClasses, permanent
-from py_scheduler.engine.room.units import Unit, with_others
-from py_scheduler.engine.room.victims import overdue
+from py_scheduler.engine.room.units import LiftedUnits, Unit, with_others
+from py_scheduler.engine.room.victims import bound_members, overdue
 from py_scheduler.engine.roots import Root
 from py_scheduler.engine.world import World
 from py_scheduler.model.meta import Ref
@@ -43,8 +45,8 @@ class Finishers:
         self._world = world
         self._cluster = cluster
         self._now = now
-        own = root.subtree.bound() if root.subtree and root.ref.kind != "Pod" else ()
-        self._staying = {*staying, *(pod.uid for pod in own)}
+        own = bound_members(root.subtree) if root.subtree and root.ref.kind != "Pod" else ()
+        self._staying = {*staying, *own}
         self._units: dict[str | Ref, Unit] = {}
         present = cluster.index(PodClasses).present
         self.tiers: Sequence[tuple[float, Sequence[PodClass]]] = [(-math.inf, present)] if present else []
@@ -53,15 +55,20 @@ class Finishers:
         pod = placement.pod
         if placement.held or not pod.uses_node or not self._may_end(pod):
             return None
+        work.spend(3)
         forest = self._world.forest
         leaf = forest.leaf_of.get(pod.uid)
         together = leaf is not None and pod.uid in forest.members[leaf].bound and (g := forest.group(leaf)) and g.gang
         key = leaf if leaf and together else pod.uid
         if key not in self._units:
             members = list(forest.members[key].bound) if isinstance(key, Ref) else []
-            ending = [each for each in with_others(placement, members, self._cluster) if self._may_end(each.pod)]
-            self._units[key] = Unit(ending, max(expected_stay(each.pod, self._now) for each in ending), 1)
+            others = work.each(with_others(placement, members, self._cluster), 1)
+            ending = [each for each in others if self._may_end(each.pod)]
+            self._units[key] = Unit(ending, max(expected_stay(each.pod, self._now) for each in work.each(ending, 1)), 1)
         return self._units[key]
+
+    def floors(self, requests: Mapping[str, int], scope: Nodes, lifted: LiftedUnits) -> None:
+        return None
 
     def _may_end(self, pod: Pod) -> bool:
         return not (permanent(pod) or pod.uid in self._staying or overdue(pod, self._now))

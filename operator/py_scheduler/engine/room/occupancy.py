@@ -1,15 +1,23 @@
 """What the pods of each priority and scheduler use, so that the room which they would leave is known at once."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import NamedTuple
 
+import numpy as np
+
+from py_scheduler.engine import work
 from py_scheduler.engine.nodes.arrays import PLENTY, Floats, Ints
 from py_scheduler.engine.nodes.cluster import Cluster, Placement, Tally, drop_empty
+from py_scheduler.engine.nodes.layout import Layout
 from py_scheduler.engine.nodes.plugin import Cure
 from py_scheduler.engine.nodes.view import Nodes
 from py_scheduler.engine.search.problem import Peers, Problem
 from py_scheduler.model.pods import MIRROR, Pod, State
+from py_scheduler.model.quantity import LARGEST
+
+KEPT_SUMS = 8
+_NOTHING: dict[str, Tally] = {}
 
 
 class PodClass(NamedTuple):
@@ -44,7 +52,7 @@ class PodClasses:
 
     @property
     def present(self) -> list[PodClass]:
-        return sorted(self._counts)
+        return work.ordered(list(self._counts), lambda pod_class: pod_class, 2)
 
 
 class Occupancy:
@@ -53,6 +61,23 @@ class Occupancy:
     def __init__(self, cluster: Cluster) -> None:
         self.used: dict[PodClass, defaultdict[str, Tally]] = {}
         self.largest: Counter[str] = Counter()  # the most that one pod has asked of each resource that is in use
+        self._layout: Layout | None = None
+        self._sums: dict[frozenset[PodClass], dict[str, Ints]] = {}  # by resource; the last to be asked for is last
+
+    def total(self, classes: frozenset[PodClass], resource: str, layout: Layout) -> Ints:
+        """The live array of what the pods of these classes request."""
+        if layout is not self._layout:
+            self._layout, self._sums = layout, {}
+        sums = self._sums[classes] = self._sums.pop(classes, {})
+        if len(self._sums) > KEPT_SUMS:
+            del self._sums[next(iter(self._sums))]
+        if resource not in sums:
+            total = np.zeros(len(layout), np.int64)
+            for pod_class in work.each(classes, 1 + len(layout) / 2000):
+                if tally := self.used.get(pod_class, _NOTHING).get(resource):
+                    total += tally.column(layout)
+            sums[resource] = total
+        return sums[resource]
 
     def update(self, placement: Placement, change: int) -> None:
         pod_class = _class_of(placement)
@@ -61,14 +86,24 @@ class Occupancy:
         if pod_class not in self.used:
             self.used[pod_class] = defaultdict(Tally)
         used = self.used[pod_class]
-        for resource, amount in placement.pod.shape.requests.items():
-            used[resource].add(placement.node, change * amount)
+        node, requests = placement.node, placement.pod.shape.requests
+        position = self._layout.position.get(node) if self._layout else None
+        kept = [] if position is None else [sums for classes, sums in self._sums.items() if pod_class in classes]
+        work.count(2 + len(requests) * (1 + len(kept)) / 2)
+        for resource, amount in requests.items():
+            tally = used[resource]
+            before = tally.by_node.get(node, 0)
+            tally.add(node, change * amount)
+            for sums in kept:
+                if resource in sums:
+                    sums[resource][position] += min(before + change * amount, LARGEST) - min(before, LARGEST)
             if amount > self.largest[resource]:
                 self.largest[resource] = amount
         if not used["pods"]:
             del self.used[pod_class]
 
     def sweep(self) -> None:
+        self._layout, self._sums = None, {}
         for used in self.used.values():
             drop_empty(used)
         self.largest = Counter({name: self.largest[name] for used in self.used.values() for name in used})
@@ -79,21 +114,19 @@ class NodesAfterEvictions(Nodes):
 
     __slots__ = ("_pod_classes",)
 
-    def __init__(self, cluster: Cluster, positions: Ints | None, pod_classes: Sequence[PodClass]) -> None:
+    def __init__(self, cluster: Cluster, positions: Ints | None, pod_classes: frozenset[PodClass]) -> None:
         super().__init__(cluster, positions)
         self._pod_classes = pod_classes
 
     @classmethod
-    def of(cls, nodes: Nodes, pod_classes: Sequence[PodClass]) -> "NodesAfterEvictions":
-        return cls(nodes.cluster, None if len(nodes) == len(nodes.layout) else nodes.positions, pod_classes)
+    def of(cls, nodes: Nodes, pod_classes: Iterable[PodClass]) -> "NodesAfterEvictions":
+        return cls(nodes.cluster, None if len(nodes) == len(nodes.layout) else nodes.positions, frozenset(pod_classes))
 
     def used(self, resource: str) -> Ints:
         used = super().used(resource)
-        occupancy = self.cluster.index(Occupancy).used
-        for pod_class in self._pod_classes:
-            if pod_class in occupancy and (tally := occupancy[pod_class].get(resource)):
-                used = used - self.pick(tally.column(self.layout))
-        return used
+        if not self._pod_classes:
+            return used
+        return used - self.pick(self.cluster.index(Occupancy).total(self._pod_classes, resource, self.layout))
 
     def by_load(self, key: Hashable, resources: Sequence[str], measure: Callable[[Nodes], Floats]) -> Floats:
         return measure(self)
@@ -107,6 +140,7 @@ class ProblemAfterEvictions(Problem):
 
     def room(self, peers: Peers, nodes: Nodes) -> Ints:
         room = self.rules.feasible(peers.pod, nodes, Cure.EVICTION | Cure.PLACEMENT) * PLENTY
+        work.spend(3 * len(peers.requests) * nodes.pass_ticks)
         for plugin in self.rules.applicable(peers.pod.shape).dynamic:
             room = plugin.room(peers.pod, nodes, room)
         return room

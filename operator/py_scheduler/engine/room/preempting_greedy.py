@@ -7,8 +7,10 @@ from itertools import islice
 
 import numpy as np
 
+from py_scheduler.engine import work
 from py_scheduler.engine.nodes.view import Nodes
-from py_scheduler.engine.room.pricing import CheapestNodes, Eviction, VictimPricer
+from py_scheduler.engine.room.cheapest import CheapestNodes, cheapest_domain
+from py_scheduler.engine.room.pricing import Eviction, VictimPricer
 from py_scheduler.engine.room.units import Cost, cost
 from py_scheduler.engine.search.bounds import CapacityBounds
 from py_scheduler.engine.search.goal import Goal
@@ -56,13 +58,15 @@ class PreemptingGreedy(Greedy):
         wanted = max(1, min(len(peers.pods), self._wanted - len(self.placed)))
         if (peers, scope) not in self._cheapest:
             self._cheapest[peers, scope] = CheapestNodes(self._pricer, peers, scope, wanted)
-        best = self._cheapest[peers, scope].best(wanted)
+        best = self._cheapest[peers, scope].best(wanted) or cheapest_domain(self._pricer, peers, scope)
         if best is None:
             return None
         node, eviction = best
         for unit in eviction.units:
             self._pricer.lifted.lift(unit)
-        for changed in sorted({node, *(placement.node for unit in eviction.units for placement in unit.placements)}):
+        emptier = {placement.node for unit in eviction.units for placement in work.each(unit.placements, 0.2)}
+        for changed in sorted({node, *emptier}):
+            work.spend(len(self._cheapest))
             for cheapest in self._cheapest.values():
                 cheapest.reconsider(changed)
         return node
@@ -85,7 +89,7 @@ class PreemptingGreedy(Greedy):
 
         A domain's nodes are priced only when the lower bound on its cost is the lowest that is left.
         """
-        bounds = CapacityBounds(self.problem, self._pricer.after_evictions(scope))
+        bounds = CapacityBounds(self.problem, self._pricer.problem.after_evictions(scope))
         ids = bounds.ids((key,))
         possible = bounds.copies(goal, (key,))[ids] >= 1
         members = self.problem.members(goal)
@@ -94,15 +98,18 @@ class PreemptingGreedy(Greedy):
         room = bounds.room(peers) * possible
         free = np.minimum(self.problem.room(peers, scope), room) * self.problem.rules.feasible(peers.pod, scope)
         missing = (wanted - bounds.total(free, (key,))).tolist()
+        work.spend(len(scope) / 2)
         places = dict(zip(scope.names, zip(ids.tolist(), (room - free).tolist(), strict=True), strict=True))
         lower_bounds: defaultdict[int, list[tuple[Cost, int, str]]] = defaultdict(list)
         for least, name in self._pricer.lower_bounds(peers, scope.where(room > free), wanted):
             domain, gain = places[name]
             lower_bounds[domain].append((least, gain, name))
-        heap = [(_sum_of_cheapest(lower_bounds[d], missing[d]), True, d) for d in np.unique(ids[possible]).tolist()]
+        domains = work.each(np.unique(ids[possible]).tolist(), 2)
+        heap = [(_sum_of_cheapest(lower_bounds[d], missing[d]), True, d) for d in domains]
         heapq.heapify(heap)
         while heap:
             _, unpriced, domain = heapq.heappop(heap)
+            work.spend(2 + 2 * len(lower_bounds[domain]))
             if unpriced and missing[domain] > 0:
                 evictions = (
                     (self._estimate(peers, name, wanted), gain, name) for _, gain, name in lower_bounds[domain]
@@ -124,6 +131,7 @@ def _sum_of_cheapest(prices: list[tuple[Cost, int, str]], missing: float) -> tup
     for each, places, _ in prices:
         if missing <= 0:
             break
+        work.spend(1)
         total = Cost(
             total.over_budget + each.over_budget,
             max(total.level, each.level),
@@ -135,4 +143,5 @@ def _sum_of_cheapest(prices: list[tuple[Cost, int, str]], missing: float) -> tup
 
 
 def _pods_needed(goal: Goal) -> int:
+    work.spend(2)
     return goal.missing if goal.leaf else sum(sorted(map(_pods_needed, goal.open_children))[: goal.missing])

@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 
+from py_scheduler.engine import work
 from py_scheduler.engine.nodes.cluster import Placement
 from py_scheduler.engine.nodes.plugin import Cure
 from py_scheduler.engine.nodes.rules import Rules
@@ -20,7 +21,7 @@ class Sparing:
         self._nodes = nodes
         self._on_node: defaultdict[str, list[Pod]] = defaultdict(list)
         self._wanted: defaultdict[str, Counter[str]] = defaultdict(Counter)
-        for pod, node, _ in placements:
+        for pod, node, _ in work.each(placements, 5):
             self._on_node[node].append(pod)
             self._wanted[node].update({name: n for name, n in pod.shape.requests.items() if rules.checks(name)})
 
@@ -43,7 +44,7 @@ class Sparing:
         """
         cluster = self._nodes.cluster
         checkpoint = cluster.checkpoint()
-        needed = [unit for unit in units if not self._restore(unit)]
+        needed = [unit for unit in work.each(units, 3) if not self._restore(unit)]
         if len(needed) == len(units) or self._passes():
             return needed
         cluster.rollback(checkpoint)
@@ -51,13 +52,16 @@ class Sparing:
         return self._spare(units[:half]) + self._spare(units[half:]) if half else units
 
     def _restore(self, unit: Unit) -> bool:
-        if any(map(self._takes_needed_room, unit.placements)):
+        if any(map(self._takes_needed_room, work.each(unit.placements, 0.3))):
             return False
         cluster = self._nodes.cluster
         checkpoint = cluster.checkpoint()
-        for placement in unit.placements:
+        shared = set()
+        for placement in work.each(unit.placements, 1):
             cluster.place(placement)
-        if all(map(self._passes_on, {placement.node for placement in unit.placements} & self._on_node.keys())):
+            if placement.node in self._on_node:
+                shared.add(placement.node)
+        if all(map(self._passes_on, shared)):
             return True
         cluster.rollback(checkpoint)
         return False
@@ -68,6 +72,7 @@ class Sparing:
             return False
         there, requests = self._nodes.only(placement.node), placement.pod.shape.requests
         wanted = self._wanted[placement.node]
+        work.spend(3 + 3 * len(wanted))
         return any(there.free(name).item() < wanted[name] + requests[name] for name in wanted if name in requests)
 
     def _passes_on(self, node: str) -> bool:

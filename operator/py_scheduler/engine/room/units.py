@@ -2,19 +2,23 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
 from py_scheduler.engine import work
+from py_scheduler.engine.nodes.arrays import Floats
 from py_scheduler.engine.nodes.cluster import Cluster, Placement
+from py_scheduler.engine.nodes.view import Nodes
 from py_scheduler.engine.room.occupancy import PodClass
+from py_scheduler.model.meta import Ref
 
 
 @dataclass(frozen=True, eq=False, slots=True)
 class Allowance:
     """How many pods a disruption budget, or a gang, can lose without harm."""
 
+    ref: Ref
     left: int
     budget: bool
 
@@ -41,10 +45,13 @@ class Cost(NamedTuple):
 class Candidates(Protocol):
     @property
     def tiers(self) -> Sequence[tuple[float, Sequence[PodClass]]]:
-        """Rising levels, each with all the classes whose pods may have that level or less."""
+        """Rising levels, each with the classes whose pods have at least that level."""
 
     def unit(self, placement: Placement) -> Unit | None:
         """The same object for every pod of a unit, or None for a pod that must stay."""
+
+    def floors(self, requests: Mapping[str, int], scope: Nodes, lifted: "LiftedUnits") -> tuple[Floats, Floats] | None:
+        """The least that room for these requests costs on each node (see `floors`), and the most places it gives."""
 
 
 class LiftedUnits:
@@ -58,9 +65,17 @@ class LiftedUnits:
     @property
     def units(self) -> list[Unit]:
         while self._units and self._units[-1].placements[0].pod.uid in self._cluster.placements:
+            work.spend(1 + len(self._units[-1].charges))
             for allowance, count in self._units.pop().charges:
                 self._used[allowance] -= count
         return self._units
+
+    @property
+    def used(self) -> Mapping[Allowance, int]:
+        return self._used if self.units else {}
+
+    def still_there(self, units: Iterable[Unit]) -> list[Unit]:
+        return [unit for unit in work.each(units, 0.3) if unit.placements[0].pod.uid in self._cluster.placements]
 
     def lift(self, unit: Unit) -> None:
         self.units.append(unit)
@@ -70,10 +85,10 @@ class LiftedUnits:
 
     def cost(self, units: Iterable[Unit]) -> Cost:
         """The cost of lifting these as well."""
-        return cost(units, self._used if self.units else None)
+        return cost(units, self.used)
 
     def costliest_first(self, units: Iterable[Unit]) -> list[Unit]:
-        return costliest_first(units, self._used if self.units else None)
+        return costliest_first(units, self.used)
 
 
 def with_others(placement: Placement, uids: Sequence[str], cluster: Cluster) -> list[Placement]:
@@ -84,15 +99,15 @@ def with_others(placement: Placement, uids: Sequence[str], cluster: Cluster) -> 
 
 def lift(units: Iterable[Unit], cluster: Cluster) -> None:
     for unit in units:
-        for placement in unit.placements:
+        for placement in work.each(unit.placements, 1):
             cluster.lift(placement.pod.uid)
 
 
-def cost(units: Iterable[Unit], before: Counter[Allowance] | None = None) -> Cost:
+def cost(units: Iterable[Unit], before: Mapping[Allowance, int] | None = None) -> Cost:
     used: dict[Allowance, int] = {}
     over = broken = pods = 0
     level = -math.inf
-    for unit in units:
+    for unit in work.each(units, 1):
         level, pods = max(level, unit.level), pods + unit.size
         if unit.charges:
             harm = _charge(unit, used, before)
@@ -100,27 +115,28 @@ def cost(units: Iterable[Unit], before: Counter[Allowance] | None = None) -> Cos
     return Cost(over, level, broken, pods)
 
 
-def costliest_first(units: Iterable[Unit], before: Counter[Allowance] | None = None) -> list[Unit]:
+def costliest_first(units: Iterable[Unit], before: Mapping[Allowance, int] | None = None) -> list[Unit]:
     """The units in the order in which to spare them. Among equals the earlier in `units` comes first.
 
     Allowances go to the cheapest units first. A unit for which none is left counts as more costly.
     """
     used: dict[Allowance, int] = {}
     rank = {}
-    by_cost = sorted(units, key=lambda unit: (-unit.level, -unit.size))
-    for unit in reversed(by_cost):
+    by_cost = work.ordered(list(units), lambda unit: (-unit.level, -unit.size), 0.5)
+    for unit in work.each(reversed(by_cost), 1):
         over, _, short = _charge(unit, used, before) if unit.charges else (0, 0, 0)
         rank[unit] = (over > 0, unit.level, short > 0, unit.size)
-    return sorted(rank, key=rank.__getitem__)[::-1]
+    return work.ordered(list(rank), rank.__getitem__, 0.5)[::-1]
 
 
-def _charge(unit: Unit, used: dict[Allowance, int], before: Counter[Allowance] | None) -> tuple[int, int, int]:
+def _charge(unit: Unit, used: dict[Allowance, int], before: Mapping[Allowance, int] | None) -> tuple[int, int, int]:
     """Adds the unit's charges to `used`, and returns three counts.
 
     They are its pods that exceed a disruption budget; the gangs that it takes below their minimum; and its gangs that
     are now below their minimum, whether through this unit or an earlier one, and weren't `before`.
     """
     over = broken = short = 0
+    work.spend(len(unit.charges))
     for allowance, count in unit.charges:
         start = before.get(allowance, 0) if before else 0
         spent = used.get(allowance, start)

@@ -7,15 +7,18 @@
 """
 
 import math
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from functools import partial
+from itertools import groupby
 
+from py_scheduler.engine import work
 from py_scheduler.engine.groups.tree import Subtree
 from py_scheduler.engine.nodes.cluster import Cluster, Placement
+from py_scheduler.engine.nodes.view import Nodes
 from py_scheduler.engine.policy import Policy
 from py_scheduler.engine.room.disruption_budgets import DisruptionBudgets, SpentBudgets
 from py_scheduler.engine.room.occupancy import PodClass, PodClasses, permanent
-from py_scheduler.engine.room.units import Allowance, Unit, with_others
+from py_scheduler.engine.room.units import Allowance, LiftedUnits, Unit, with_others
 from py_scheduler.engine.roots import Root
 from py_scheduler.engine.world import World
 from py_scheduler.model.meta import Ref
@@ -32,6 +35,15 @@ def overdue(pod: Pod, now: float) -> bool:
 def eviction_unit(leaf: Subtree) -> Subtree | None:
     """The group whose pods must all go if one of the leaf's does."""
     return next((subtree for subtree in (*leaf.ancestors, leaf) if subtree.group.disrupt_all), None)
+
+
+def bound_members(subtree: Subtree) -> list[str]:
+    """Their UIDs."""
+    uids: list[str] = []
+    for part in work.each(list(subtree.walk()), 1):
+        uids += part.members.bound
+    work.spend(len(uids) / 20)
+    return uids
 
 
 def leaf_of(pod: Pod, world: World) -> Subtree | None:
@@ -63,7 +75,7 @@ class Victims:
         order = policy.order(root)
         self._safe_priority = policy.evicts_below(order)
         self._may_evict = partial(policy.may_evict, order)
-        self._spared = {*spared, *(pod.uid for pod in (root.subtree.bound() if root.subtree else ()))}
+        self._spared = {*spared, *(bound_members(root.subtree) if root.subtree else ())}
         self._units: dict[str | Ref, Unit | None] = {}
         self._leaves: dict[Ref, tuple[Subtree, Subtree | None] | None] = {}
         self._allowances: dict[Ref, Allowance] = {}
@@ -75,8 +87,12 @@ class Victims:
         if uid not in self._units:
             if placement.held or not placement.pod.uses_node:
                 return None
+            work.spend(2)
             self._units[uid] = self._unit(placement)
         return self._units[uid]
+
+    def floors(self, requests: Mapping[str, int], scope: Nodes, lifted: LiftedUnits) -> None:
+        return None
 
     def _tiers(self, present: list[PodClass]) -> Sequence[tuple[float, Sequence[PodClass]]]:
         lower = [
@@ -88,10 +104,8 @@ class Victims:
             return []
         leaving = [pod_class for pod_class in present if pod_class.terminating]
         running = [pod_class for pod_class in lower if not pod_class.terminating]
-        levels = [*([-math.inf] if leaving else []), *sorted({pod_class.priority for pod_class in running})]
-        return [
-            (level, leaving + [pod_class for pod_class in running if pod_class.priority <= level]) for level in levels
-        ]
+        tiers = [(level, list(classes)) for level, classes in groupby(running, lambda pod_class: pod_class.priority)]
+        return [(-math.inf, leaving), *tiers] if leaving else tiers
 
     def _may(self, scheduler: str) -> bool:
         return self._foreign or scheduler in self._world.forest.scheduler_names
@@ -100,20 +114,24 @@ class Victims:
         pod = placement.pod
         if pod.state is State.TERMINATING:
             return None if overdue(pod, self._now) or permanent(pod) else Unit([placement], -math.inf, 0)
+        if pod.priority >= self._safe_priority:
+            return None
         leaf, whole = self._subtrees(pod) or (None, None)
         if whole is None:
             gang = self._gang_allowance(leaf) if leaf else None
             return self._priced([placement], [(gang, 1)] if gang else [])
         ref = whole.group.ref
         if ref not in self._units:
-            uids = [member.uid for member in sorted(whole.bound(), key=lambda member: member.name)]
-            broken = [(Allowance(0, budget=False), 1)] if whole.group.gang and whole.satisfied else []
-            self._units[ref] = self._priced(with_others(placement, uids, self._cluster), broken)
+            broken = [(Allowance(ref, 0, budget=False), 1)] if whole.group.gang and whole.satisfied else []
+            members = with_others(placement, bound_members(whole), self._cluster)
+            self._units[ref] = self._priced(work.ordered(members, lambda each: each.pod.name, 0.5), broken)
         return self._units[ref]
 
     def _priced(self, placements: list[Placement], charges: list[tuple[Allowance, int]]) -> Unit | None:
         level = -math.inf
+        covered: dict[Allowance, int] = {}
         for pod, _, _ in placements:
+            work.spend(3)
             if pod.priority >= self._safe_priority or not self._may(pod.scheduler) or permanent(pod):
                 return None
             if pod.uid in self._spared or not self._may_evict(pod):
@@ -124,9 +142,12 @@ class Victims:
             level = max(level, pod.priority)
             for budget in self._budgets.covering(pod):
                 if budget.ref not in self._allowances:
-                    self._allowances[budget.ref] = Allowance(self._spent.left(budget, self._now), budget=True)
-                charges.append((self._allowances[budget.ref], 1))
-        return Unit(placements, level, len(placements), charges)
+                    self._allowances[budget.ref] = Allowance(
+                        budget.ref, self._spent.left(budget, self._now), budget=True
+                    )
+                allowance = self._allowances[budget.ref]
+                covered[allowance] = covered.get(allowance, 0) + 1
+        return Unit(placements, level, len(placements), [*charges, *covered.items()])
 
     def _subtrees(self, pod: Pod) -> tuple[Subtree, Subtree | None] | None:
         """The pod's leaf, and the ancestor that it must go with."""
@@ -141,5 +162,5 @@ class Victims:
         if ref not in self._allowances:
             if not leaf.satisfied or not any(subtree.group.gang for subtree in (*leaf.ancestors, leaf)):
                 return None
-            self._allowances[ref] = Allowance(leaf.counted - leaf.minimum, budget=False)
+            self._allowances[ref] = Allowance(ref, leaf.counted - leaf.minimum, budget=False)
         return self._allowances[ref]

@@ -1,0 +1,162 @@
+"""Finds the node on which room for one more pod costs least, pricing only nodes that could be that one."""
+
+import heapq
+from collections import defaultdict
+from collections.abc import Iterator
+
+import numpy as np
+
+from py_scheduler.engine import work
+from py_scheduler.engine.nodes.arrays import Mask
+from py_scheduler.engine.nodes.view import Nodes
+from py_scheduler.engine.room import floors
+from py_scheduler.engine.room.obstacles import Obstacle, Obstacles
+from py_scheduler.engine.room.pricing import Eviction, VictimPricer
+from py_scheduler.engine.room.units import Cost, Unit
+from py_scheduler.engine.search.problem import Peers
+
+UNKNOWN = Cost(over_budget=-1)  # sorts before every real cost
+# Rough floors are enough for plain victims. Close ones are worked out once this many nodes were priced in vain.
+PRICED_IN_VAIN = 4
+
+
+class CheapestNodes:
+    """For one pod after another. It evicts only units that have a pod on the chosen node."""
+
+    def __init__(self, pricer: VictimPricer, peers: Peers, scope: Nodes, wanted: int) -> None:
+        self._pricer = pricer
+        self._peers = peers
+        room = pricer.problem.room(peers, pricer.problem.after_evictions(scope))
+        self._nodes = scope.where(room > 0)
+        self._positions = self._nodes.positions
+        self._gain = np.minimum(room[room > 0], wanted)
+        self._inside = np.zeros(len(scope.layout), np.bool_)
+        self._inside[self._positions] = True
+        self._floors = floors.rough(pricer.problem, peers, self._nodes, self._gain)
+        for obstacle in pricer.problem.obstacles(peers.pod).curable:
+            if obstacle.blockers.every or wanted == 1:  # otherwise it may not last until the node's turn
+                blockers = floors.of_blockers(obstacle, pricer.lifted, self._nodes, self._gain)
+                self._floors = floors.higher(self._floors, blockers)
+        self._order = floors.in_order(self._floors)
+        self._unpriced = np.ones(len(self._nodes), np.bool_)
+        self._tightened = False
+        self._heap: list[tuple[Cost, str]] = []
+
+    def reconsider(self, node: str) -> None:
+        """Pods have left the node, so it may be cheaper than it was."""
+        position = self._nodes.layout.position.get(node)
+        if position is not None and self._inside[position]:
+            heapq.heappush(self._heap, (UNKNOWN, node))
+
+    def best(self, wanted: int) -> tuple[str, Eviction] | None:
+        obstacles = self._pricer.problem.obstacles(self._peers.pod)
+        skipped = obstacles.closed
+        for obstacle in obstacles.curable:
+            skipped |= obstacle.beyond_node
+        for_later: list[tuple[Cost, str]] = []  # skipped nodes may be open to the next pod
+        found = self._best(wanted, obstacles, skipped, for_later)
+        for entry in for_later:
+            heapq.heappush(self._heap, entry)
+        return found
+
+    def _best(
+        self, wanted: int, obstacles: Obstacles, skipped: Mask, for_later: list[tuple[Cost, str]]
+    ) -> tuple[str, Eviction] | None:
+        heap, pricer, position = self._heap, self._pricer, self._nodes.layout.position
+        unpriced = self._unpriced_nodes(skipped)
+        upcoming = next(unpriced, None)
+        in_vain = 0
+        while True:
+            if upcoming and (not heap or upcoming[0] < heap[0][0]):
+                self._unpriced[upcoming[1]] = False
+                price, node, upcoming = upcoming[0], self._nodes.name(upcoming[1]), next(unpriced, None)
+            elif heap:
+                price, node = heapq.heappop(heap)
+            else:
+                return None
+            if skipped[position[node]]:
+                work.spend(2)
+                for_later.append((price, node))
+                continue
+            eviction = pricer.by_resources(self._peers, node, wanted)
+            if eviction and self._is_cheapest(eviction, node, upcoming):
+                eviction = pricer.by_filters(self._peers, node, eviction, obstacles)
+            if eviction and self._is_cheapest(eviction, node, upcoming):
+                return node, eviction
+            if eviction:
+                heapq.heappush(heap, (eviction.cost, node))
+            in_vain += 1
+            if in_vain == PRICED_IN_VAIN and upcoming and not self._tightened:
+                self._tighten()
+                unpriced = self._unpriced_nodes(skipped)
+                upcoming = next(unpriced, None)
+
+    def _unpriced_nodes(self, skipped: Mask) -> Iterator[tuple[Cost, int]]:
+        """Their floors and indexes, the lowest first."""
+        work.spend(4 * self._nodes.pass_ticks)
+        waiting = self._unpriced & ~skipped[self._positions]
+        return ((floors.at(self._floors, index), index) for index in self._order[waiting[self._order]])
+
+    def _tighten(self) -> None:
+        self._tightened = True
+        if (close := self._pricer.close_floors(self._peers, self._nodes, self._gain)) is not None:
+            self._floors = floors.higher(self._floors, close)
+            self._order = floors.in_order(self._floors)
+
+    def _is_cheapest(self, eviction: Eviction, node: str, upcoming: tuple[Cost, int] | None) -> bool:
+        """Whether no other node, priced or not, can be cheaper."""
+        if upcoming and eviction.cost > upcoming[0]:
+            return False
+        return not self._heap or (eviction.cost, node) <= self._heap[0]
+
+
+def cheapest_domain(pricer: VictimPricer, peers: Peers, scope: Nodes) -> tuple[str, Eviction] | None:
+    """The cheapest of the nodes that `CheapestNodes` skips, because pods elsewhere in their domain have to go."""
+    problem, lifted = pricer.problem, pricer.lifted
+    best: tuple[str, Eviction] | None = None
+    choices = [(lifted.cost(units), units, nodes) for units, nodes in _blocked_alike(pricer, peers, scope)]
+    for least, units, nodes in work.ordered(choices, lambda choice: choice[0], 1):
+        if best and best[1].cost <= least:
+            break
+        with problem.cluster.trial():
+            for unit in units:
+                lifted.lift(unit)
+            free = problem.rules.best(peers.pod, nodes)
+            found = (free, Eviction(Cost(), [])) if free else CheapestNodes(pricer, peers, nodes, 1).best(1)
+        if found:
+            every = units + found[1].units
+            eviction = Eviction(lifted.cost(every), every)
+            if best is None or eviction.cost < best[1].cost:
+                best = found[0], eviction
+    return best
+
+
+def _blocked_alike(pricer: VictimPricer, peers: Peers, scope: Nodes) -> Iterator[tuple[list[Unit], Nodes]]:
+    """Sets of nodes that the same pods on other nodes keep closed, with the cheapest units that open them."""
+    problem = pricer.problem
+    obstacles = problem.obstacles(peers.pod)
+    if not obstacles.curable:
+        return
+    possible = (problem.room(peers, problem.after_evictions(scope)) > 0) & ~scope.pick(obstacles.closed)
+    causes: defaultdict[int, list[tuple[int, int]]] = defaultdict(list)  # by position: obstacles and their domains
+    for number, obstacle in enumerate(obstacles.curable):
+        positions = scope.positions[possible & scope.pick(obstacle.beyond_node)]
+        work.spend(8 * scope.pass_ticks + len(positions) / 3)
+        for position, domain in zip(positions.tolist(), obstacle.blockers.domains[positions].tolist(), strict=True):
+            causes[position].append((number, domain))
+    alike: defaultdict[tuple[tuple[int, int], ...], list[int]] = defaultdict(list)
+    for position in work.each(sorted(causes), 0.3):
+        alike[tuple(causes[position])].append(position)
+    for cause, members in alike.items():
+        units = (unit for number, domain in cause for unit in _enough(obstacles.curable[number], domain, pricer))
+        yield list(dict.fromkeys(units)), Nodes(scope.cluster, np.array(members))
+
+
+def _enough(obstacle: Obstacle, domain: int, pricer: VictimPricer) -> Iterator[Unit]:
+    """The cheapest units that hold the domain's excess of blockers."""
+    counts, excess = obstacle.removable.units[domain], obstacle.blockers.excess.item(domain)
+    for unit in reversed(pricer.lifted.costliest_first(pricer.oldest_first(pricer.lifted.still_there(counts)))):
+        if excess <= 0:
+            break
+        excess -= counts[unit]
+        yield unit

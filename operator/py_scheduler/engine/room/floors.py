@@ -1,0 +1,75 @@
+"""Lower bounds on the `Cost` of making room on each node, as an array with one row for each of its four fields."""
+
+import math
+from collections.abc import Iterable
+
+import numpy as np
+
+from py_scheduler.engine import work
+from py_scheduler.engine.nodes.arrays import Floats, Ints
+from py_scheduler.engine.nodes.view import Nodes
+from py_scheduler.engine.room.obstacles import EvictionProblem, Obstacle
+from py_scheduler.engine.room.occupancy import NodesAfterEvictions, Occupancy, PodClass
+from py_scheduler.engine.room.units import Cost, LiftedUnits
+from py_scheduler.engine.search.problem import Peers
+
+LEVEL, PODS = 1, 3
+ROUGH_TIERS = 4  # the lowest levels, which `rough` tells apart
+
+
+def rough(problem: EvictionProblem, peers: Peers, scope: Nodes, gain: Ints) -> Floats:
+    """From sums alone, knowing no gang or budget. `gain` is the most places that evictions give on each node."""
+    tiers = problem.candidates.tiers
+    work.spend(len(tiers) + 10 * len(peers.requests) * scope.pass_ticks)
+    floors = _free_of_charge(len(scope))
+    lowest = tiers[:ROUGH_TIERS]
+    floors[LEVEL] = lowest[-1][0]
+    for count in reversed(range(1, len(lowest))):
+        classes = frozenset(pod_class for _, some in lowest[:count] for pod_class in some)
+        floors[LEVEL, problem.room(peers, NodesAfterEvictions.of(scope, classes)) > 0] = lowest[count - 1][0]
+    terminating: Iterable[PodClass] = (pod_class for _, some in tiers for pod_class in some if pod_class.terminating)
+    leaving = NodesAfterEvictions.of(scope, terminating)
+    largest = scope.cluster.index(Occupancy).largest
+    for resource, amount in peers.requests.items():
+        pods = np.ceil((float(amount) - leaving.free(resource)) / max(1, largest[resource]))
+        floors[PODS] = np.maximum(floors[PODS], pods)
+    floors[PODS] /= gain
+    return floors
+
+
+def of_blockers(obstacle: Obstacle, lifted: LiftedUnits, scope: Nodes, gain: Ints) -> Floats:
+    """From the units on each refused node that the refusal names."""
+    work.spend(10 * scope.pass_ticks)
+    floors = _free_of_charge(len(scope.layout))
+    for position, hosted in work.each(obstacle.removable.hosted.items(), 2):
+        if obstacle.refusal.nodes[position] and (units := lifted.still_there(hosted)):
+            sets = [units] if obstacle.blockers.every else [[unit] for unit in units]
+            floors[:, position] = min(map(lifted.cost, sets))
+    floors = floors[:, scope.positions]
+    floors[PODS] /= gain
+    return floors
+
+
+def higher(one: Floats, other: Floats) -> Floats:
+    """For each node, the floor that is higher as a `Cost`."""
+    above = np.zeros(one.shape[1], np.bool_)
+    for mine, theirs in zip(one[::-1], other[::-1], strict=True):
+        above = (mine > theirs) | ((mine == theirs) & above)
+    return np.where(above, one, other)
+
+
+def in_order(floors: Floats) -> Ints:
+    """The indexes of the nodes, the lowest floor first."""
+    work.spend(10 + floors.shape[1] / 10)
+    return np.lexsort(floors[::-1])
+
+
+def at(floors: Floats, index: int) -> Cost:
+    over_budget, level, broken_gangs, pods = floors[:, index].tolist()
+    return Cost(int(over_budget), level, int(broken_gangs), pods)
+
+
+def _free_of_charge(nodes: int) -> Floats:
+    floors = np.zeros((len(Cost._fields), nodes))
+    floors[LEVEL] = -math.inf
+    return floors

@@ -9,8 +9,9 @@ from py_scheduler.engine.decisions import Evict
 from py_scheduler.engine.nodes.plugin import PluginError
 from py_scheduler.engine.nodes.rules import Rules
 from py_scheduler.engine.policy import Policy
+from py_scheduler.engine.room.group_stakes import eviction_unit
 from py_scheduler.engine.room.holds import Hold
-from py_scheduler.engine.room.victims import eviction_unit, leaf_of
+from py_scheduler.engine.room.victims import leaf_of
 from py_scheduler.engine.roots import root_at, root_of
 from py_scheduler.engine.world import World
 from py_scheduler.model.evictions import Cause, EvictionMark, eviction_mark

@@ -12,7 +12,7 @@ from py_scheduler.engine.nodes.view import Nodes
 from py_scheduler.engine.room import floors
 from py_scheduler.engine.room.obstacles import Obstacle, Obstacles
 from py_scheduler.engine.room.pricing import Eviction, VictimPricer
-from py_scheduler.engine.room.units import Cost, Unit
+from py_scheduler.engine.room.units import Cost, Need, Unit
 from py_scheduler.engine.search.problem import Peers
 
 UNKNOWN = Cost(over_budget=-1)  # sorts before every real cost
@@ -29,13 +29,13 @@ class CheapestNodes:
         room = pricer.problem.room(peers, pricer.problem.after_evictions(scope))
         self._nodes = scope.where(room > 0)
         self._positions = self._nodes.positions
-        self._gain = np.minimum(room[room > 0], wanted)
+        self._wanted = wanted
         self._inside = np.zeros(len(scope.layout), np.bool_)
         self._inside[self._positions] = True
-        self._floors = floors.rough(pricer.problem, peers, self._nodes, self._gain)
+        self._floors = floors.rough(pricer.problem, peers, self._nodes, wanted)
         for obstacle in pricer.problem.obstacles(peers.pod).curable:
             if obstacle.blockers.every or wanted == 1:  # otherwise it may not last until the node's turn
-                blockers = floors.of_blockers(obstacle, pricer.lifted, self._nodes, self._gain)
+                blockers = floors.of_blockers(obstacle, pricer.lifted, peers, self._nodes, wanted)
                 self._floors = floors.higher(self._floors, blockers)
         self._order = floors.in_order(self._floors)
         self._unpriced = np.ones(len(self._nodes), np.bool_)
@@ -65,6 +65,7 @@ class CheapestNodes:
         heap, pricer, position = self._heap, self._pricer, self._nodes.layout.position
         unpriced = self._unpriced_nodes(skipped)
         upcoming = next(unpriced, None)
+        checked: dict[str, Eviction | None] = {}  # against the filters too
         in_vain = 0
         while True:
             if upcoming and (not heap or upcoming[0] < heap[0][0]):
@@ -78,16 +79,16 @@ class CheapestNodes:
                 work.spend(2)
                 for_later.append((price, node))
                 continue
-            eviction = pricer.by_resources(self._peers, node, wanted)
-            if eviction and self._is_cheapest(eviction, node, upcoming):
-                eviction = pricer.by_filters(self._peers, node, eviction, obstacles)
+            eviction = checked.get(node) or pricer.by_resources(self._peers, node, wanted)
+            if eviction and node not in checked and self._is_cheapest(eviction, node, upcoming):
+                eviction = checked[node] = pricer.by_filters(self._peers, node, eviction, obstacles)
             if eviction and self._is_cheapest(eviction, node, upcoming):
                 return node, eviction
             if eviction:
                 heapq.heappush(heap, (eviction.cost, node))
             in_vain += 1
             if in_vain == PRICED_IN_VAIN and upcoming and not self._tightened:
-                self._tighten()
+                self._tighten(skipped)
                 unpriced = self._unpriced_nodes(skipped)
                 upcoming = next(unpriced, None)
 
@@ -97,11 +98,14 @@ class CheapestNodes:
         waiting = self._unpriced & ~skipped[self._positions]
         return ((floors.at(self._floors, index), index) for index in self._order[waiting[self._order]])
 
-    def _tighten(self) -> None:
-        self._tightened = True
-        if (close := self._pricer.close_floors(self._peers, self._nodes, self._gain)) is not None:
-            self._floors = floors.higher(self._floors, close)
-            self._order = floors.in_order(self._floors)
+    def _tighten(self, skipped: Mask) -> None:
+        """For a lone pod only some nodes matter: those that it may use, and that could beat the cheapest so far."""
+        lone = len(self._pricer.problem.peers_of) == 1
+        which = self._unpriced & ~skipped[self._positions] if lone else self._unpriced
+        known = self._heap[0][0] if lone and self._heap else None
+        need = Need(self._peers.requests, self._nodes.where(which), self._wanted, known)
+        self._floors[:, which] = self._pricer.tightened(self._floors[:, which], need)
+        self._order, self._tightened = floors.in_order(self._floors), True
 
     def _is_cheapest(self, eviction: Eviction, node: str, upcoming: tuple[Cost, int] | None) -> bool:
         """Whether no other node, priced or not, can be cheaper."""

@@ -6,12 +6,11 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
 from py_scheduler.engine import work
-from py_scheduler.engine.nodes.by_selector import BySelector
+from py_scheduler.engine.nodes.selecting import Selecting
 from py_scheduler.engine.nodes.store import Store
 from py_scheduler.model.context import DisruptionBudget
 from py_scheduler.model.meta import Ref
 from py_scheduler.model.pods import Pod
-from py_scheduler.model.terms import PodMatch
 
 # How long a budget's status may take to show an eviction.
 STATUS_LAG_SECONDS = 30.0
@@ -21,19 +20,10 @@ class DisruptionBudgets:
     """Finds the budgets that cover a pod."""
 
     def __init__(self, objects: Store) -> None:
-        self._objects = objects
-        self._revision = -1
-        self._budgets: BySelector[DisruptionBudget] = BySelector()
+        self._budgets = Selecting(objects, "PodDisruptionBudget", DisruptionBudget)
 
     def covering(self, pod: Pod) -> list[DisruptionBudget]:
-        if self._revision != (revision := self._objects.revision["PodDisruptionBudget"]):
-            budgets: BySelector[DisruptionBudget] = BySelector()
-            for budget in work.each(list(self._objects.all("PodDisruptionBudget", DisruptionBudget)), 6):
-                budgets.add(PodMatch(budget.selector, (budget.ref.namespace,)), budget)
-            self._revision, self._budgets = revision, budgets
-        near = self._budgets.candidates(pod)
-        work.spend(2 * len(near))
-        return [budget for budget in near if budget.selector.matches(pod.labels) and pod.name not in budget.disrupted]
+        return [budget for budget in self._budgets.of(pod) if pod.name not in budget.disrupted]
 
 
 @dataclass(frozen=True)
@@ -46,6 +36,10 @@ class SpentBudgets:
     def left(self, budget: DisruptionBudget, now: float) -> int:
         ceiling, until = self.ceilings.get(budget.ref, (0, -math.inf))
         return max(0, min(budget.allowed, ceiling) if now < until else budget.allowed)
+
+    def at(self, now: float) -> dict[Ref, int]:
+        """The ceilings that still hold."""
+        return {ref: ceiling for ref, (ceiling, until) in work.each(self.ceilings.items(), 0.2) if now < until}
 
     def after(self, charged: Iterable[DisruptionBudget], now: float) -> "SpentBudgets":
         """`charged` has each budget once for every victim that it covers."""

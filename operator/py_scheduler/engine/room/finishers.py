@@ -5,13 +5,14 @@ tends to run for long yet.
 """
 
 import math
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Sequence
 
 from py_scheduler.engine import work
+from py_scheduler.engine.nodes.arrays import Floats
 from py_scheduler.engine.nodes.cluster import Cluster, Placement
-from py_scheduler.engine.nodes.view import Nodes
+from py_scheduler.engine.room.floors import free_of_charge
 from py_scheduler.engine.room.occupancy import PodClass, PodClasses, permanent
-from py_scheduler.engine.room.units import LiftedUnits, Unit, with_others
+from py_scheduler.engine.room.units import LiftedUnits, Need, Unit, with_others
 from py_scheduler.engine.room.victims import bound_members, overdue
 from py_scheduler.engine.roots import Root
 from py_scheduler.engine.world import World
@@ -67,8 +68,8 @@ class Finishers:
             self._units[key] = Unit(ending, max(expected_stay(each.pod, self._now) for each in work.each(ending, 1)), 1)
         return self._units[key]
 
-    def floors(self, requests: Mapping[str, int], scope: Nodes, lifted: LiftedUnits) -> None:
-        return None
+    def floors(self, need: Need, lifted: LiftedUnits) -> Floats:
+        return free_of_charge(len(need.scope))
 
     def _may_end(self, pod: Pod) -> bool:
         return not (permanent(pod) or pod.uid in self._staying or overdue(pod, self._now))

@@ -1,6 +1,5 @@
 """Lower bounds on the `Cost` of making room on each node, as an array with one row for each of its four fields."""
 
-import math
 from collections.abc import Iterable
 
 import numpy as np
@@ -17,11 +16,15 @@ LEVEL, PODS = 1, 3
 ROUGH_TIERS = 4  # the lowest levels, which `rough` tells apart
 
 
-def rough(problem: EvictionProblem, peers: Peers, scope: Nodes, gain: Ints) -> Floats:
-    """From sums alone, knowing no gang or budget. `gain` is the most places that evictions give on each node."""
+def free_of_charge(nodes: int) -> Floats:
+    return np.repeat(np.array([Cost()]).T, nodes, axis=1)
+
+
+def rough(problem: EvictionProblem, peers: Peers, scope: Nodes, wanted: int) -> Floats:
+    """From sums alone, knowing no gang or budget. No more than `wanted` places count as gained."""
     tiers = problem.candidates.tiers
     work.spend(len(tiers) + 10 * len(peers.requests) * scope.pass_ticks)
-    floors = _free_of_charge(len(scope))
+    floors = free_of_charge(len(scope))
     lowest = tiers[:ROUGH_TIERS]
     floors[LEVEL] = lowest[-1][0]
     for count in reversed(range(1, len(lowest))):
@@ -31,22 +34,24 @@ def rough(problem: EvictionProblem, peers: Peers, scope: Nodes, gain: Ints) -> F
     leaving = NodesAfterEvictions.of(scope, terminating)
     largest = scope.cluster.index(Occupancy).largest
     for resource, amount in peers.requests.items():
-        pods = np.ceil((float(amount) - leaving.free(resource)) / max(1, largest[resource]))
-        floors[PODS] = np.maximum(floors[PODS], pods)
-    floors[PODS] /= gain
+        free, each = leaving.free(resource).astype(np.float64), float(max(1, largest[resource]))
+        pods = np.maximum(np.ceil((amount - free) / each), 0)
+        places = np.clip((pods * each + np.maximum(free, 0)) / amount, 1, wanted)  # more pods give no more for each
+        floors[PODS] = np.maximum(floors[PODS], pods / places)
     return floors
 
 
-def of_blockers(obstacle: Obstacle, lifted: LiftedUnits, scope: Nodes, gain: Ints) -> Floats:
+def of_blockers(obstacle: Obstacle, lifted: LiftedUnits, peers: Peers, scope: Nodes, wanted: int) -> Floats:
     """From the units on each refused node that the refusal names."""
     work.spend(10 * scope.pass_ticks)
-    floors = _free_of_charge(len(scope.layout))
+    floors = free_of_charge(len(scope.layout))
     for position, hosted in work.each(obstacle.removable.hosted.items(), 2):
         if obstacle.refusal.nodes[position] and (units := lifted.still_there(hosted)):
             sets = [units] if obstacle.blockers.every else [[unit] for unit in units]
             floors[:, position] = min(map(lifted.cost, sets))
     floors = floors[:, scope.positions]
-    floors[PODS] /= gain
+    short = [scope.free(resource) < amount for resource, amount in peers.requests.items()]
+    floors[PODS] /= np.where(np.any(short, axis=0), wanted, 1)
     return floors
 
 
@@ -67,9 +72,3 @@ def in_order(floors: Floats) -> Ints:
 def at(floors: Floats, index: int) -> Cost:
     over_budget, level, broken_gangs, pods = floors[:, index].tolist()
     return Cost(int(over_budget), level, int(broken_gangs), pods)
-
-
-def _free_of_charge(nodes: int) -> Floats:
-    floors = np.zeros((len(Cost._fields), nodes))
-    floors[LEVEL] = -math.inf
-    return floors

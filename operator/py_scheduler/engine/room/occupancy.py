@@ -31,7 +31,7 @@ def permanent(pod: Pod) -> bool:
     return MIRROR in pod.annotations or (pod.owner is not None and pod.owner.kind in ("DaemonSet", "Node"))
 
 
-def _class_of(placement: Placement) -> PodClass | None:
+def class_of(placement: Placement) -> PodClass | None:
     pod = placement.pod
     if placement.held or not pod.uses_node or permanent(pod):
         return None
@@ -45,7 +45,7 @@ class PodClasses:
         self._counts: Counter[PodClass] = Counter()
 
     def update(self, placement: Placement, change: int) -> None:
-        if (pod_class := _class_of(placement)) is not None:
+        if (pod_class := class_of(placement)) is not None:
             self._counts[pod_class] += change
             if not self._counts[pod_class]:
                 del self._counts[pod_class]
@@ -80,7 +80,7 @@ class Occupancy:
         return sums[resource]
 
     def update(self, placement: Placement, change: int) -> None:
-        pod_class = _class_of(placement)
+        pod_class = class_of(placement)
         if pod_class is None:
             return
         if pod_class not in self.used:

@@ -3,14 +3,12 @@
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-import numpy as np
-
 from py_scheduler.engine import work
-from py_scheduler.engine.nodes.arrays import Floats, Ints
+from py_scheduler.engine.nodes.arrays import Floats
 from py_scheduler.engine.nodes.view import Nodes
 from py_scheduler.engine.room import floors
 from py_scheduler.engine.room.obstacles import EvictionProblem, Obstacles
-from py_scheduler.engine.room.units import Cost, LiftedUnits, Unit, lift
+from py_scheduler.engine.room.units import Cost, LiftedUnits, Need, Unit, lift
 from py_scheduler.engine.search.problem import Peers
 
 # Up to this many nodes, pricing them all is no more work than close floors.
@@ -73,21 +71,17 @@ class VictimPricer:
         victims = self._blockers_and_room(peers, there, obstacles) or self._by_trial(peers, there)
         return self._eviction(victims, 1) if victims else None
 
-    def close_floors(self, peers: Peers, scope: Nodes, gain: Ints) -> Floats | None:
-        """Floors that know each node's pods, with their gangs and budgets. None if there are none to be had."""
-        if len(scope) <= FEW_NODES or (close := self.candidates.floors(peers.requests, scope, self.lifted)) is None:
-            return None
-        least, most_gained = close
-        least[floors.PODS] /= np.minimum(gain, most_gained)
-        return least
+    def tightened(self, least: Floats, need: Need) -> Floats:
+        """The floors, raised to those that know each node's pods, with their gangs and budgets."""
+        if len(need.scope) <= FEW_NODES:
+            return least
+        return floors.higher(least, self.candidates.floors(need, self.lifted))
 
     def lower_bounds(self, peers: Peers, scope: Nodes, wanted: int) -> Iterator[tuple[Cost, str]]:
         """Each node that could take the pod at all, with a lower bound on its cost, cheapest first."""
         room = self.problem.room(peers, self.problem.after_evictions(scope))
-        scope, gain = scope.where(room > 0), np.minimum(room[room > 0], wanted)
-        least = floors.rough(self.problem, peers, scope, gain)
-        if (close := self.close_floors(peers, scope, gain)) is not None:
-            least = floors.higher(least, close)
+        scope = scope.where(room > 0)
+        least = self.tightened(floors.rough(self.problem, peers, scope, wanted), Need(peers.requests, scope, wanted))
         for index in work.each(floors.in_order(least).tolist(), 3):
             yield floors.at(least, index), scope.name(index)
 

@@ -42,6 +42,15 @@ class Cost(NamedTuple):
     pods: float = 0
 
 
+class Need(NamedTuple):
+    """Room for one pod, on any of these nodes."""
+
+    requests: Mapping[str, int]
+    scope: Nodes
+    wanted: int  # the most places that count as gained
+    known: Cost | None = None  # at which it is to be had already; floors above this need not be close
+
+
 class Candidates(Protocol):
     @property
     def tiers(self) -> Sequence[tuple[float, Sequence[PodClass]]]:
@@ -50,8 +59,8 @@ class Candidates(Protocol):
     def unit(self, placement: Placement) -> Unit | None:
         """The same object for every pod of a unit, or None for a pod that must stay."""
 
-    def floors(self, requests: Mapping[str, int], scope: Nodes, lifted: "LiftedUnits") -> tuple[Floats, Floats] | None:
-        """The least that room for these requests costs on each node (see `floors`), and the most places it gives."""
+    def floors(self, need: Need, lifted: "LiftedUnits") -> Floats:
+        """The least that it costs on each node, as in `floors`."""
 
 
 class LiftedUnits:

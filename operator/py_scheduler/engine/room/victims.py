@@ -7,18 +7,20 @@
 """
 
 import math
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Sequence
 from functools import partial
 from itertools import groupby
 
 from py_scheduler.engine import work
 from py_scheduler.engine.groups.tree import Subtree
+from py_scheduler.engine.nodes.arrays import Floats
 from py_scheduler.engine.nodes.cluster import Cluster, Placement
-from py_scheduler.engine.nodes.view import Nodes
 from py_scheduler.engine.policy import Policy
 from py_scheduler.engine.room.disruption_budgets import DisruptionBudgets, SpentBudgets
+from py_scheduler.engine.room.group_stakes import eviction_unit, subtree_of, surplus
 from py_scheduler.engine.room.occupancy import PodClass, PodClasses, permanent
-from py_scheduler.engine.room.units import Allowance, LiftedUnits, Unit, with_others
+from py_scheduler.engine.room.units import Allowance, LiftedUnits, Need, Unit, with_others
+from py_scheduler.engine.room.victim_table import VictimTable
 from py_scheduler.engine.roots import Root
 from py_scheduler.engine.world import World
 from py_scheduler.model.meta import Ref
@@ -32,11 +34,6 @@ def overdue(pod: Pod, now: float) -> bool:
     return pod.deleted is not None and now >= pod.deleted + OVERDUE_SECONDS
 
 
-def eviction_unit(leaf: Subtree) -> Subtree | None:
-    """The group whose pods must all go if one of the leaf's does."""
-    return next((subtree for subtree in (*leaf.ancestors, leaf) if subtree.group.disrupt_all), None)
-
-
 def bound_members(subtree: Subtree) -> list[str]:
     """Their UIDs."""
     uids: list[str] = []
@@ -48,8 +45,7 @@ def bound_members(subtree: Subtree) -> list[str]:
 
 def leaf_of(pod: Pod, world: World) -> Subtree | None:
     leaf = world.forest.leaf_of.get(pod.uid)
-    tree = world.trees.of(leaf) if leaf else None
-    return tree.subtrees.get(leaf) if tree and leaf else None
+    return subtree_of(leaf, world) if leaf else None
 
 
 class Victims:
@@ -91,8 +87,11 @@ class Victims:
             self._units[uid] = self._unit(placement)
         return self._units[uid]
 
-    def floors(self, requests: Mapping[str, int], scope: Nodes, lifted: LiftedUnits) -> None:
-        return None
+    def floors(self, need: Need, lifted: LiftedUnits) -> Floats:
+        table = self._cluster.index(VictimTable)
+        table.catch_up(self._world, self._budgets)
+        classes = {pod_class for _, some in self.tiers for pod_class in some}
+        return table.floors(need, classes=classes, ceilings=self._spent.at(self._now), used=lifted.used)
 
     def _tiers(self, present: list[PodClass]) -> Sequence[tuple[float, Sequence[PodClass]]]:
         lower = [
@@ -160,7 +159,7 @@ class Victims:
     def _gang_allowance(self, leaf: Subtree) -> Allowance | None:
         ref = leaf.group.ref
         if ref not in self._allowances:
-            if not leaf.satisfied or not any(subtree.group.gang for subtree in (*leaf.ancestors, leaf)):
+            if (left := surplus(leaf)) is None:
                 return None
-            self._allowances[ref] = Allowance(ref, leaf.counted - leaf.minimum, budget=False)
+            self._allowances[ref] = Allowance(ref, left, budget=False)
         return self._allowances[ref]

@@ -1,0 +1,50 @@
+"""From a pod to the Services or disruption budgets that select it."""
+
+from typing import Generic, TypeVar
+
+from py_scheduler.engine import work
+from py_scheduler.engine.nodes.by_selector import BySelector
+from py_scheduler.engine.nodes.store import Store
+from py_scheduler.model.context import DisruptionBudget, Service
+from py_scheduler.model.meta import Ref
+from py_scheduler.model.pods import Pod
+from py_scheduler.model.selectors import NOTHING
+from py_scheduler.model.terms import PodMatch
+
+T = TypeVar("T", Service, DisruptionBudget)
+
+
+def selected_by(owner: Service | DisruptionBudget) -> PodMatch:
+    return PodMatch(NOTHING if owner.selector is None else owner.selector, (owner.ref.namespace,))
+
+
+class Selecting(Generic[T]):
+    """The objects of one kind. Only those that changed are filed again."""
+
+    def __init__(self, objects: Store, kind: str, record: type[T]) -> None:
+        self._objects = objects
+        self._record: type[T] = record
+        self._filed: dict[Ref, T] = {}
+        self._refs: BySelector[Ref] = BySelector()
+        self._changes = objects.watch(kind)
+        for found in objects.all(kind, record):
+            self._changes.note(found.ref, None, found)
+
+    def of(self, pod: Pod) -> list[T]:
+        while self._changes:
+            for ref, _, _ in self._changes.unseen():
+                work.spend(10)
+                self._refile(ref)
+        if not self._filed:
+            return []
+        near = [self._filed[ref] for ref in self._refs.candidates(pod)]
+        work.spend(1 + len(near))
+        return [each for each in near if each.selector is not None and each.selector.matches(pod.labels)]
+
+    def _refile(self, ref: Ref) -> None:
+        old, new = self._filed.pop(ref, None), self._objects.get(ref, self._record)
+        if old is not None and (new is None or new.selector != old.selector):
+            self._refs.remove(ref)
+        if new is not None:
+            self._filed[ref] = new
+            self._refs.add(selected_by(new), ref)

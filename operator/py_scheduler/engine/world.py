@@ -116,6 +116,15 @@ class World:
             self.cluster.objects.remove(ref)
             self._object_changed(ref, old, None)
 
+    def set_listed(self, kind: str, listed: bool) -> None:
+        """Says whether we know which objects of an optional kind exist."""
+        if listed == (kind in self.forest.unlisted):
+            self.forest.unlisted ^= {kind}
+            for uid in self.forest.lookers_of_kind(kind):
+                self._swap(self.pods[uid], self.pods[uid])
+                if listed and self.pods[uid].uses_node:  # it may be evicted again
+                    self.news.room_freed((), far=True)
+
     def take_news(self) -> News:
         news, self.news = self.news, News()
         # Now, so that the end of a run is noticed before the next one's pods come.

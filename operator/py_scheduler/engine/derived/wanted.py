@@ -35,6 +35,7 @@ class Unresolved(NamedTuple):
 
     message: str
     reason: Reason = Reason.MISSING_OBJECT
+    unlisted: bool = False  # what is missing is of a kind whose API keeps failing
 
 
 class Source(NamedTuple):

@@ -10,6 +10,7 @@ from py_scheduler.engine.groups.members import Members
 from py_scheduler.engine.groups.membership import Found, Lookup, Unresolved, resolve
 from py_scheduler.engine.groups.orphans import Orphans
 from py_scheduler.engine.groups.rollout_index import RolloutIndex
+from py_scheduler.engine.groups.unlisted import in_doubt
 from py_scheduler.engine.nodes.store import Store
 from py_scheduler.model.groups import MOST_LEVELS, Group
 from py_scheduler.model.kinds import KINDS
@@ -32,6 +33,7 @@ class Forest:
         self.children: dict[Ref, set[Ref]] = {}  # also of composites that don't exist
         self.leaf_of: dict[str, Ref] = {}  # by the pod's UID
         self.unresolved: dict[str, Unresolved] = {}
+        self.unlisted: set[str] = set()  # optional kinds whose objects we don't know; see `unlisted.py`
         self.derived = DerivedIndex()
         self.jobs = JobIndex(objects, self.derived, scheduler_names)
         self.rollouts = RolloutIndex()
@@ -44,7 +46,7 @@ class Forest:
     def join(self, pod: Pod) -> Ref | None:
         """Files a pod under its leaf, if it has one."""
         lookup = self._lookers.lookup_for(pod.uid)
-        found = self.orphans.check(pod, resolve(pod, lookup, self.scheduler_names))
+        found = self.orphans.check(pod, resolve(pod, lookup, self.scheduler_names, self.unlisted))
         if owner := pod.rolled_by:
             self.rollouts.add(pod, owner, _home(found, owner, lookup), counts=not isinstance(found, Unresolved))
         if isinstance(found, Unresolved):
@@ -80,6 +82,18 @@ class Forest:
     def lookers(self, ref: Ref) -> list[str]:
         """The UIDs of the pods whose membership depends on an object."""
         return sorted(self._lookers.of(ref))
+
+    def lookers_of_kind(self, kind: str) -> list[str]:
+        return sorted(self._lookers.of_kind(kind))
+
+    def group_unknown(self, uid: str) -> bool:
+        """Whether an API that keeps failing would tell which group a pod is in."""
+        return uid in self.unresolved and self.unresolved[uid].unlisted
+
+    def in_doubt(self, group: Group) -> bool:
+        """Whether an API that keeps failing would tell which pods are in a group."""
+        has_pods = group.derived is not None and group.derived.root in self.derived.asked
+        return bool(self.unlisted) and in_doubt(group, self.unlisted, has_pods=has_pods)
 
     def a_looker(self, ref: Ref) -> str | None:
         return next(iter(self._lookers.of(ref)), None)

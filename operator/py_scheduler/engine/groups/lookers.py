@@ -30,6 +30,9 @@ class Lookers(Generic[K]):
     def of(self, ref: Ref) -> Collection[K]:
         return self._lookers.get(ref, ())
 
+    def of_kind(self, kind: str) -> set[K]:
+        return {looker for ref, lookers in self._lookers.items() if ref.kind == kind for looker in lookers}
+
     def forget(self, looker: K) -> None:
         for ref in self._looked_up.pop(looker, ()):
             self._lookers[ref].remove(looker)

@@ -1,10 +1,14 @@
 """Which leaf a pod belongs to. The first way of joining that the pod uses wins."""
 
+from collections.abc import Collection
+from functools import partial
+
 from py_scheduler.engine.derived.jobsets import from_jobset
 from py_scheduler.engine.derived.leaderworkersets import from_leaderworkerset
 from py_scheduler.engine.derived.owners import OWNERS, from_owner
 from py_scheduler.engine.derived.wanted import Blueprint, Lookup, Unresolved
 from py_scheduler.engine.derived.workloads import from_workload
+from py_scheduler.engine.groups.unlisted import unless_unlisted
 from py_scheduler.engine.groups.unread import unread_request
 from py_scheduler.engine.verdicts.facts import Reason
 from py_scheduler.model import jobsets, keys, leaderworkersets
@@ -30,9 +34,9 @@ def membership(pod: Pod, lookup: Lookup, scheduler_names: frozenset[str] = _USUA
     return found.leaf.ref if isinstance(found, Blueprint) else found
 
 
-def resolve(pod: Pod, lookup: Lookup, scheduler_names: frozenset[str]) -> Found:
+def resolve(pod: Pod, lookup: Lookup, scheduler_names: frozenset[str], unlisted: Collection[str] = ()) -> Found:
     """Like `membership`, but a derived leaf comes with all that it takes to create it."""
-    found = _first_way(pod, lookup, scheduler_names)
+    found = unless_unlisted(partial(_first_way, pod, scheduler_names), lookup, unlisted)
     if isinstance(found, Blueprint):
         found = _unless_taken(found, lookup)
     if isinstance(found, Unresolved):
@@ -44,17 +48,21 @@ def resolve(pod: Pod, lookup: Lookup, scheduler_names: frozenset[str]) -> Found:
     return found
 
 
-def _first_way(pod: Pod, lookup: Lookup, scheduler_names: frozenset[str]) -> Found:
+def _first_way(pod: Pod, scheduler_names: frozenset[str], lookup: Lookup) -> Found:
     if name := pod.value(keys.POD_GROUP):
         return Ref(LEAF, pod.namespace, name)
     if pod.scheduling_group:
         ref = Ref(NATIVE_LEAF, pod.namespace, pod.scheduling_group)
         native = lookup(ref)
+        if isinstance(native, Group) and native.parent:
+            lookup(native.parent)  # so that the pod depends on that kind too
         return _native(pod, native, lookup, scheduler_names) if isinstance(native, Group) else ref._replace(kind=LEAF)
     if pod.value(keys.WORKLOAD) or pod.workload_ref or pod.value(keys.TEMPLATE):
         return from_workload(pod, lookup)
     if name := pod.labels.get(keys.COSCHEDULING_POD_GROUP):
-        return Ref(COSCHEDULING_LEAF, pod.namespace, name)
+        ref = Ref(COSCHEDULING_LEAF, pod.namespace, name)
+        lookup(ref)  # so that the pod depends on that kind
+        return ref
     return _derived(pod, lookup, scheduler_names) if pod.scheduler in scheduler_names else None
 
 

@@ -29,7 +29,8 @@ class Trees:
     def advance_runs(self, groups: Iterable[Ref]) -> None:
         """Records what the trees of these groups now show of their runs, so that it outlasts the pods."""
         for tree in set(filter(None, map(self.of, groups))):
-            tree.advance_runs()
+            if not self._forest.in_doubt(tree.top.group):
+                tree.advance_runs()
 
     def members_changed(self, leaf: Ref) -> None:
         if tree := self._updatable(leaf):

@@ -3,6 +3,7 @@
 - The unit of eviction is the highest ancestor with `disruptionMode: all`, or else the pod.
 - The policy allows every pod of a unit, and each is ours unless `preemptForeignPods` is set.
 - A DaemonSet's pod and a static pod are never evicted, nor the root's own members, nor a pod that we are binding.
+- Nor is a pod whose group is unknown, because the API that would tell keeps failing.
 - A pod that is terminating costs nothing, until it is overdue. Then it is taken to stay.
 """
 
@@ -133,7 +134,7 @@ class Victims:
             work.spend(3)
             if pod.priority >= self._safe_priority or not self._may(pod.scheduler) or permanent(pod):
                 return None
-            if pod.uid in self._spared or not self._may_evict(pod):
+            if pod.uid in self._spared or not self._may_evict(pod) or self._world.forest.group_unknown(pod.uid):
                 return None
             if self._world.being_bound(pod.uid):
                 self.passed_over = True

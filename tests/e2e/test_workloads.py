@@ -7,11 +7,11 @@ import yaml
 from click.testing import CliRunner
 
 from py_scheduler.cli.main import main
-from py_scheduler.kube.resources import COMPOSITE_POD_GROUPS, CRDS, POD_GROUPS
+from py_scheduler.kube.resources import COMPOSITE_POD_GROUPS, POD_GROUPS
 from py_scheduler.model import keys
 from tests.support import owners
 from tests.support.cluster import pod
-from tests.support.owners import job, part, stateful_set, wishes, workload, workload_pods
+from tests.support.owners import install, job, part, stateful_set, wishes, workload, workload_pods
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 GANG = wishes(gang="true")
@@ -21,19 +21,6 @@ ALIAS = "scheduler-plugins-scheduler"
 @pytest.fixture(scope="module", autouse=True)
 def running(shared_operator):
     return shared_operator(f"--scheduler-name={keys.SCHEDULER_NAME}", f"--scheduler-name={ALIAS}")
-
-
-def install(cluster):
-    """The other projects' kinds, which the operator has so far done without."""
-    definitions = [owners.crd(*kind) for kind in owners.FOREIGN_KINDS]
-    cluster.wait_until(lambda: not any(cluster.find(CRDS, each["metadata"]["name"]) for each in definitions))
-    for definition in cluster.create_all(definitions):
-        cluster.wait_until(lambda name=definition["metadata"]["name"]: established(cluster, name))
-
-
-def established(cluster, name):
-    conditions = cluster.get(CRDS, name)["status"].get("conditions") or ()
-    return any(each["type"] == "Established" and each["status"] == "True" for each in conditions)
 
 
 def groups(cluster):

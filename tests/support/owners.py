@@ -2,7 +2,7 @@
 
 import hashlib
 
-from py_scheduler.kube.resources import Resource
+from py_scheduler.kube.resources import CRDS, Resource
 from py_scheduler.model import keys
 from py_scheduler.model.pods import JOBSET, LEADERWORKERSET
 from tests.support import cluster
@@ -30,6 +30,19 @@ def crd(group, version, kind, **served):
             "versions": [{"name": version, "served": True, "storage": True, "schema": schema, **served}],
         },
     }
+
+
+def install(client):
+    """The other projects' kinds, which the operator has so far done without."""
+    definitions = [crd(*kind) for kind in FOREIGN_KINDS]
+    client.wait_until(lambda: not any(client.find(CRDS, each["metadata"]["name"]) for each in definitions))
+    for definition in client.create_all(definitions):
+        client.wait_until(lambda name=definition["metadata"]["name"]: _established(client, name))
+
+
+def _established(client, name):
+    conditions = client.get(CRDS, name)["status"].get("conditions") or ()
+    return any(each["type"] == "Established" and each["status"] == "True" for each in conditions)
 
 
 def wishes(**values):

@@ -123,6 +123,8 @@ class DerivedGroups:
             found, now = review(self._forest, root), time.monotonic()
         memory = self._memories.setdefault(root, _Memory())
         memory.source = found.source
+        if doubted := any(map(self._forest.in_doubt, found.unused)):
+            found.unused = []
         memory.unused_since = {group.uid: memory.unused_since.get(group.uid, now) for group in found.unused}
         waits = {uid: since + self._unused_seconds - now for uid, since in memory.unused_since.items()}
         expired = [group for group in found.unused if waits[group.uid] <= 0]
@@ -138,7 +140,8 @@ class DerivedGroups:
             await self._send_all(step, memory)
         if not (needed or waits or memory.told):
             del self._memories[root]
-        return min([wait for wait in waits.values() if wait > 0] + [ECHO_SECONDS] * bool(needed), default=None)
+        again = [ECHO_SECONDS] * bool(needed) + [SWEEP_SECONDS] * doubted
+        return min([wait for wait in waits.values() if wait > 0] + again, default=None)
 
     def _tell(self, found: Review, memory: _Memory) -> None:
         """Notes go with a change, so that a restart doesn't repeat them."""

@@ -127,7 +127,9 @@ class GroupReports:
             self._writer.submit(("status", group.uid), partial(self._write, group, status))
 
     def _too_early(self, subtree: Subtree) -> bool:
-        """Pods whose binds are under way count as bound, and must not be reported so."""
+        """Pods whose binds are under way count as bound, and must not be reported so. Nor may a guess be."""
+        if self._scheduler.world.forest.in_doubt(subtree.group):
+            return True
         roots = [subtree.gang] if subtree.gang else subtree.walk()
         return any(self._scheduler.queue.busy(root.group.ref) for root in roots)
 

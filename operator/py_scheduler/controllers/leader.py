@@ -67,8 +67,7 @@ class Leader:
             await install_crds(self._api)
             start(*self._feed.jobs(), self._loop.writer.run())
             start(group_events.watch(self._api, self._derived.handle, reclaim_signals))
-            while not self._feed.synced:
-                await asyncio.sleep(0.01)
+            await self._feed.listed()
             memory.settle()
             self._announce()
             start(memory.keep_level(), self._loop.rollouts.run(), self._loop.pods.run())
@@ -92,6 +91,8 @@ class Leader:
 
     def _announce(self) -> None:
         world = self._scheduler.world
+        for kind in sorted(world.forest.unlisted):
+            log.warning("cannot list; pods that depend on these will wait", kind=kind)
         names = ",".join(sorted(self._scheduler.rules))
         log.info("ready", names=names, nodes=len(world.cluster.nodes), pods=len(world.pods), pending=len(world.pending))
 

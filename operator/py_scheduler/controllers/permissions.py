@@ -6,7 +6,7 @@ import structlog
 
 from py_scheduler.kube import access
 from py_scheduler.kube.access import Need
-from py_scheduler.kube.api import Api
+from py_scheduler.kube.api import Api, ApiError, Unreachable
 from py_scheduler.kube.feed import served_resource
 from py_scheduler.kube.resources import (
     COMPOSITE_POD_GROUPS,
@@ -44,10 +44,18 @@ async def check(api: Api, settings: Settings) -> Granted:
     denied = {need.resource for need in await access.denied(api, [(v, r) for r in (*optional, CRDS) for v in READ])}
     left_out = []
     for resource, kind in optional.items():
-        if resource in denied and await served_resource(api, kind):
+        if resource in denied and await _is_served(api, kind):
             log.warning("not allowed to list and watch; pods that depend on these will wait", resource=str(resource))
             left_out.append(kind)
     return Granted([kind for kind in KINDS.values() if kind not in left_out], CRDS not in denied)
+
+
+async def _is_served(api: Api, kind: Kind) -> bool:
+    """False if the server can't tell. The kind's informer then keeps asking."""
+    try:
+        return await served_resource(api, kind) is not None
+    except (ApiError, Unreachable):
+        return False
 
 
 def _essential(api: Api, settings: Settings) -> list[Need]:

@@ -20,9 +20,13 @@ CAPACITY = ("Pod", "Node")
 CAPACITY_WATCH_SECONDS = 10
 # How often to ask about an absent API whose arrival nothing announces.
 ASK_AGAIN_SECONDS = 30.0
+# Once the other kinds are listed, the first decision waits this long for the optional ones.
+OPTIONAL_SECONDS = 3.0
+CHECK_SECONDS = 0.5
 CATCH_UP_SECONDS, CATCH_UP_POLL_SECONDS = 2.0, 0.02
 
-# Called after an object has changed in the world: with its record, or with None and its UID if it is gone.
+# Called after an object has changed in the world: with its record, or with None and its UID if it is gone. The UID
+# is empty if the kind as a whole has become known or unknown.
 Listener = Callable[[Kind, str, Object | None], None]
 
 
@@ -43,6 +47,13 @@ class _Source:
         self._world = world
         self._notify = notify
         self.informer = self._informer(resource_of(kind))
+        self._set_listed(False)
+
+    def check(self) -> None:
+        """Tells the world whether an optional kind is known. A watch that fails only briefly changes nothing."""
+        informer = self.informer
+        failing = informer.error is not None and (informer.absent or not informer.healthy)
+        self._set_listed(informer.synced.is_set() and not failing)
 
     def put(self, raw: msgspec.Raw) -> str:
         record = self.kind.decode(self._with_header(bytes(raw)) if self.kind.optional else bytes(raw))
@@ -57,6 +68,7 @@ class _Source:
     def retain(self, uids: set[str]) -> None:
         for uid in [uid for uid in self._world.uids(self.kind.name) if uid not in uids]:
             self.delete(uid)
+        self._set_listed(True)
 
     async def run(self) -> None:
         if len(self.kind.versions) == 1:
@@ -64,7 +76,8 @@ class _Source:
         while True:
             try:
                 served = await served_resource(self._api, self.kind)
-            except (ApiError, Unreachable):
+            except (ApiError, Unreachable) as error:
+                self.informer.error = str(error)
                 await asyncio.sleep(1)
                 continue
             self.informer = self._informer(served or resource_of(self.kind))
@@ -80,6 +93,11 @@ class _Source:
             with suppress(ApiError, Unreachable):
                 if self.informer.absent and await served_resource(self._api, self.kind):
                     return
+
+    def _set_listed(self, listed: bool) -> None:
+        if self.kind.optional and listed == (self.kind.name in self._world.forest.unlisted):
+            self._world.set_listed(self.kind.name, listed)
+            self._notify(self.kind, "", None)
 
     def _with_header(self, raw: bytes) -> bytes:
         """The items in a list of a built-in kind name no version, and the spelling of their fields depends on it."""
@@ -111,14 +129,24 @@ class Feed:
 
     @property
     def current(self) -> bool:
-        """Whether the world is good enough to decide on."""
+        """Whether the world is good enough to decide on. An optional kind holds up only the pods that depend on it."""
         for source in self._sources:
             informer = source.informer
-            if not informer.synced.is_set() or not (informer.healthy or source.kind.optional):
+            if not (informer.healthy or source.kind.optional):
                 return False
             if informer.error and source.kind.name in CAPACITY:
                 return False
         return True
+
+    async def listed(self) -> None:
+        """Waits until every kind is listed, but only a short while longer for the optional ones."""
+        for source in self._sources:
+            if not source.kind.optional:
+                await source.informer.synced.wait()
+        with suppress(TimeoutError):
+            async with asyncio.timeout(OPTIONAL_SECONDS):
+                while not self.synced:
+                    await asyncio.sleep(0.01)
 
     async def catch_up(self, kind: str, version: str) -> None:
         """Waits a while for the world to show a change that another watch has reported."""
@@ -130,7 +158,8 @@ class Feed:
 
     def jobs(self) -> list[Coroutine[Any, Any, None]]:
         """To be run as tasks."""
-        return [*(source.run() for source in self._sources), self._crds.run() if self._crds else self._poll()]
+        crds = self._crds.run() if self._crds else self._poll()
+        return [*(source.run() for source in self._sources), crds, self._check()]
 
     def _notify(self, kind: Kind, uid: str, record: Object | None) -> None:
         for listener in self.listeners:
@@ -144,6 +173,12 @@ class Feed:
         for informer in self.informers:
             if informer.absent:
                 informer.wake()
+
+    async def _check(self) -> None:
+        while True:
+            await asyncio.sleep(CHECK_SECONDS)
+            for source in self._sources:
+                source.check()
 
     async def _poll(self) -> None:
         while True:

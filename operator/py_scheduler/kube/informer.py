@@ -283,7 +283,7 @@ class Informer:
         self._heard, self.error, self._failures = time.monotonic(), None, 0
 
     async def _wait_while_absent(self) -> None:
-        self._version, self._failures = "", 0
+        self._version, self._failures, self.error = "", 0, None
         if not self.absent:
             self.absent = True
             self._complete(set())

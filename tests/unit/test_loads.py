@@ -88,7 +88,7 @@ def test_shapes_with_the_same_eligible_nodes_share_their_sums():
     rules = {"topologySpreadConstraints": [SPREAD | {"whenUnsatisfiable": "DoNotSchedule"}], "labels": {"app": "a"}}
     pods = [pod(f"p{size}", cpu=f"{size}m", nodeSelector={"pool": "x"}, **rules) for size in range(1, 5)]
     scenario = Scenario().put(node("in", zone="a", labels={"pool": "x"}), node("out", zone="b"), pods).run()
-    ((tally, _),) = scenario.world.cluster.index(Census)._tallies._used.values()
+    ((tally, *_),) = scenario.world.cluster.index(Census)._tallies._used.values()
     assert [totals.tolist() for totals in tally._totals.values()] == [[0, 4, 0]]
 
 

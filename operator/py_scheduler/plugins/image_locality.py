@@ -1,9 +1,8 @@
 """Favours nodes that have a pod's images. An image counts less the fewer nodes have it, or all pods would go there."""
 
-from functools import partial
-
 import numpy as np
 
+from py_scheduler.engine import work
 from py_scheduler.engine.nodes.arrays import Ints
 from py_scheduler.engine.nodes.plugin import MAX_SCORE, Score, ShapePlugin
 from py_scheduler.engine.nodes.view import Nodes
@@ -23,13 +22,15 @@ class ImageLocality(ShapePlugin, Score):
         cluster, layout = nodes.cluster, nodes.layout
 
         def scaled_size(image: str) -> Ints:
-            sizes = {name: size for name, node in cluster.nodes.items() if (size := node.images.get(image))}
-            return (layout.column(sizes) * (len(sizes) / len(layout))).astype(np.int64)
+            key = ("image", image, cluster.image_revision)
+            sizes: Ints = layout.each(key, lambda node: cluster.nodes[node.name].images.get(image, 0), np.int64)
+            work.spend(3 * nodes.pass_ticks)
+            return (sizes * (np.count_nonzero(sizes) / len(layout))).astype(np.int64)
 
         def build() -> Ints | None:
             present = np.zeros(len(layout), np.int64)
             for image in map(_tagged, images):
-                present += layout.memo(("image", image, cluster.image_revision), partial(scaled_size, image))
+                present += scaled_size(image)
             if not present.any():
                 return None
             most = MOST_SCORED_BYTES_PER_IMAGE * len(images)

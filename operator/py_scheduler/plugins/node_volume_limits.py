@@ -15,6 +15,7 @@ from py_scheduler.engine.nodes.plugin import Change, Cure, Filter, Refusal
 from py_scheduler.engine.nodes.view import Nodes
 from py_scheduler.model import storage
 from py_scheduler.model.meta import Ref
+from py_scheduler.model.nodes import Node
 from py_scheduler.model.pods import Pod
 from py_scheduler.model.shapes import Shape
 from py_scheduler.model.storage import Attachment, Claim, CSINode, PersistentVolume
@@ -124,12 +125,16 @@ def _demands(pod: Pod, nodes: Nodes) -> Iterator[tuple[Ints, list[Ints]]]:
 
 
 def _limits(driver: str, cluster: Cluster) -> Ints | None:
+    def limit(node: Node) -> int:
+        found = cluster.objects.get(Ref(storage.CSI_NODE, "", node.name), CSINode)
+        return found.limits.get(driver, PLENTY) if found else PLENTY
+
     def build() -> Ints | None:
-        found = (cluster.objects.get(Ref(storage.CSI_NODE, "", name), CSINode) for name in cluster.layout.names)
-        limits = np.array([node.limits.get(driver, PLENTY) if node else PLENTY for node in found], np.int64)
+        limits = cluster.layout.each(("volume limit", *key), limit, np.int64)
         return limits if (limits < PLENTY).any() else None
 
-    return cluster.layout.memo(("volume limits", driver, cluster.objects.revision[storage.CSI_NODE]), build)
+    key = driver, cluster.objects.revision[storage.CSI_NODE]
+    return cluster.layout.memo(("volume limits", *key), build)
 
 
 def _recorded(cluster: Cluster) -> Iterator[tuple[Attachable | None, str]]:

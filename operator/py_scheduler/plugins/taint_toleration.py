@@ -2,9 +2,11 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from itertools import pairwise
 
 import numpy as np
 
+from py_scheduler.engine import work
 from py_scheduler.engine.nodes.arrays import Ints, Mask
 from py_scheduler.engine.nodes.layout import Layout
 from py_scheduler.engine.nodes.plugin import MAX_SCORE, Change, Filter, Refusal, Score, ShapePlugin, normalized
@@ -27,7 +29,8 @@ class TaintToleration(ShapePlugin, Filter, Score):
         if not left.any():
             return
         left = left.copy()
-        hard = [item for item in _tainted(nodes.layout) if item[0].effect != SOFT and not pod.shape.tolerates(item[0])]
+        every = work.each(_tainted(nodes.layout), 1 + len(pod.shape.tolerations) / 3)
+        hard = [item for item in every if item[0].effect != SOFT and not pod.shape.tolerates(item[0])]
         for taint, positions in hard[:NAMED_TAINTS]:
             refused = np.zeros_like(left)
             refused[positions] = left[positions]
@@ -50,7 +53,7 @@ def _count(shape: Shape, layout: Layout, *, soft: bool) -> Ints | None:
 
     def build() -> Ints | None:
         counts = np.zeros(len(layout), np.int64)
-        for taint, positions in _tainted(layout):
+        for taint, positions in work.each(_tainted(layout), 2 + len(shape.tolerations) / 3):
             if (taint.effect == SOFT) == soft and not shape.tolerates(taint):
                 counts[positions] += 1
         return counts if counts.any() else None
@@ -62,10 +65,13 @@ def _tainted(layout: Layout) -> list[tuple[Taint, Ints]]:
     """Each taint with the positions of its nodes, the commonest first."""
 
     def build() -> list[tuple[Taint, Ints]]:
-        positions: defaultdict[Taint, list[int]] = defaultdict(list)
-        for position, node in enumerate(layout.nodes):
-            for taint in node.taints:
-                positions[taint].append(position)
-        return sorted(((taint, np.array(found)) for taint, found in positions.items()), key=lambda item: -len(item[1]))
+        alike = layout.split("by taints", lambda node: node.taints or None)
+        in_order, ends = alike.ids.argsort(kind="stable"), np.bincount(alike.ids, minlength=1).cumsum().tolist()
+        positions: defaultdict[Taint, list[Ints]] = defaultdict(list)
+        for taints, (start, end) in zip(work.each(alike.values[1:], 3), pairwise(ends), strict=True):
+            for taint in taints:
+                positions[taint].append(in_order[start:end])
+        found = [(taint, np.concatenate(parts)) for taint, parts in work.each(positions.items(), 2)]
+        return sorted(found, key=lambda item: -len(item[1]))
 
     return layout.memo("taints", build)

@@ -16,7 +16,7 @@ import numpy as np
 
 from py_scheduler.engine import work
 from py_scheduler.engine.nodes.arrays import Ints
-from py_scheduler.engine.nodes.layout import Domains, Layout
+from py_scheduler.engine.nodes.layout import MOST_CHANGED, Domains, Edition, Layout
 from py_scheduler.engine.nodes.store import Store
 from py_scheduler.model.nodes import Node
 from py_scheduler.model.pods import Pod
@@ -75,13 +75,15 @@ IndexT = TypeVar("IndexT", bound=Index)
 class Tally:
     """An exact count for each node: sparse by name, and as arrays by node or domain once someone asks for them."""
 
-    __slots__ = ("_column", "_layout", "_totals", "by_node")
+    __slots__ = ("_column", "_edition", "_layout", "_missed", "_totals", "by_node")
 
     def __init__(self) -> None:
         self.by_node: dict[str, int] = {}
         self._layout: ref[Layout] | None = None  # weak, or each idle tally could keep another old layout alive
         self._column: Ints = _NO_COLUMN
         self._totals: dict[Domains, Ints] = {}
+        self._edition: Edition | None = None  # of the column, if it is worth carrying over to the next layout
+        self._missed: tuple[str, ...] = ()  # the nodes whose counts changed after the column's layout was gone
 
     def __bool__(self) -> bool:
         return bool(self.by_node)
@@ -98,19 +100,36 @@ class Tally:
             for domains, totals in self._totals.items():
                 if domain := domains.ids[position]:
                     totals[domain] += change
+        elif layout is None and self._edition is not None:
+            self._missed += (node,)
+            if len(self._missed) > MOST_CHANGED:
+                self._edition, self._missed = None, ()
 
     def column(self, layout: Layout) -> Ints:
         """The live array: it changes with the tally."""
         if self._layout is None or self._layout() is not layout:
-            self._layout, self._totals = ref(layout), {}
-            self._column = layout.column({node: min(value, LARGEST) for node, value in self.by_node.items()})
+            self._column = self._column_for(layout)
+            self._layout, self._edition, self._totals, self._missed = ref(layout), layout.edition, {}, ()
         return self._column
+
+    def _column_for(self, layout: Layout) -> Ints:
+        carry = layout.carry(self._edition) if self._edition and len(self.by_node) > MOST_CHANGED else None
+        if carry is None:
+            work.spend(len(self.by_node) / 5)
+            return layout.column({node: min(value, LARGEST) for node, value in self.by_node.items()})
+        work.spend(5 + len(layout) / 500 + len(carry.changed) + len(self._missed))
+        column = self._column[carry.source]
+        for node in (*self._missed, *(layout.names[position] for position in carry.changed)):
+            if node in layout.position:
+                column[layout.position[node]] = min(self.by_node.get(node, 0), LARGEST)
+        return column
 
     def by_domain(self, layout: Layout, domains: Domains) -> Ints:
         """The live sums by domain id. Nodes without the label are left out."""
         column = self.column(layout)
         totals = self._totals.get(domains)
         if totals is None:
+            work.spend(5 + len(layout) / 200)
             if len(self._totals) >= KEPT_SUMS:
                 del self._totals[next(iter(self._totals))]
             totals = self._totals[domains] = domains.total(column)
@@ -134,6 +153,8 @@ class Cluster:
         # What scores charge beyond the requests, for containers that leave theirs out.
         self._assumed_use: defaultdict[str, Tally] = defaultdict(Tally)
         self._layout: Layout | None = None
+        self._former_layout: Layout | None = None  # from which the next one is made
+        self._changed_nodes: set[str] = set()
         self._indexes: dict[type[Index], Index] = {}
         self._unfinished: dict[type[Index], tuple[Index, set[str]]] = {}  # with the nodes that each has yet to see
         self._log: list[tuple[Placement, int]] = []
@@ -142,22 +163,32 @@ class Cluster:
     @property
     def layout(self) -> Layout:
         if self._layout is None:
-            self._layout = Layout(self.nodes.values())
+            former, changes = self._former_layout, {name: self.nodes.get(name) for name in self._changed_nodes}
+            self._layout = (
+                former.after(changes) if former and len(changes) <= MOST_CHANGED else Layout(self.nodes.values())
+            )
+            self._former_layout, self._changed_nodes = None, set()
         return self._layout
 
     def put_node(self, node: Node) -> bool:
         """Returns whether the change can bear on a filter."""
         old = self.nodes.get(node.name)
         self.nodes[node.name] = node
+        self._changed_nodes.add(node.name)
         if old is not None and msgspec.structs.replace(old, images=node.images) == node:
             self.image_revision += old.images != node.images
             return False
-        self._layout = None
+        self._outdate_layout()
         return True
 
     def remove_node(self, name: str) -> None:
         del self.nodes[name]
-        self._layout = None
+        self._changed_nodes.add(name)
+        self._outdate_layout()
+
+    def _outdate_layout(self) -> None:
+        if self._layout is not None:
+            self._layout, self._former_layout = None, self._layout
 
     def add(self, placement: Placement) -> None:
         """A lasting change, which the undo log doesn't see."""

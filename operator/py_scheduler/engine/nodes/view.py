@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from py_scheduler.engine import work
 from py_scheduler.engine.nodes.arrays import Floats, Ints, Mask
 from py_scheduler.engine.nodes.cluster import Cluster
 from py_scheduler.engine.nodes.loads import Loads
@@ -47,13 +48,13 @@ class Nodes:
     def has_label(self, key: str, *values: str) -> Mask:
         """Whether the label is there, with one of the values if any are given."""
         domains = self.layout.domains(key)
+        work.spend(self.pass_ticks + len(domains.values) * (0.1 + len(values) / 50))
         wanted = [value is not None and (not values or value in values) for value in domains.values]
         return np.array(wanted)[self.pick(domains.ids)]
 
     def each(self, key: Hashable, measure: Callable[[Node], float]) -> Floats:
         """A number from each Node object. It is cached under `key`, which must cover all else that `measure` reads."""
-        layout = self.layout
-        return self.pick(layout.memo(("each", key), lambda: np.array([measure(n) for n in layout.nodes], np.float64)))
+        return self.pick(self.layout.each(("each", key), measure, np.float64))
 
     def by_load(self, key: Hashable, resources: Sequence[str], measure: Callable[["Nodes"], Floats]) -> Floats:
         """`measure(self)`, for a number that follows from `key` and from a node's amounts and use of `resources`."""

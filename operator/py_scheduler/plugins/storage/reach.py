@@ -4,6 +4,7 @@ from collections import defaultdict
 
 import numpy as np
 
+from py_scheduler.engine import work
 from py_scheduler.engine.nodes.arrays import Ints, Mask
 from py_scheduler.engine.nodes.layout import Layout
 from py_scheduler.model.selectors import NodeSelector, NodeSelectorTerm, Selector
@@ -46,7 +47,7 @@ def _in_term(term: NodeSelectorTerm, layout: Layout) -> Ints:
 def _by_value(key: str, layout: Layout) -> dict[str | None, list[int]]:
     def build() -> dict[str | None, list[int]]:
         positions = defaultdict(list)
-        for position, node in enumerate(layout.nodes):
+        for position, node in enumerate(work.each(layout.nodes, 0.4)):
             positions[node.labels.get(key)].append(position)
         return positions
 

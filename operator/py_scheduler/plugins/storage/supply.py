@@ -5,6 +5,7 @@ from collections.abc import Collection, Sequence
 
 import numpy as np
 
+from py_scheduler.engine import work
 from py_scheduler.engine.nodes.arrays import Ints, Mask
 from py_scheduler.engine.nodes.cluster import Cluster
 from py_scheduler.engine.nodes.layout import Layout
@@ -83,7 +84,7 @@ def has_capacity(storage_class: StorageClass, size: int, cluster: Cluster) -> Ma
 
     def build() -> Ints:
         largest = np.zeros(len(layout), np.int64)
-        for capacity in objects.all(storage.CAPACITY, Capacity):
+        for capacity in work.each(objects.all(storage.CAPACITY, Capacity), 8):
             if capacity.storage_class == storage_class.ref.name:
                 np.maximum.at(largest, selected(capacity.nodes, layout), capacity.largest)
         return largest

@@ -116,6 +116,18 @@ def test_four_times_the_groups_take_four_times_the_work(play, monkeypatch):
     assert large[1] <= 4 * small[1]
 
 
+@pytest.mark.parametrize("given", [chain(1500), composite(**{f"g{index}": leaf(1, 0) for index in range(1500)})])
+def test_the_news_of_many_groups_is_read_over_many_steps_before_any_root_is_taken(given):
+    scheduler, ticks = Scenario().put(nodes(1), given, pod("plain")).scheduler, []
+    decision = None
+    while decision is None:
+        with work.allowance() as meter:
+            decision = scheduler.step(0)
+        ticks.append(meter.spent)
+    assert max(ticks) < sum(ticks) / 3
+    assert not scheduler.world.news.groups
+
+
 def test_the_goal_of_a_large_gang_can_be_paused_while_its_pods_go():
     result = Scenario().put(leaf(300, ranked=True))
     tree = result.world.trees.of(JOB._replace(kind=LEAF))
@@ -163,7 +175,7 @@ def test_a_tree_that_was_updated_equals_one_that_is_built_anew(seed):
     for _ in range(250):
         random_change(rng, result)
         if rng.random() < 0.5:
-            world.take_news()
+            world.take_news(rng.choice([None, 1, 2]))
         if rng.random() < 0.5:
             assert described(world.trees) == described(Trees(world.forest, world.cluster))
 

@@ -15,7 +15,7 @@ import msgspec
 from msgspec.structs import replace
 
 from py_scheduler.controllers.failures import Failures
-from py_scheduler.controllers.slices import rest_after
+from py_scheduler.controllers.slices import SLICE, rest_after, sliced
 from py_scheduler.engine.groups.tree import Subtree
 from py_scheduler.engine.scheduler import Scheduler
 from py_scheduler.engine.view import status_or_failure
@@ -60,22 +60,25 @@ class GroupReports:
         while True:
             await self.due.wait()
             await asyncio.sleep(GATHER_SECONDS)
-            self._gather()
+            await self._gather()
             gathered = time.monotonic()
             while self._passes:
                 self._work_a_slice()
                 await asyncio.sleep(0)
                 if self.due.is_set() and time.monotonic() > gathered + GATHER_SECONDS:
-                    self._gather()
+                    await self._gather()
                     gathered = time.monotonic()
 
-    def _gather(self) -> None:
+    async def _gather(self) -> None:
         self.due.clear()
-        self._changed.update(self._scheduler.take_changed())
-        for top in sorted(self._changed - self._begun):
-            self._changed.remove(top)
-            self._begun.add(top)
-            self._passes.append(_Pass(top, self._groups(top)))
+        for count, top in enumerate(self._scheduler.take_changed(), 1):
+            self._changed.add(top)
+            if count % SLICE == 0:
+                await asyncio.sleep(0)
+        async for tops in sliced(list(self._changed - self._begun)):
+            self._changed.difference_update(tops)
+            self._begun.update(tops)
+            self._passes += (_Pass(top, self._groups(top)) for top in tops)
 
     def _groups(self, top: Ref) -> Iterator[Ref]:
         tree = self._scheduler.world.trees.of(top)

@@ -8,6 +8,8 @@ from py_scheduler.engine.roots import tree_verdict
 from py_scheduler.engine.world import News, World
 from py_scheduler.model.meta import Ref
 
+GROUP_TICKS = 20  # to find the root and the top of one group
+
 
 def affected_roots(news: News, world: World, states: RootStates) -> set[Ref]:
     """All that was, or may now be, a root for which the news matters."""
@@ -27,5 +29,5 @@ def affected_roots(news: News, world: World, states: RootStates) -> set[Ref]:
             affected.update(states.blocked_in(top, unless=verdict))
             if tree and verdict and top in regrouped and tree.top.pending_pods and not states.told(top, verdict):
                 affected.update(tree.subtrees, (pod.ref for pod in tree.top.pending()))
-    work.count(len(affected))
+    work.count(len(affected) + GROUP_TICKS * (len(news.leaves) + len(news.groups)))
     return affected

@@ -34,6 +34,7 @@ from py_scheduler.model.pods import Pod
 from py_scheduler.model.settings import Settings
 
 NO_NEWS = News()
+GROUPS_AT_ONCE = 50  # whose news is read between two looks at the meter
 ASSUME_TICKS = 40  # to count one pod as bound or evicted
 
 
@@ -79,7 +80,7 @@ class Scheduler:
 
     def view(self, tops: Iterable[Ref] | None = None) -> View:
         """Of everything; or only of the trees with these tops, and then with no verdicts but those in their status."""
-        trees = filter(None, map(self.world.trees.of, self.world.forest.tops() if tops is None else tops))
+        trees = filter(None, map(self.world.trees.of, self.world.forest.tops() if tops is None else sorted(tops)))
         verdicts = self._states.verdicts() if tops is None else {}
         return View(group_pictures(trees, self.verdict, self.holds.by_root), MappingProxyType(verdicts))
 
@@ -148,18 +149,29 @@ class Scheduler:
         self._states[root] = self._states[root]._replace(advice=advice)
         self._release(root)
 
-    def take_changed(self) -> list[Ref]:
-        """The tops of the trees in which something has happened since the last call. One with binds under way waits."""
-        world = self.world
-        trees = filter(None, map(world.trees.of, sorted(set(map(world.forest.top, self._changed)))))
-        busy = {tree.top.group.ref: any(map(self.queue.busy, tree.subtrees)) for tree in trees}
-        world.trees.advance_runs(busy)
-        self._changed = {top for top in busy if busy[top]}
-        return [top for top in busy if not busy[top]]
+    def take_changed(self) -> Iterator[Ref]:
+        """The tops of the trees in which something has happened since the last call. One with binds under way waits.
+
+        Take them all. Steps may be made in between.
+        """
+        trees, seen = self.world.trees, set()
+        changed, self._changed = self._changed, set()
+        for ref in changed:
+            if (tree := trees.of(ref)) is not None and tree not in seen:
+                seen.add(tree)
+                trees.advance_runs([top := tree.top.group.ref])
+                if any(map(self.queue.busy, tree.subtrees)):
+                    self._changed.add(top)
+                else:
+                    yield top
 
     def _keep_up(self, now: float) -> bool:
         """Does what must be done before the next root is taken. False if the step has no time for all of it."""
         self._read_news()
+        while self.world.news.leaves or self.world.news.groups:
+            if work.spent() >= self._pace.step:
+                return False
+            self._read_news()
         while self._unread:
             if work.spent() >= self._pace.step:
                 return False
@@ -181,7 +193,7 @@ class Scheduler:
             self.holds.follow_other_schedulers()
         if world.news == NO_NEWS:
             return
-        news = world.take_news()
+        news = world.take_news(GROUPS_AT_ONCE)
         self._changed.update(news.touched, news.leaves, news.groups)
         self._unread |= affected_roots(news, world, self._states)
         for pod in news.gone:

@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from msgspec.structs import replace
 
 from py_scheduler.engine.groups.forest import Forest
+from py_scheduler.engine.groups.members import take
 from py_scheduler.engine.groups.trees import Trees
 from py_scheduler.engine.nodes.cluster import Cluster, Grant, Placement
 from py_scheduler.engine.nodes.plugin import Change
@@ -125,8 +126,16 @@ class World:
                 if listed and self.pods[uid].uses_node:  # it may be evicted again
                     self.news.room_freed((), far=True)
 
-    def take_news(self) -> News:
+    def take_news(self, most: int | None = None) -> News:
+        """With `most`, it takes only so many `leaves` and `groups`, or none until their trees have been counted."""
         news, self.news = self.news, News()
+        if most is not None and (news.leaves or news.groups):
+            self.news.leaves, self.news.groups = news.leaves, news.groups
+            news.leaves, news.groups = take(news.leaves, most), take(news.groups, most)
+            if not self.trees.count_some(news.leaves | news.groups, most):
+                self.news.leaves |= news.leaves
+                self.news.groups |= news.groups
+                news.leaves, news.groups = set(), set()
         # Now, so that the end of a run is noticed before the next one's pods come.
         self.trees.advance_runs((*news.leaves, *news.groups))
         return news

@@ -83,3 +83,11 @@ def tally(counts: Counter[K], key: K, change: int) -> None:
     counts[key] += change
     if not counts[key]:
         del counts[key]
+
+
+def take(items: set[K], most: int | None) -> set[K]:
+    """Removes so many of the items, or all of them, and returns those."""
+    taken = {items.pop() for _ in range(len(items) if most is None else min(most, len(items)))}
+    if not items:
+        items.clear()  # which frees its table
+    return taken

@@ -38,6 +38,11 @@ def resume(group: Group, members: Members, objects: Store, *, tree_is_active: bo
     return successes
 
 
+def reads_every_controller(group: Group) -> bool:
+    """Whether `resume` may do so for a leaf, as it does for a count that the first release stored."""
+    return group.status.succeeded > 0 and None in read_stored(group.status.run).values()
+
+
 def _finished(members: Members, *, all_bare: bool) -> list[Pod]:
     """The succeeded pods whose run is known. A bare one is of the present run if it was bound with a running pod."""
     pods = list(members.succeeded.values())

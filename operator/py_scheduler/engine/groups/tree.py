@@ -12,7 +12,8 @@ from py_scheduler.engine.derived.wanted import Lookup, being_created
 from py_scheduler.engine.groups.faults import Fault, Faults, Rank, faults, missing_priority_class, priority_class
 from py_scheduler.engine.groups.forest import FOLLOWED_LEVELS, Forest
 from py_scheduler.engine.groups.lookers import Lookers
-from py_scheduler.engine.groups.members import Members
+from py_scheduler.engine.groups.members import Members, take
+from py_scheduler.engine.groups.resume import reads_every_controller
 from py_scheduler.engine.groups.runs import Runs
 from py_scheduler.engine.groups.staleness import too_many_pods, workers_of_a_former_leader
 from py_scheduler.engine.groups.subtree import Subtree, natural
@@ -28,8 +29,8 @@ __all__ = ["Subtree", "Tree"]
 MOST_PODS = 100_000
 MOST_GROUPS = 20_000
 
-# What it takes to add one group to a tree, to count one, to make the goal of one, and to sort one pod of a goal.
-GROW_TICKS, COUNT_TICKS, GOAL_TICKS, SORT_TICKS = 6, 20, 3, 3
+# What it takes to add one group to a tree, to sum one up, to check one, to make one's goal, and to sort one pod.
+GROW_TICKS, SUM_TICKS, CHECK_TICKS, GOAL_TICKS, SORT_TICKS = 10, 8, 25, 3, 3
 
 _NO_MEMBERS = Members()
 _ORDER = attrgetter("order")
@@ -43,9 +44,9 @@ class Tree:
         self._forest = forest
         self._cluster = cluster
         self._lookers = lookers
-        above = {group.ref for group in forest.lineage(top.ref)}
         self._too_deep = forest.too_deep(top.ref)
-        self.cycle = above if top.parent in above and not self._too_deep else set()
+        above = set() if self._too_deep else {group.ref for group in forest.lineage(top.ref)}
+        self.cycle = above if top.parent in above else set()
         self.top = Subtree(top, forest.members.get(top.ref, _NO_MEMBERS), None)
         self.subtrees = {top.ref: self.top}  # each after its parent
         self.invalid: str | None = None
@@ -53,7 +54,11 @@ class Tree:
         self.failure: Exception | None = None  # what `count` raised. The tree is then invalid, and its sums are wrong
         self._runs = Runs(self.top, forest, cluster.objects)
         self._faults, self._lacks = Faults(), Faults()
+        # A changed group passes through these four in turn, so a count can stop anywhere and go on later.
         self._changed = {self.top}
+        self._summed: set[Subtree] = set()
+        self._unchecked: set[Subtree] = set()
+        self._uncredited: set[Subtree] = set()  # highest gangs, and leaves that are in none
         self._was_active = False
         self._running: set[Subtree] = set()  # the groups that had bound pods at the latest count
         self._deferred: set[Subtree] = set()  # leaves whose groups are outdated whenever they have no bound pods
@@ -95,6 +100,7 @@ class Tree:
         if not self._takes(group, parent):
             return []
         insort(parent.children, subtree := self._add(group, parent), key=_ORDER)
+        self.subtrees[group.ref] = subtree
         self._grow(subtree)
         return list(subtree.walk())
 
@@ -110,22 +116,26 @@ class Tree:
             self._runs.forget(part)
             self._faults.set(part, None)
             self._lacks.set(part, None)
-            for kept in (self._changed, self._running, self._deferred):
+            for kept in (self._changed, self._summed, self._unchecked, self._uncredited, self._running, self._deferred):
                 kept.discard(part)
         return parts
 
-    def count(self) -> None:
-        """Works out again what follows from the changes. It changes nothing outside the tree."""
-        if self._changed and self.failure is None:
+    def count(self, most: int | None = None) -> bool:
+        """Works out again what follows from the changes, or from so many of them. Returns whether all is done.
+
+        It changes nothing outside the tree.
+        """
+        if self.failure is None and (self._changed or self._unchecked):
             try:
-                self._count()
+                return self._count(most)
             except Exception as error:  # one tree must not stop the rest
                 self.failure = error
                 self.invalid = f"py-scheduler failed on the tree of {self.top.group.ref.name}: {error!r}"
+        return True
 
     def advance_runs(self) -> None:
         """Records what the tree now shows of its runs."""
-        self._changed |= self._runs.resumed  # they may rest on objects that were not looked up by name
+        self._changed.update(leaf for leaf in self._runs.resumed if reads_every_controller(leaf.group))
         self.count()
         if self.failure is None:
             self._runs.record()
@@ -137,7 +147,7 @@ class Tree:
 
     def _add(self, group: Group, parent: Subtree) -> Subtree:
         work.count(GROW_TICKS)
-        self.subtrees[group.ref] = subtree = Subtree(group, self._forest.members.get(group.ref, _NO_MEMBERS), parent)
+        subtree = Subtree(group, self._forest.members.get(group.ref, _NO_MEMBERS), parent)
         self._changed.add(subtree)
         return subtree
 
@@ -145,36 +155,45 @@ class Tree:
         forest, stack = self._forest, [subtree]
         while stack:
             parent = stack.pop()
-            groups = filter(None, map(forest.group, sorted(forest.children.get(parent.group.ref, ()))))
+            groups = filter(None, map(forest.group, forest.children.get(parent.group.ref, ())))
             parent.children = sorted((self._add(g, parent) for g in groups if self._takes(g, parent)), key=_ORDER)
-            stack += parent.children
+            self.subtrees |= {child.group.ref: child for child in parent.children}
+            stack += (child for child in parent.children if not child.group.leaf)
 
-    def _count(self) -> None:
-        changed, self._changed = self._changed, set()
-        for subtree in changed:
+    def _count(self, most: int | None) -> bool:
+        for subtree in take(self._changed, most):
+            work.count(SUM_TICKS)
             if subtree.group.leaf:
                 subtree.add_members(self._cluster.nodes)
-        changed = _with_ancestors(changed)
-        changed |= _with_ancestors(self._affected_by_others(changed))
-        work.count(COUNT_TICKS * len(changed))
-        forest, lookers = self._forest, self._lookers
-        leaves = [subtree for subtree in changed if subtree.group.leaf]
-        for subtree in changed:
-            lookers.forget(subtree)
-        for leaf in leaves:
-            blueprint = forest.derived.blueprints.get(leaf.group.ref)
-            leaf.needless = blueprint is not None and blueprint.needless
-            leaf.elsewhere = forest.rollouts.running_elsewhere(leaf.group.ref)
-            self._runs.read(leaf, lookers.lookup_for(leaf))
-        for subtree in changed:
-            leaves += self._runs.credit(subtree)
-        for leaf in leaves:
-            leaf.count_members()
-        for subtree in changed:
-            lookup = lookers.lookup_for(subtree)
-            self._faults.set(subtree, next(faults(subtree, forest.scheduler_names, lookup), None))
-            self._lacks.set(subtree, self._lack(subtree, lookup))
+            self._summed.add(subtree)
+        if self._changed:
+            return False
+        summed, self._summed = _with_ancestors(self._summed), set()
+        self._unchecked.update(summed, _with_ancestors(self._affected_by_others(summed)))
+        for subtree in take(self._unchecked, most):
+            self._check(subtree)
+        if self._unchecked:
+            return False
+        for gang in take(self._uncredited, None):
+            for leaf in self._runs.credit(gang):
+                leaf.count_members()
         self.invalid, self.missing = self._fault_of_the_whole() or self._faults.first, self._lacks.first
+        return True
+
+    def _check(self, subtree: Subtree) -> None:
+        work.count(CHECK_TICKS)
+        forest, group = self._forest, subtree.group
+        self._lookers.forget(subtree)
+        lookup = self._lookers.lookup_for(subtree)
+        if group.leaf:
+            blueprint = forest.derived.blueprints.get(group.ref)
+            subtree.needless = blueprint is not None and blueprint.needless
+            subtree.elsewhere = forest.rollouts.running_elsewhere(group.ref)
+            self._runs.read(subtree, lookup)
+            subtree.count_members()
+        self._uncredited.add(subtree.gang or subtree)
+        self._faults.set(subtree, next(faults(subtree, forest.scheduler_names, lookup), None))
+        self._lacks.set(subtree, self._lack(subtree, lookup))
 
     def _affected_by_others(self, changed: set[Subtree]) -> set[Subtree]:
         """The leaves to count again because the tree, or a composite, has begun or ceased to be active or to run."""

@@ -26,6 +26,12 @@ class Trees:
             tree.count()
         return tree
 
+    def count_some(self, groups: Iterable[Ref], most: int) -> bool:
+        """Counts so many groups of each of their trees. Returns whether those trees are then up to date."""
+        trees = {self._by_group.get(ref) or self._build(self._forest.top(ref)) for ref in groups}
+        done = [tree.count(most) for tree in trees if tree]
+        return all(done)
+
     def advance_runs(self, groups: Iterable[Ref]) -> None:
         """Records what the trees of these groups now show of their runs, so that it outlasts the pods."""
         for tree in set(filter(None, map(self.of, groups))):

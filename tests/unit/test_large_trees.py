@@ -41,7 +41,7 @@ def test_the_commands_read_a_long_chain_or_cycle(closed):
         {"kind": "List", "apiVersion": "v1", "items": [node("n"), *chain(1100, closed=closed), pod("p")]}
     )
     assert [tree["name"] for tree in data("tree", given=given)["trees"]] == (["end"] if closed else ["c0", "end"])
-    assert "at most 4 levels" in prose("tree", given=given)
+    assert "at most 4 levels" in prose("tree", "c500", given=given)
     assert "at most 4 levels" in data("explain", "end", given=given)["message"]
     assert "at most 4 levels" in data("explain", "c500", given=given)["message"]
     assert data("simulate", given=given)["placements"] == {"default/p": "n"}

@@ -37,11 +37,12 @@ def command(name: str | None, all_namespaces: bool, watch: bool, output: str | N
         raise click.UsageError("--watch follows the live cluster, so it can't be used with -f")
     world = where.scheduler(plans=False)[0].world
     namespace = None if all_namespaces else where.home
+    bare_name = name.rpartition("/")[2] if name else None
     place = f"namespace {namespace}" if namespace else "any namespace"
 
     def views(world: "World") -> list["GroupView"]:
-        every = forest(world, policy_for(world, where.settings), namespace)
-        return [view for view in every if not name or view.find(name.rpartition("/")[2])]
+        every = forest(world, policy_for(world, where.settings), namespace, bare_name)
+        return [view for view in every if bare_name is None or view.find(bare_name)]
 
     def draw(found: list["GroupView"]) -> None:
         if output:

@@ -46,13 +46,16 @@ def queue_places(world: World, policy: Policy) -> dict[Ref, int]:
     return {order.ref: place for place, order in enumerate(sorted(map(policy.order, filter(None, roots))), 1)}
 
 
-def forest(world: World, policy: Policy, namespace: str | None) -> list[GroupView]:
-    """Each tree, and each group that pods name and that doesn't exist. The middle of a long chain is left out."""
+def forest(world: World, policy: Policy, namespace: str | None, name: str | None = None) -> list[GroupView]:
+    """Each tree, and each group that pods name and that doesn't exist.
+
+    The composites in the middle of a long chain are left out, but for one with this name.
+    """
     places = queue_places(world, policy)
     tops = [top for top in world.forest.tops() if namespace in (None, top.namespace)]
     views = []
     for top in sorted(tops, key=lambda ref: (ref.namespace, ref.name, ref.kind)):
-        if top in world.forest.children and world.forest.too_deep(top):
+        if top.name != name and top in world.forest.children and world.forest.too_deep(top):
             continue
         if tree := world.trees.of(top):
             views.append(view(tree, places))

@@ -6,10 +6,12 @@ import pytest
 from msgspec.structs import replace
 
 from py_scheduler.engine import work
+from py_scheduler.engine.decisions import Evict
 from py_scheduler.engine.nodes.view import Nodes
 from py_scheduler.engine.policy import ByPriority
 from py_scheduler.engine.room.cheapest import CheapestNodes
 from py_scheduler.engine.room.disruption_budgets import DisruptionBudgets, SpentBudgets
+from py_scheduler.engine.room.finishers import Finishers
 from py_scheduler.engine.room.obstacles import EvictionProblem
 from py_scheduler.engine.room.pricing import VictimPricer
 from py_scheduler.engine.room.victims import Victims
@@ -36,7 +38,7 @@ def budget(name, allowed, disrupted=(), **labels):
     }
 
 
-def pricing(scenario, spent=None, priority=1000, **requests):
+def pricing(scenario, spent=None, priority=1000, reserving=False, **requests):
     """A pricer for one new pod, the pod's peers and all nodes."""
     world, new = scenario.world, record(pod("new", priority=priority, **requests))
     victims = Victims(
@@ -49,7 +51,8 @@ def pricing(scenario, spent=None, priority=1000, **requests):
         now=0,
         foreign=False,
     )
-    problem = EvictionProblem(Goal.of(new), RULES, Nodes(world.cluster), victims)
+    finishers = Finishers(Root(new.ref, [new]), world, world.cluster, now=20.5)
+    problem = EvictionProblem(Goal.of(new), RULES, Nodes(world.cluster), finishers if reserving else victims)
     return VictimPricer(problem), problem.peers[0], problem.scope
 
 
@@ -75,6 +78,7 @@ class Churn:
                 self.born += 1
                 own = {"cpu": min(free, rng.choice([1, 1, 2, 4])), "memory": rng.choice(["512Mi", "1Gi"])}
                 own["group"] = rng.choice(self.groups) if rng.random() < self.in_gangs else None
+                own |= {"created": rng.randrange(9), "owner": rng.choice([None, None, ("ReplicaSet", "web")])}
                 labels = {"app": rng.choice("abc"), "tier": rng.choice("xy")}
                 self.scenario.put(
                     pod(f"p{self.born}", on=name, labels=labels, priority=rng.choice(self.priorities), **own)
@@ -118,10 +122,11 @@ class Churn:
             self.scenario.world.put(replace(each, labels={"app": "a", keys.POD_GROUP: self.rng.choice(self.groups)}))
 
     def annotate(self):
-        """A pod that has no such label joins or leaves a group, which doesn't move it."""
+        """Changes that move no pod: it starts, gets a deadline, or joins or leaves a group by an annotation."""
         for each in self.some_pods(20):
             annotations = self.rng.choice([{}, {keys.POD_GROUP: self.rng.choice(self.groups)}])
-            self.scenario.world.put(replace(each, annotations=annotations))
+            times = {"started": self.rng.random() * 20, "deadline_seconds": self.rng.choice([None, 5, 9000, 2**63 - 1])}
+            self.scenario.world.put(replace(each, annotations=annotations, **times))
 
     def swap_node(self):
         self.scenario.delete("Node", self.rng.choice(list(self.scenario.world.cluster.nodes)))
@@ -144,7 +149,7 @@ def test_no_floor_is_above_a_nodes_price_and_the_cheapest_node_is_found(seed):
         churn.move()
         spent = SpentBudgets({Ref("PodDisruptionBudget", "default", "b"): (rng.choice([-1, 1, 99]), 1.0)})
         asks = {"cpu": rng.choice([1, 2, 5, 8]), "memory": rng.choice([0, "5Gi"]), "priority": rng.choice([4, 9])}
-        pricer, peers, scope = pricing(churn.scenario, spent, **asks)
+        pricer, peers, scope = pricing(churn.scenario, spent, reserving=rng.random() < 0.3, **asks)
         wanted = rng.choice([1, 1, 3])
         with cluster.trial():
             for each in churn.some_pods(rng.choice([0, 0, 3])):  # as for the later pods of a gang
@@ -188,6 +193,16 @@ def test_few_nodes_are_priced(gangs, priorities, allowed):
     assert pricer.nodes_priced <= NODES // 10
 
 
+def test_few_nodes_are_priced_for_a_reservation():
+    rng = random.Random(0)
+    scenario = fill(
+        Scenario().put(nodes(NODES, cpu=PODS_EACH)), PODS_EACH, lambda *_: {"started": -rng.randrange(9999)}
+    )
+    pricer, peers, scope = pricing(scenario, reserving=True, cpu=3)
+    assert CheapestNodes(pricer, peers, scope, 1).best(1)
+    assert pricer.nodes_priced <= NODES // 10
+
+
 def find_cheapest(scenario):
     pricer, peers, scope = pricing(scenario, cpu=3)
     return CheapestNodes(pricer, peers, scope, 1).best(1)[0]
@@ -221,3 +236,14 @@ def test_floors_that_are_interrupted_go_on_where_they_were():
             assert not found
     assert 0 < len(found) < 20
     assert set(found) == {expected}
+
+
+def test_after_one_preemption_in_the_slow_lane_the_next_needs_none():
+    scenario = fill(Scenario().put(nodes(1500, cpu=20), budget("all", 0)), 20)
+    scenario.put(pod("first", cpu=3, priority=9)).run()
+    assert "first" in scenario.placed
+    scenario.put(pod("second", cpu=3, priority=9))
+    with work.allowance() as meter:
+        decision = scenario.next()
+    assert isinstance(decision, Evict)
+    assert meter.spent < 20_000

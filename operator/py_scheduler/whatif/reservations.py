@@ -4,8 +4,9 @@ import math
 
 from py_scheduler.engine.nodes.view import Nodes
 from py_scheduler.engine.room.displacement import displace
-from py_scheduler.engine.room.finishers import Finishers, ends
+from py_scheduler.engine.room.finishers import Finishers
 from py_scheduler.engine.room.holds import Hold
+from py_scheduler.engine.room.stays import ends
 from py_scheduler.engine.roots import root_at
 from py_scheduler.engine.scheduler import Scheduler
 from py_scheduler.engine.search.problem import StepBudget

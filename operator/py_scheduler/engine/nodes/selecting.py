@@ -1,5 +1,6 @@
 """From a pod to the Services or disruption budgets that select it."""
 
+from collections.abc import Sequence
 from typing import Generic, TypeVar
 
 from py_scheduler.engine import work
@@ -8,10 +9,12 @@ from py_scheduler.engine.nodes.store import Store
 from py_scheduler.model.context import DisruptionBudget, Service
 from py_scheduler.model.meta import Ref
 from py_scheduler.model.pods import Pod
-from py_scheduler.model.selectors import NOTHING
+from py_scheduler.model.selectors import NOTHING, Labels
 from py_scheduler.model.terms import PodMatch
 
 T = TypeVar("T", Service, DisruptionBudget)
+
+KEPT_ANSWERS = 256
 
 
 def selected_by(owner: Service | DisruptionBudget) -> PodMatch:
@@ -26,22 +29,32 @@ class Selecting(Generic[T]):
         self._record: type[T] = record
         self._filed: dict[Ref, T] = {}
         self._refs: BySelector[Ref] = BySelector()
+        # By namespace and the identity of a map of labels, which pods of one template share. The map is kept alive.
+        self._known: dict[tuple[str, int], tuple[Labels, list[T]]] = {}
         self._changes = objects.watch(kind)
         for found in objects.all(kind, record):
             self._changes.note(found.ref, None, found)
 
-    def of(self, pod: Pod) -> list[T]:
+    def of(self, pod: Pod) -> Sequence[T]:
         while self._changes:
             for ref, _, _ in self._changes.unseen():
                 work.spend(10)
                 self._refile(ref)
         if not self._filed:
-            return []
+            return ()
+        key = pod.namespace, id(pod.labels)
+        if key in self._known:
+            return self._known[key][1]
         near = [self._filed[ref] for ref in self._refs.candidates(pod)]
-        work.spend(1 + len(near))
-        return [each for each in near if each.selector is not None and each.selector.matches(pod.labels)]
+        work.count(3 + len(near))
+        found = [each for each in near if each.selector is not None and each.selector.matches(pod.labels)]
+        if len(self._known) >= KEPT_ANSWERS:
+            self._known.clear()
+        self._known[key] = pod.labels, found
+        return found
 
     def _refile(self, ref: Ref) -> None:
+        self._known.clear()
         old, new = self._filed.pop(ref, None), self._objects.get(ref, self._record)
         if old is not None and (new is None or new.selector != old.selector):
             self._refs.remove(ref)

@@ -17,6 +17,7 @@ from py_scheduler.engine.search.problem import Peers
 
 UNKNOWN = Cost(over_budget=-1)  # sorts before every real cost
 # Rough floors are enough for plain victims. Close ones are worked out once this many nodes were priced in vain.
+# One whose victims break a gang or a budget counts twice, since rough floors can never reach its cost.
 PRICED_IN_VAIN = 4
 
 
@@ -86,8 +87,8 @@ class CheapestNodes:
                 return node, eviction
             if eviction:
                 heapq.heappush(heap, (eviction.cost, node))
-            in_vain += 1
-            if in_vain == PRICED_IN_VAIN and upcoming and not self._tightened:
+            in_vain += 2 if eviction and (eviction.cost.over_budget or eviction.cost.broken_gangs) else 1
+            if in_vain >= PRICED_IN_VAIN and upcoming and not self._tightened:
                 self._tighten(skipped)
                 unpriced = self._unpriced_nodes(skipped)
                 upcoming = next(unpriced, None)

@@ -1,8 +1,4 @@
-"""Which pods a root could wait out, and how long each is expected to stay.
-
-That is known by deadline where a pod has one. Otherwise it is guessed from its age, since work that has run for long
-tends to run for long yet.
-"""
+"""Which pods a root could wait out. The cost of each is how long it is expected to stay."""
 
 import math
 from collections.abc import Collection, Sequence
@@ -10,33 +6,16 @@ from collections.abc import Collection, Sequence
 from py_scheduler.engine import work
 from py_scheduler.engine.nodes.arrays import Floats
 from py_scheduler.engine.nodes.cluster import Cluster, Placement
-from py_scheduler.engine.room.floors import free_of_charge
 from py_scheduler.engine.room.occupancy import PodClass, PodClasses, permanent
+from py_scheduler.engine.room.stays import expected_stay
+from py_scheduler.engine.room.table_floors import for_reservation
 from py_scheduler.engine.room.units import LiftedUnits, Need, Unit, with_others
+from py_scheduler.engine.room.victim_table import current_table
 from py_scheduler.engine.room.victims import bound_members, overdue
 from py_scheduler.engine.roots import Root
 from py_scheduler.engine.world import World
 from py_scheduler.model.meta import Ref
 from py_scheduler.model.pods import Pod
-
-HOUR = 3600.0
-SERVICES = ("ReplicaSet", "ReplicationController", "StatefulSet")
-NEVER = 365 * 24 * HOUR
-
-
-def ends(pod: Pod) -> float | None:
-    """When a pod is sure to have been told to stop."""
-    if pod.deleted is not None:
-        return pod.deleted
-    return None if pod.deadline_seconds is None or pod.started is None else pod.started + pod.deadline_seconds
-
-
-def expected_stay(pod: Pod, now: float) -> float:
-    if (end := ends(pod)) is not None:
-        return max(0.0, end - now)
-    if pod.owner is not None and pod.owner.kind in SERVICES:
-        return NEVER
-    return HOUR + now - (pod.created if pod.started is None else pod.started)
 
 
 class Finishers:
@@ -69,7 +48,7 @@ class Finishers:
         return self._units[key]
 
     def floors(self, need: Need, lifted: LiftedUnits) -> Floats:
-        return free_of_charge(len(need.scope))
+        return for_reservation(current_table(self._cluster, self._world), need, self._now)
 
     def _may_end(self, pod: Pod) -> bool:
         return not (permanent(pod) or pod.uid in self._staying or overdue(pod, self._now))

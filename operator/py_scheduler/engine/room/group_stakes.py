@@ -46,6 +46,10 @@ class GroupStakes:
         self._stale: dict[int, None] = {}
         self._with_finished_work: dict[int, None] = {}  # these are read again each time
 
+    @property
+    def backlog(self) -> int:
+        return len(self._stale)
+
     def number(self, leaf: Ref, world: World) -> int:
         """Of the group of a leaf's pods."""
         if leaf not in self._of_leaf:
@@ -83,7 +87,8 @@ class GroupStakes:
                 yield from list(forest.members[ref].nodes)
 
     def catch_up(self, world: World) -> None:
-        for number in work.each(list(self._stale), 10):
+        for number in list(self._stale):
+            work.spend(10)
             self._read(number, subtree_of(self._refs[number], world))
             del self._stale[number]
         self._stale |= self._with_finished_work

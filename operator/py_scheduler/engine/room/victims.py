@@ -20,8 +20,9 @@ from py_scheduler.engine.policy import Policy
 from py_scheduler.engine.room.disruption_budgets import DisruptionBudgets, SpentBudgets
 from py_scheduler.engine.room.group_stakes import eviction_unit, subtree_of, surplus
 from py_scheduler.engine.room.occupancy import PodClass, PodClasses, permanent
+from py_scheduler.engine.room.table_floors import for_preemption
 from py_scheduler.engine.room.units import Allowance, LiftedUnits, Need, Unit, with_others
-from py_scheduler.engine.room.victim_table import VictimTable
+from py_scheduler.engine.room.victim_table import current_table
 from py_scheduler.engine.roots import Root
 from py_scheduler.engine.world import World
 from py_scheduler.model.meta import Ref
@@ -89,10 +90,9 @@ class Victims:
         return self._units[uid]
 
     def floors(self, need: Need, lifted: LiftedUnits) -> Floats:
-        table = self._cluster.index(VictimTable)
-        table.catch_up(self._world, self._budgets)
+        table = current_table(self._cluster, self._world)
         classes = {pod_class for _, some in self.tiers for pod_class in some}
-        return table.floors(need, classes=classes, ceilings=self._spent.at(self._now), used=lifted.used)
+        return for_preemption(table, need, classes=classes, ceilings=self._spent.at(self._now), used=lifted.used)
 
     def _tiers(self, present: list[PodClass]) -> Sequence[tuple[float, Sequence[PodClass]]]:
         lower = [
@@ -141,6 +141,7 @@ class Victims:
                 return None
             level = max(level, pod.priority)
             for budget in self._budgets.covering(pod):
+                work.count(0.5)
                 if budget.ref not in self._allowances:
                     self._allowances[budget.ref] = Allowance(
                         budget.ref, self._spent.left(budget, self._now), budget=True

@@ -87,3 +87,7 @@ same-decisions: $(READY)
 .PHONY: compat
 compat: $(READY)
 	$(BIN)/python -m tests.compat $(ARGS)
+
+.PHONY: bench-hostile
+bench-hostile: $(READY)
+	$(BIN)/python -m benchmarks.hostile $(ARGS)

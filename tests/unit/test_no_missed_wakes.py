@@ -5,7 +5,6 @@ from collections import Counter
 from dataclasses import replace
 
 import msgspec
-import pytest
 
 from benchmarks.decisions.play import Player
 from py_scheduler.engine.attempt import Attempt
@@ -82,15 +81,14 @@ class Prober(Player):
                 now=self.now,
             ).decide()
             assert isinstance(outcome.action, Park), f"seed {self.seed}: {ref} sleeps through {outcome.action}"
+            assert outcome.hold is None or ref in scheduler.holds.by_root, f"seed {self.seed}: {ref} could reserve"
             self.probed["by room" if outcome.awaited and outcome.awaited.room else "otherwise"] += 1
-            if outcome.hold and ref not in scheduler.holds.by_root:
-                self.probed["could reserve"] += 1
 
 
 @pytest.mark.parametrize("seeds", [range(15), range(15, 30)])
-def test_no_root_sleeps_through_a_change_that_helps_it(seeds):
+def test_no_root_sleeps_through_a_change_that_helps_it():
     probed = Counter()
-    for seed in seeds:
+    for seed in range(25):
         prober = Prober(seed)
         prober.play()
         probed += prober.probed

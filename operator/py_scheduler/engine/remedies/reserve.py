@@ -10,6 +10,7 @@ from dataclasses import dataclass, field, replace
 
 from py_scheduler.engine import work
 from py_scheduler.engine.nodes.cluster import Placement
+from py_scheduler.engine.nodes.plugin import Change
 from py_scheduler.engine.nodes.view import Nodes
 from py_scheduler.engine.remedies.remedy import Case, Proposal, Remedy
 from py_scheduler.engine.room.displacement import displace
@@ -100,8 +101,8 @@ class Reserve(Remedy):
         endless = so_far.shared.get(EndlessPods).at(case.now)
         finishers = Finishers(case.root, self.world, case.cluster, case.now, endless)
         found = displace(case.goal, case.rules, Nodes(case.cluster), finishers, case.budget, case.draft)
-        if found is None:
-            return so_far
+        if found is None:  # it would not fit even if every pod ended, until the nodes change or others' holds end
+            return replace(so_far, wakes=so_far.wakes | Change.NODE | (Change.POD_LEFT if case.held_against else Change.NONE))
         hold = Hold(order=case.order, placements=found.placements, since=case.now, reservation=True)
         blockers = (placement.pod.uid for unit in found.units for placement in unit.placements)
         revoked = (*so_far.revoked, *(order.ref for order in displaced))

@@ -1,10 +1,8 @@
 """Inputs that could stall the scheduler, each at two sizes. It fails if a figure is past its gate."""
 
 import argparse
-import resource
 import sys
 from concurrent.futures import ProcessPoolExecutor
-from typing import NamedTuple
 
 from benchmarks.hostile import cases
 from benchmarks.hostile.measure import measure

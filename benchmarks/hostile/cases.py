@@ -1,7 +1,7 @@
 """Inputs that have stalled schedulers. Each takes a size, 1 or 10, checks what came of it, and returns its cluster.
 
-Where the cost lay in the cluster, the size scales that: from 500 nodes with 15,000 pods to 5,000 with 150,000. Otherwise
-it scales the input, on the larger cluster.
+Where the cost lay in the cluster, the size scales that: from 500 nodes with 15,000 pods to 5,000 with 150,000.
+Otherwise it scales the input, on the larger cluster.
 """
 
 import gc

@@ -1,7 +1,5 @@
 """Runs one case. Give it a process of its own, so that its memory can be told."""
 
-import resource
-import sys
 from typing import NamedTuple
 
 from benchmarks.hostile import cases

@@ -1,4 +1,4 @@
-"""A crowded cluster of any size, and a driver that keeps account of every step. Tests read its ticks, benchmarks its CPU."""
+"""A crowded cluster of any size that keeps account of every step. Tests read its ticks, and benchmarks its CPU."""
 
 import time
 from collections import Counter
@@ -31,7 +31,7 @@ class Crowded(Scenario):
     """Its clock moves on by the work that is done, so that rests and rations last as they would on a cluster."""
 
     def __init__(self, node_count, *, priorities=1, gangs_of=0, pods_each=PODS_EACH, by_cpu=False, **scenario):
-        """With `gangs_of`, the running pods are in gangs of that size. `by_cpu` moves the clock by CPU time, not ticks."""
+        """`gangs_of` puts the running pods in gangs of that size. `by_cpu` moves the clock by CPU time."""
         super().__init__(**scenario)
         self.node_count, self._by_cpu = node_count, by_cpu
         self.put(machine(index) for index in range(node_count))
@@ -65,7 +65,7 @@ class Crowded(Scenario):
         """Creates a pod that fits, and notes how long it waits. It is deleted once it is bound."""
         name = f"plain-{self.now}"
         self._plain[name] = self.now
-        return self.put(pod(name, cpu="10m", created=self.now))
+        return self.put(pod(name, cpu=0, memory="1Mi", created=self.now))
 
     def work(self, seconds=0.0, *, until=lambda: False):
         """Steps for so many seconds, and then for as long as there is work that is due."""

@@ -85,7 +85,6 @@ class Prober(Player):
             self.probed["by room" if outcome.awaited and outcome.awaited.room else "otherwise"] += 1
 
 
-@pytest.mark.parametrize("seeds", [range(15), range(15, 30)])
 def test_no_root_sleeps_through_a_change_that_helps_it():
     probed = Counter()
     for seed in range(25):

@@ -102,7 +102,9 @@ class Reserve(Remedy):
         finishers = Finishers(case.root, self.world, case.cluster, case.now, endless)
         found = displace(case.goal, case.rules, Nodes(case.cluster), finishers, case.budget, case.draft)
         if found is None:  # it would not fit even if every pod ended, until the nodes change or others' holds end
-            return replace(so_far, wakes=so_far.wakes | Change.NODE | (Change.POD_LEFT if case.held_against else Change.NONE))
+            return replace(
+                so_far, wakes=so_far.wakes | Change.NODE | (Change.POD_LEFT if case.held_against else Change.NONE)
+            )
         hold = Hold(order=case.order, placements=found.placements, since=case.now, reservation=True)
         blockers = (placement.pod.uid for unit in found.units for placement in unit.placements)
         revoked = (*so_far.revoked, *(order.ref for order in displaced))

@@ -14,9 +14,11 @@ from py_scheduler.controllers import memory
 from py_scheduler.engine import limits
 from py_scheduler.model import keys
 from tests.support.crowded import ZONES, Crowded, copies, machine
+from tests.support.odd import Odd
 from tests.support.scenario import NAMESPACE, affinity, group, pod
 
 NODES = 5000
+ODD_SEEDS = 60
 ROUNDS = 20  # of a pod ending, a preemptor coming or a node changing
 
 
@@ -188,6 +190,13 @@ def node_change(size):
     return each_of(cluster, ROUNDS, "the next pod")
 
 
+def odd_objects(size):
+    """Those of one seed come each second. Some of them run, and may keep the plain pods off every node."""
+    cluster = crowded(NODES * size // 10)
+    cluster.now, seeds = 10_000.0, iter(range(ODD_SEEDS))
+    return cluster.live(ODD_SEEDS, lambda: cluster.put(Odd(next(seeds), cluster.node_count).manifests()))
+
+
 CASES = {
     "absent partner": partial(stuck, absent_partner),
     "sixth replica": partial(stuck, sixth_replica),
@@ -208,4 +217,5 @@ CASES = {
     "huge gang": partial(huge_gang, lambda size: "50m", True),
     "huge gang that reserves": partial(huge_gang, lambda size: f"{1500 // size}m", False),
     "node change": node_change,
+    "odd objects": odd_objects,
 }

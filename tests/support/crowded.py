@@ -52,7 +52,7 @@ class Crowded(Scenario):
     def open_account(self):
         self.cpu = self.ticks = self.longest_cpu = self.longest_ticks = 0.0
         self.counts = Counter()  # of binds, evictions and waits
-        self.waited = 0.0  # the longest that a plain pod has waited for its bind
+        self.waited = 0.0  # the longest that a plain pod has waited for its decision
         self._plain = {}  # when each that still waits was created
         return self
 
@@ -62,7 +62,7 @@ class Crowded(Scenario):
         return self
 
     def plain_pod(self):
-        """Creates a pod that fits, and notes how long it waits. It is deleted once it is bound."""
+        """Creates a pod that fits, and notes how long it waits. It is deleted once it is decided."""
         name = f"plain-{self.now}"
         self._plain[name] = self.now
         return self.put(pod(name, cpu=0, memory="1Mi", created=self.now))
@@ -103,7 +103,7 @@ class Crowded(Scenario):
     def _carry_out(self, decision):
         carry_out(self.scheduler, decision, self.now)
         if decision.root.name in self._plain:
-            assert isinstance(decision, Bind), decision.verdict.message
+            assert isinstance(decision, Bind) or "anti-affinity" in decision.verdict.message, decision.verdict.message
             self.waited = max(self.waited, self.now - self._plain.pop(decision.root.name))
             self.delete("Pod", decision.root.name)
         elif isinstance(decision, Wait):

@@ -65,7 +65,7 @@ class Prober(Player):
 
     def probe(self):
         scheduler = self.scheduler
-        context = replace(scheduler._context, queue=Queue(scheduler.policy.pick, PACE, lambda key: None))
+        context = replace(scheduler._attempter.context, queue=Queue(scheduler.policy.pick, PACE, lambda key: None))
         for ref in scheduler.view().verdicts:
             root = root_at(ref, scheduler.world)
             if root.blocked:
@@ -76,7 +76,7 @@ class Prober(Player):
                 cluster=scheduler.world.cluster,
                 rules=scheduler.rules[root.scheduler],
                 state=scheduler._states[ref],
-                shared=scheduler._shared,
+                shared=scheduler._states.shared,
                 held_against=scheduler.holds.arrange(root, self.now),
                 now=self.now,
             ).decide()

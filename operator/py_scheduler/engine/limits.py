@@ -11,6 +11,9 @@ MOST_TERMS = 64  # of one pod: affinity and anti-affinity terms, required or pre
 MOST_REQUIREMENTS = 1024  # in all the selectors of one pod, for nodes too
 MOST_VALUES = 100_000  # in all of those
 MOST_TOLERATIONS = 1024
+MOST_RESOURCES = 64  # the kinds that one pod requests
+MOST_VOLUMES = 256  # of the kinds that bear on scheduling
+MOST_PORTS = 1024  # host ports
 MOST_SHAPES = 4096  # among the pending pods of one root
 MOST_ROOT_TERMS = 16_384  # of all those shapes together
 
@@ -45,6 +48,9 @@ def _excess_of(shape: Shape) -> str:
         (len(requirements), MOST_REQUIREMENTS, "requirements in its selectors"),
         (sum(len(each.values) for each in requirements), MOST_VALUES, "values in its selectors"),
         (len(shape.tolerations), MOST_TOLERATIONS, "tolerations"),
+        (len(shape.requests), MOST_RESOURCES, "kinds of resources in its requests"),
+        (len(shape.volumes), MOST_VOLUMES, "persistent volumes"),
+        (len(shape.ports), MOST_PORTS, "host ports"),
     ):
         if count > most:
             return f"{count} {what}; a pod may have at most {most}"

@@ -4,7 +4,7 @@ from collections.abc import Hashable, Sequence
 from typing import NamedTuple
 
 from py_scheduler.engine.advice import Advice
-from py_scheduler.engine.retries import NO_RETRIES, RetryState
+from py_scheduler.engine.retries import NO_RETRIES, Records, RetryState
 from py_scheduler.engine.verdicts.verdict import Verdict
 from py_scheduler.model.meta import Ref
 
@@ -25,6 +25,7 @@ class RootStates:
     """A root of which there is nothing to remember takes no memory."""
 
     def __init__(self) -> None:
+        self.shared = Records()  # what is remembered across all roots
         self._states: dict[Ref, RootState] = {}
         self._blocked: dict[Ref, dict[str, set[Ref]]] = {}  # by the top of their tree, and by what they were told
 

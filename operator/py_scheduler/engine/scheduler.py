@@ -7,23 +7,22 @@ from types import MappingProxyType
 
 from py_scheduler.engine import takeover, work
 from py_scheduler.engine.advice import Advice
-from py_scheduler.engine.affected import affected_roots
-from py_scheduler.engine.attempt import Attempt, Context, Draft, Outcome
+from py_scheduler.engine.attempt import Context, Outcome
+from py_scheduler.engine.attempter import Attempter, Site
 from py_scheduler.engine.decisions import Bind, Cause, Decision, Evict, Wait
-from py_scheduler.engine.nodes.cluster import Cluster
+from py_scheduler.engine.inbox import Inbox
 from py_scheduler.engine.nodes.plugin import Change
 from py_scheduler.engine.nodes.rules import Rules
 from py_scheduler.engine.pace import LIVE, Pace
 from py_scheduler.engine.policy import policy_for
 from py_scheduler.engine.queue import Join, Park, Queue
+from py_scheduler.engine.recording import Recording
 from py_scheduler.engine.remedies.order import REMEDIES
-from py_scheduler.engine.retries import NO_RETRIES, Records, RetryState
-from py_scheduler.engine.room.holds import Hold, Holds, longest_stay, placements_by_root
-from py_scheduler.engine.room.stand_ins import StandIns
+from py_scheduler.engine.retries import NO_RETRIES, RetryState
+from py_scheduler.engine.room.holds import Holds, longest_stay
 from py_scheduler.engine.root_states import NO_STATE, RootState, RootStates
 from py_scheduler.engine.roots import Root, root_at, root_of
-from py_scheduler.engine.slow_lane import Finished, Site, SlowLane
-from py_scheduler.engine.verdicts.facts import PlanningFailed, Reason
+from py_scheduler.engine.slow_lane import Finished, SlowLane
 from py_scheduler.engine.verdicts.verdict import Verdict
 from py_scheduler.engine.view import View, group_pictures
 from py_scheduler.engine.waking.awaited import Awaited
@@ -35,7 +34,7 @@ from py_scheduler.model.settings import Settings
 
 NO_NEWS = News()
 GROUPS_AT_ONCE = 50  # whose news is read between two looks at the meter
-ASSUME_TICKS = 40  # to count one pod as bound or evicted
+FAILURE_TICKS = 500  # for the verdict on a root that waits, and for filing it
 
 
 class Scheduler:
@@ -54,16 +53,14 @@ class Scheduler:
         self.queue = Queue(policy.pick, pace, self._watch.remove)
         self.last_root: Ref | None = None  # the root that the latest step worked on last
         self._pace = pace
-        self._slow_lane = SlowLane(world, pace, self._attempt_slowly, self._is_binding)
         remedies = [remedy(world, holds, policy, settings.gang) for remedy in REMEDIES]
-        self._context = Context(settings, world, policy, self.queue, holds, remedies)
         self._states = RootStates()
-        self._shared = Records()  # see `Proposal.shared`
+        self._attempter = Attempter(Context(settings, world, policy, self.queue, holds, remedies), rules, self._states)
+        self._slow_lane = SlowLane(world, pace, self._attempter)
         self._inherited: deque[Evict] | None = None  # None until the first step
         self._changed: set[Ref] = set()  # groups whose status may be out of date
-        self._unread: set[Ref] = set()  # roots that the news bears on, and that have yet to be queued
-        self._new_pods: set[Ref] = set()  # the pods among them that have changed themselves
-        self._recording: tuple[Decision, Iterator[None]] | None = None  # a decision that the world shows only in part
+        self._inbox = Inbox(world, self._states)
+        self._recording: Recording | None = None  # a decision that the world shows only in part
         self._unfinished = False
 
     # Reads. None of them changes anything.
@@ -105,20 +102,22 @@ class Scheduler:
                 for hold in takeover.nominations(self.world, self.policy, self.rules, now):
                     self.holds.put(hold)
             if self._inherited and self._recording is None:
-                self._record(self._inherited.popleft())
+                self._recording = Recording(self._inherited.popleft(), self.world)
             while self._recording is None:
                 if meter.spent >= self._pace.step or not self._keep_up(now):
                     return None
-                if not self._work_on_a_root(now):
+                if not self._work_on_a_root(now) and not self._inbox:
                     self._unfinished = False
                     return None
-            decision, rest = self._recording
-            self.last_root, until = decision.root, meter.spent + self._pace.step
-            for _ in rest:
-                if meter.spent >= until:
-                    return None
-            self._recording, self._unfinished = None, False
-            return decision
+            decision = self._recording.decision
+            self.last_root = decision.root
+            if not self._recording.advance(self._pace.step):
+                return None
+        self._recording, self._unfinished = None, False
+        # An inherited preemption is no root's turn: its `root` names the victims' own group.
+        if isinstance(decision, Evict) and (decision.nominations or decision.cause is not Cause.PREEMPTION):
+            self._release(decision.root)
+        return decision
 
     def bind_finished(self, plan: Bind, unbound: Collection[str], refused: Mapping[str, str], now: float) -> None:
         """Reports the end of a plan: the UIDs that were not bound, and for those of them that were refused, why."""
@@ -172,10 +171,12 @@ class Scheduler:
             if work.spent() >= self._pace.step:
                 return False
             self._read_news()
-        while self._unread:
+        for ref, is_changed_pod in self._inbox.take():
+            if is_changed_pod and self.queue.any_parked:
+                self._tell_again(ref)
+            self._requeue(ref, now)
             if work.spent() >= self._pace.step:
                 return False
-            self._requeue(self._unread.pop(), now)
         try:
             with work.allowance(self._pace.step):
                 self.world.cluster.finish_indexes()
@@ -195,24 +196,24 @@ class Scheduler:
             return
         news = world.take_news(GROUPS_AT_ONCE)
         self._changed.update(news.touched, news.leaves, news.groups)
-        self._unread |= affected_roots(news, world, self._states)
+        self._inbox.add(news)
         for pod in news.gone:
             self._set_retries(pod.ref, NO_RETRIES)
-        self._new_pods |= news.pods
         if news.changes:
             self.queue.hear(news.changes, reservation_ended=news.reservation_ended)
             self._watch.hear(news)
             self._slow_lane.hear(news.changes)
 
+    def _tell_again(self, pod: Ref) -> None:
+        """Has a pod's root report why it waits, even if that is as before: the pod may be new."""
+        if pod in self.world.pending:
+            root = root_of(self.world.pending[pod], self.world)
+            if (state := self._states[root]).parked_as is not None:
+                self._states[root] = state._replace(parked_as=None)
+
     def _requeue(self, ref: Ref, now: float) -> None:
         """For a root that has changed, or come, or gone."""
         work.count(3)
-        if ref in self._new_pods:
-            self._new_pods.remove(ref)
-            if self.queue.any_parked and (pod := self.world.pending.get(ref)):
-                above = root_of(pod, self.world)
-                if (state := self._states[above]).parked_as is not None:
-                    self._states[above] = state._replace(parked_as=None)  # so that a new pod is told why it waits
         if self.queue.busy(ref):
             self._slow_lane.root_changed(ref)
         elif ref not in self.holds.by_root and self.queue.postpone(ref, now):
@@ -249,7 +250,7 @@ class Scheduler:
         try:
             with work.allowance(self._slow_lane.allowance(root.ref.namespace, now)) as meter:
                 held = [] if root.blocked else self.holds.arrange(root, now)
-                outcome = self._attempt(root, cluster, held, now)
+                outcome = self._attempter.attempt(root, Site(cluster), held, now)
         except work.Overrun:
             cluster.rollback(0)
             if held is None or cluster.indexing:  # that work is kept, and all roots gain by it
@@ -259,58 +260,6 @@ class Scheduler:
         else:
             self._slow_lane.overtaken(meter.spent)
             self._apply(root, outcome, meter.spent, now)
-
-    def _attempt_slowly(self, ref: Ref, site: Site, draft: Draft | None, now: float) -> tuple[Root, Outcome] | None:
-        with work.allowance():
-            root = root_at(ref, self.world)
-        if root is None:
-            return None
-        held = self.holds.against(self.policy.order(root), longest_stay(root), now)
-        shared = self._shared
-        outcome = self._attempt(root, site.cluster, held, now, site.stand_ins, draft)
-        # Other roots may have added to the shared records meanwhile.
-        return root, outcome._replace(shared=self._shared) if outcome.shared is shared else outcome
-
-    def _attempt(
-        self,
-        root: Root,
-        cluster: Cluster,
-        held: list[Hold],
-        now: float,
-        stand_ins: StandIns | None = None,
-        draft: Draft | None = None,
-    ) -> Outcome:
-        """With `stand_ins`, the holds are yet to be put in the cluster."""
-        state, shared = self._states[root.ref], self._shared
-        if root.blocked:
-            return Outcome(Park(root.ref, root.blocked, Change.NODE | Change.OBJECT), None, state.retries, shared)
-        try:
-            attempt = Attempt(
-                self._context,
-                root,
-                cluster=cluster,
-                rules=self.rules[root.scheduler],
-                state=state,
-                shared=shared,
-                held_against=held,
-                now=now,
-                draft=draft,
-            )
-            if stand_ins is not None:
-                stand_ins.arrange(placements_by_root(held))
-            return attempt.decide()
-        except Exception as error:  # one root must not stop the rest
-            cluster.rollback(0)
-            bind = state.retries.bind.failed(self.settings, now)
-            park = Park(root.ref, Verdict(Reason.ERROR, PlanningFailed(root.ref, error)), Change.NONE, bind.after)
-            return Outcome(park, None, replace(state.retries, bind=bind), shared)
-
-    def _is_binding(self, root: Root, outcome: Outcome) -> bool:
-        """Whether an outcome takes room or anything else from other roots."""
-        if isinstance(outcome.action, Bind | Evict) or outcome.revoked or outcome.shared is not self._shared:
-            return True
-        held = self.holds.by_root.get(root.ref)
-        return outcome.hold is not None and (held is None or held.placements is not outcome.hold.placements)
 
     def _finish(self, finished: Finished, now: float) -> None:
         """Applies what an attempt in the slow lane came to."""
@@ -338,12 +287,15 @@ class Scheduler:
             self.holds.put(outcome.hold)
         else:
             self.holds.drop(root.ref)
-        self._shared = outcome.shared
+        self._states.shared = outcome.shared
         if not isinstance(action, Park | Join):
             verdict, parked_as = (None, None) if isinstance(action, Bind) else (before.verdict, before.parked_as)
             self._states[root.ref] = RootState(verdict, parked_as, retries=outcome.retries)
-            self._record(action)
+            self._recording = Recording(action, self.world)
             return
+        if isinstance(action, Park):
+            work.count(FAILURE_TICKS)
+            ticks += FAILURE_TICKS
         order = self.policy.order(root)
         verdict = self.queue.park(order, action, ticks, now)
         if isinstance(action, Join):
@@ -365,26 +317,9 @@ class Scheduler:
         )
         if top:
             self._changed.add(top)
-        self._record(Wait(root.ref, root.pods, verdict, bool(before.verdict and before.verdict.gist == verdict.gist)))
-
-    def _record(self, decision: Decision) -> None:
-        self._recording = decision, self._assume(decision)
-
-    def _assume(self, decision: Decision) -> Iterator[None]:
-        """Lets the world show a decision as carried out, until we hear otherwise. It yields after each pod."""
-        if isinstance(decision, Bind):
-            for placement in decision.placements:
-                self.world.assume_bound(placement)
-                work.count(ASSUME_TICKS)
-                yield
-        elif isinstance(decision, Evict):
-            for victim in decision.victims:
-                self.world.assume_evicted(victim.uid)
-                work.count(ASSUME_TICKS)
-                yield
-            # An inherited preemption is no root's turn: its `root` names the victims' own group.
-            if decision.nominations or decision.cause is not Cause.PREEMPTION:
-                self._release(decision.root)
+        self._recording = Recording(
+            Wait(root.ref, root.pods, verdict, bool(before.verdict and before.verdict.gist == verdict.gist)), self.world
+        )
 
     def _set_retries(self, ref: Ref, retries: RetryState) -> None:
         if (state := self._states[ref]).retries is not retries:

@@ -9,14 +9,13 @@ such a failure, share a small ration of the time.
 """
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from py_scheduler.engine import work
 from py_scheduler.engine.attempt import Draft, Outcome
+from py_scheduler.engine.attempter import Attempter, Site
 from py_scheduler.engine.decisions import Bind, Evict
-from py_scheduler.engine.nodes.cluster import Cluster
 from py_scheduler.engine.nodes.plugin import Change
 from py_scheduler.engine.nodes.replica import Replica
 from py_scheduler.engine.pace import Pace, Ration
@@ -31,17 +30,6 @@ OTHERS_TICKS = 4
 # After a failure, a namespace is rationed for so many times as long as the attempt took. Head starts are as far apart.
 PENALTY = 20
 SPARE_SECONDS = 300.0  # for how long an unused replica is kept
-
-
-class Site(NamedTuple):
-    """Where an attempt is made."""
-
-    cluster: Cluster
-    stand_ins: StandIns
-
-
-# Makes an attempt at a root as it is now. None if there is no such root any more.
-Attempter = Callable[[Ref, Site, Draft | None, float], tuple[Root, Outcome] | None]
 
 
 class Finished(NamedTuple):
@@ -72,14 +60,10 @@ class _Run:
 
 
 class SlowLane:
-    def __init__(
-        self, world: World, pace: Pace, attempt: Attempter, is_binding: Callable[[Root, Outcome], bool]
-    ) -> None:
-        """`is_binding` says whether an outcome takes anything from other roots, so that it must be checked."""
+    def __init__(self, world: World, pace: Pace, attempter: Attempter) -> None:
         self._world = world
         self._pace = pace
-        self._attempt = attempt
-        self._is_binding = is_binding
+        self._attempter = attempter
         self._waiting: dict[str, dict[Ref, _Run]] = {}  # by namespace, in the order of their turns
         self._running: dict[str, _Run] = {}  # likewise
         self._spare: tuple[Replica, Site, float] | None = None  # and until when it is kept
@@ -186,13 +170,14 @@ class SlowLane:
         run.replica.catch_up()
         run.catching_up = work.spent()
         run.missed, run.changed, run.overtaken = Change.NONE, False, False
-        result = self._attempt(run.root.ref, run.site, None, self._now)
-        if result is None or not (run.missed or run.changed or run.overtaken) or not self._is_binding(*result):
+        result = self._attempter.attempt_slowly(run.root.ref, run.site, self._now)
+        outdated = run.missed or run.changed or run.overtaken
+        if result is None or not outdated or not self._attempter.affects_others(*result):
             return result
         run.checking = True
         draft = Draft(result[1], run.replica.catch_up())
         run.missed, run.changed = Change.NONE, False
-        return self._attempt(run.root.ref, run.site, draft, self._now)
+        return self._attempter.attempt_slowly(run.root.ref, run.site, self._now, draft)
 
     def _finish(self, run: _Run, now: float) -> Finished:
         ref, result = run.root.ref, run.task.result

@@ -20,7 +20,7 @@ from py_scheduler.model.shapes import Shape
 
 TIE_BREAK = 1e-4
 # What it costs to run all the filters, or all the scores: so many ticks, and one more for each so many nodes.
-FILTER_TICKS, FILTERED_NODES_PER_TICK = 25, 150
+FILTER_TICKS, FILTERED_NODES_PER_TICK = 25, 100
 SCORE_TICKS, SCORED_NODES_PER_TICK = 60, 50
 IDENTITY_TICKS = 8
 NEW_SHAPE_TICKS = 40

@@ -98,7 +98,7 @@ class Table:
         self._orders.append(order)
         self._row_of[key] = row
         self._first = self._first and min(self._first, order)
-        work.count(50 + len(self._free) // ENTRIES_PER_TICK)
+        work.count(100 + 3 * len(self._free) // ENTRIES_PER_TICK)
 
     def join(self, key: Hashable, order: Order, stay: float) -> None:
         row = self._row_of[key]

@@ -1,5 +1,6 @@
-"""Which roots the news bears on directly, because they or their trees have changed."""
+"""The roots that the news bears on directly, because they or their trees have changed."""
 
+from collections.abc import Iterator
 from contextlib import suppress
 
 from py_scheduler.engine import work
@@ -11,7 +12,37 @@ from py_scheduler.model.meta import Ref
 GROUP_TICKS = 20  # to find the root and the top of one group
 
 
-def affected_roots(news: News, world: World, states: RootStates) -> set[Ref]:
+class Inbox:
+    """They are taken in batches. A batch takes in nothing more once it is begun, so that it ends whatever comes."""
+
+    def __init__(self, world: World, states: RootStates) -> None:
+        self._world = world
+        self._states = states
+        self._batch: set[Ref] = set()
+        self._begun = False
+        self._next: set[Ref] = set()
+        self._pods: set[Ref] = set()  # those of them that are pods, and have changed themselves
+
+    def __bool__(self) -> bool:
+        return bool(self._batch or self._next)
+
+    def add(self, news: News) -> None:
+        self._next |= _affected(news, self._world, self._states)
+        self._pods |= news.pods
+
+    def take(self) -> Iterator[tuple[Ref, bool]]:
+        """The rest of the batch that is begun, or else a new one. With each, whether it is a pod that has changed."""
+        if not self._begun:
+            self._batch, self._next, self._begun = self._next, set(), True
+        while self._batch:
+            ref = self._batch.pop()
+            changed = ref in self._pods
+            self._pods.discard(ref)
+            yield ref, changed
+        self._begun = False
+
+
+def _affected(news: News, world: World, states: RootStates) -> set[Ref]:
     """All that was, or may now be, a root for which the news matters."""
     forest = world.forest
     affected = news.pods | news.groups

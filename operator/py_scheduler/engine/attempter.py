@@ -1,0 +1,83 @@
+"""Makes attempts, on the cluster itself or on a replica of it. One that fails with an error is that root's problem."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import NamedTuple
+
+from py_scheduler.engine import work
+from py_scheduler.engine.attempt import Attempt, Context, Draft, Outcome
+from py_scheduler.engine.decisions import Bind, Evict
+from py_scheduler.engine.nodes.cluster import Cluster
+from py_scheduler.engine.nodes.plugin import Change
+from py_scheduler.engine.nodes.rules import Rules
+from py_scheduler.engine.queue import Park
+from py_scheduler.engine.room.holds import Hold, longest_stay, placements_by_root
+from py_scheduler.engine.room.stand_ins import StandIns
+from py_scheduler.engine.root_states import RootStates
+from py_scheduler.engine.roots import Root, root_at
+from py_scheduler.engine.verdicts.facts import PlanningFailed, Reason
+from py_scheduler.engine.verdicts.verdict import Verdict
+from py_scheduler.model.meta import Ref
+
+
+class Site(NamedTuple):
+    """Where an attempt is made."""
+
+    cluster: Cluster
+    stand_ins: StandIns | None = None  # None if the holds have been put in the cluster already
+
+
+class Attempter:
+    """It changes nothing but a site's stand-ins."""
+
+    def __init__(self, context: Context, rules: Mapping[str, Rules], states: RootStates) -> None:
+        self.context = context
+        self._rules = rules
+        self._states = states
+
+    def attempt(self, root: Root, site: Site, held: list[Hold], now: float, draft: Draft | None = None) -> Outcome:
+        """`held` are the holds that keep the root out."""
+        state, shared = self._states[root.ref], self._states.shared
+        if root.blocked:
+            return Outcome(Park(root.ref, root.blocked, Change.NODE | Change.OBJECT), None, state.retries, shared)
+        try:
+            attempt = Attempt(
+                self.context,
+                root,
+                cluster=site.cluster,
+                rules=self._rules[root.scheduler],
+                state=state,
+                shared=shared,
+                held_against=held,
+                now=now,
+                draft=draft,
+            )
+            if site.stand_ins is not None:
+                site.stand_ins.arrange(placements_by_root(held))
+            return attempt.decide()
+        except Exception as error:
+            site.cluster.rollback(0)
+            bind = state.retries.bind.failed(self.context.settings, now)
+            park = Park(root.ref, Verdict(Reason.ERROR, PlanningFailed(root.ref, error)), Change.NONE, bind.after)
+            return Outcome(park, None, replace(state.retries, bind=bind), shared)
+
+    def attempt_slowly(
+        self, ref: Ref, site: Site, now: float, draft: Draft | None = None
+    ) -> tuple[Root, Outcome] | None:
+        """For a `work.Task`, on a replica that has just caught up. None if there is no such root any more."""
+        with work.allowance():
+            root = root_at(ref, self.context.world)
+        if root is None:
+            return None
+        held = self.context.holds.against(self.context.policy.order(root), longest_stay(root), now)
+        shared = self._states.shared
+        outcome = self.attempt(root, site, held, now, draft)
+        # Other roots may have added to the shared records meanwhile.
+        return root, outcome._replace(shared=self._states.shared) if outcome.shared is shared else outcome
+
+    def affects_others(self, root: Root, outcome: Outcome) -> bool:
+        """Whether an outcome takes room, or changes what other roots go by."""
+        if isinstance(outcome.action, Bind | Evict) or outcome.revoked or outcome.shared is not self._states.shared:
+            return True
+        held = self.context.holds.by_root.get(root.ref)
+        return outcome.hold is not None and (held is None or held.placements is not outcome.hold.placements)

@@ -3,7 +3,7 @@
 import pytest
 
 from py_scheduler.engine.decisions import Wait
-from py_scheduler.engine.groups import tree
+from py_scheduler.engine.groups import faults, tree
 from tests.support.scenario import composite, leaf, nodes, pod, schedule
 
 
@@ -34,9 +34,10 @@ def test_a_replaced_member_is_told_about_its_own_gang():
 )
 def test_a_tree_past_a_limit_is_invalid_and_one_at_it_is_bound(monkeypatch, limit, most, what):
     job = composite(need=2, a=leaf(need=2), b=leaf(need=2))
-    monkeypatch.setattr(tree, f"MOST_{limit}", most)
+    module = faults if limit == "CHILDREN" else tree
+    monkeypatch.setattr(module, f"MOST_{limit}", most)
     assert schedule(nodes(1), job).bound == {"a": 2, "b": 2}
-    monkeypatch.setattr(tree, f"MOST_{limit}", most - 1)
+    monkeypatch.setattr(module, f"MOST_{limit}", most - 1)
     result = schedule(nodes(1), job)
     assert (result.bound, result.status("job").phase) == ({}, "Invalid")
     assert f"more than {most - 1} {what}" in result.reasons["a-0"]

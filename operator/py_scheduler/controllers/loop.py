@@ -143,9 +143,10 @@ class Loop:
     async def _bind(self, plan: Bind, outcome: Outcome, ms: float) -> None:
         preparation = Preparation(self._preparers)
         await self.binder.carry_out(plan, outcome, preparation.prepare)
-        bound = {placement.pod.uid for placement in outcome.bound}
-        unbound = [placement.pod.uid for placement in plan.placements if placement.pod.uid not in bound]
-        if unbound:
+        unbound: list[str] = []
+        if len(outcome.bound) < len(planned := plan.placements):
+            bound = {placement.pod.uid async for some in sliced(outcome.bound) for placement in some}
+            unbound = [each.pod.uid async for some in sliced(planned) for each in some if each.pod.uid not in bound]
             await preparation.undo(bound)
         last = await self._unassume_most(unbound)
         self._scheduler.bind_finished(plan, last, outcome.refused, time.time())

@@ -4,6 +4,7 @@ Nothing on it may read the engine. It gets such values through a `Relay`.
 """
 
 import asyncio
+import sys
 import threading
 from collections.abc import AsyncIterator, Callable, Coroutine
 from concurrent.futures import Future
@@ -12,11 +13,16 @@ from typing import Any, Generic, Self, TypeVar
 
 T = TypeVar("T")
 
+# A thread demands the interpreter's lock only after waiting this long without a break. With the default of 5 ms, a main
+# thread that lets go of it for an instant more often than that, as numpy and file access do, keeps it for seconds.
+SWITCH_SECONDS = 0.00005
+
 
 class SideLoop:
     """An async context manager, for use on the main loop. When it ends, so do all tasks on the side loop."""
 
     async def __aenter__(self) -> Self:
+        sys.setswitchinterval(SWITCH_SECONDS)
         started: Future[tuple[asyncio.AbstractEventLoop, asyncio.Event]] = Future()
 
         async def serve() -> None:

@@ -11,7 +11,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from py_scheduler.sandbox.processes import free_port
 from tests.support.waiting import wait_until
 
-# The first renewal must get through while the proxy sets up TLS for all the watches, which takes it a second or two.
+# The first renewal must get through while the proxy sets up TLS for all the watches, which is slow on a busy machine.
 SHORT_LEASE = {"leaderElect": True, "resourceNamespace": "py-scheduler"}
 SHORT_LEASE |= {"leaseDuration": "6s", "renewDeadline": "5s", "retryPeriod": "500ms"}
 

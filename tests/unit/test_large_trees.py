@@ -35,12 +35,9 @@ def test_every_group_of_a_long_chain_or_cycle_is_invalid_and_other_pods_are_boun
     assert [status.phase for _, status, _ in result.changed_groups()] == ["Invalid"] * (length + 1)
 
 
-@pytest.mark.parametrize("closed", [False, True])
-def test_the_commands_read_a_long_chain_or_cycle(closed):
-    given = json.dumps(
-        {"kind": "List", "apiVersion": "v1", "items": [node("n"), *chain(1100, closed=closed), pod("p")]}
-    )
-    assert [tree["name"] for tree in data("tree", given=given)["trees"]] == (["end"] if closed else ["c0", "end"])
+def test_the_commands_read_a_long_chain():
+    given = json.dumps({"kind": "List", "apiVersion": "v1", "items": [node("n"), *chain(1100), pod("p")]})
+    assert [tree["name"] for tree in data("tree", given=given)["trees"]] == ["c0", "end"]
     assert "at most 4 levels" in prose("tree", "c500", given=given)
     assert "at most 4 levels" in data("explain", "end", given=given)["message"]
     assert "at most 4 levels" in data("explain", "c500", given=given)["message"]

@@ -16,9 +16,9 @@ from py_scheduler.engine.room.units import Cost, Need, Unit
 from py_scheduler.engine.search.problem import Peers
 
 UNKNOWN = Cost(over_budget=-1)  # sorts before every real cost
-# Rough floors are enough for plain victims. Close ones are worked out once this many nodes were priced in vain.
-# One whose victims break a gang or a budget counts twice, since rough floors can never reach its cost.
-PRICED_IN_VAIN = 4
+# Rough floors are enough for most plain victims. Close ones are worked out once one pod for each so many nodes has been
+# priced in vain, which takes about a fifth of their work.
+NODES_PER_POD_PRICED = 20
 
 
 class CheapestNodes:
@@ -34,7 +34,7 @@ class CheapestNodes:
         self._inside = np.zeros(len(scope.layout), np.bool_)
         self._inside[self._positions] = True
         self._floors = floors.rough(pricer.problem, peers, self._nodes, wanted)
-        for obstacle in pricer.problem.obstacles(peers.pod).curable:
+        for obstacle in pricer.problem.obstacles(peers).curable:
             if obstacle.blockers.every or wanted == 1:  # otherwise it may not last until the node's turn
                 blockers = floors.of_blockers(obstacle, pricer.lifted, peers, self._nodes, wanted)
                 self._floors = floors.higher(self._floors, blockers)
@@ -50,10 +50,10 @@ class CheapestNodes:
             heapq.heappush(self._heap, (UNKNOWN, node))
 
     def best(self, wanted: int) -> tuple[str, Eviction] | None:
-        obstacles = self._pricer.problem.obstacles(self._peers.pod)
+        obstacles = self._pricer.problem.obstacles(self._peers)
         skipped = obstacles.closed
         for obstacle in obstacles.curable:
-            skipped |= obstacle.beyond_node
+            skipped = skipped | obstacle.beyond_node
         for_later: list[tuple[Cost, str]] = []  # skipped nodes may be open to the next pod
         found = self._best(wanted, obstacles, skipped, for_later)
         for entry in for_later:
@@ -67,7 +67,7 @@ class CheapestNodes:
         unpriced = self._unpriced_nodes(skipped)
         upcoming = next(unpriced, None)
         checked: dict[str, Eviction | None] = {}  # against the filters too
-        in_vain = 0
+        patience = pricer.pods_priced + len(self._nodes) / NODES_PER_POD_PRICED
         while True:
             if upcoming and (not heap or upcoming[0] < heap[0][0]):
                 self._unpriced[upcoming[1]] = False
@@ -87,8 +87,7 @@ class CheapestNodes:
                 return node, eviction
             if eviction:
                 heapq.heappush(heap, (eviction.cost, node))
-            in_vain += 2 if eviction and (eviction.cost.over_budget or eviction.cost.broken_gangs) else 1
-            if in_vain >= PRICED_IN_VAIN and upcoming and not self._tightened:
+            if pricer.pods_priced > patience and upcoming and not self._tightened:
                 self._tighten(skipped)
                 unpriced = self._unpriced_nodes(skipped)
                 upcoming = next(unpriced, None)
@@ -97,7 +96,7 @@ class CheapestNodes:
         """Their floors and indexes, the lowest first."""
         work.spend(4 * self._nodes.pass_ticks)
         waiting = self._unpriced & ~skipped[self._positions]
-        return ((floors.at(self._floors, index), index) for index in self._order[waiting[self._order]])
+        return ((floors.as_cost(self._floors[:, index].tolist()), index) for index in self._order[waiting[self._order]])
 
     def _tighten(self, skipped: Mask) -> None:
         """For a lone pod only some nodes matter: those that it may use, and that could beat the cheapest so far."""
@@ -139,7 +138,7 @@ def cheapest_domain(pricer: VictimPricer, peers: Peers, scope: Nodes) -> tuple[s
 def _blocked_alike(pricer: VictimPricer, peers: Peers, scope: Nodes) -> Iterator[tuple[list[Unit], Nodes]]:
     """Sets of nodes that the same pods on other nodes keep closed, with the cheapest units that open them."""
     problem = pricer.problem
-    obstacles = problem.obstacles(peers.pod)
+    obstacles = problem.obstacles(peers)
     if not obstacles.curable:
         return
     possible = (problem.room(peers, problem.after_evictions(scope)) > 0) & ~scope.pick(obstacles.closed)

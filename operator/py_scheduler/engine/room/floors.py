@@ -69,6 +69,6 @@ def in_order(floors: Floats) -> Ints:
     return np.lexsort(floors[::-1])
 
 
-def at(floors: Floats, index: int) -> Cost:
-    over_budget, level, broken_gangs, pods = floors[:, index].tolist()
+def as_cost(floor: list[float]) -> Cost:
+    over_budget, level, broken_gangs, pods = floor
     return Cost(int(over_budget), level, int(broken_gangs), pods)

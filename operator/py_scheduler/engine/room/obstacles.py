@@ -16,7 +16,6 @@ from py_scheduler.engine.room.occupancy import NodesAfterEvictions, ProblemAfter
 from py_scheduler.engine.room.units import Candidates, Unit
 from py_scheduler.engine.search.goal import Goal
 from py_scheduler.engine.search.problem import Peers
-from py_scheduler.model.pods import Pod
 
 
 class Removable:
@@ -99,6 +98,8 @@ class EvictionProblem(ProblemAfterEvictions):
         self._classes = frozenset(pod_class for _, classes in candidates.tiers for pod_class in classes)
         self._removable: dict[Hashable, Removable] = {}
         self._barred: dict[Peers, Mask] = {}
+        self._unhindered: set[Peers] = set()  # that have no obstacle, and to which no placement can add one
+        self._none = Obstacles([], *np.zeros((2, len(self._all_nodes)), np.bool_))
         for peers in self.peers:
             self._bar(peers)
 
@@ -113,8 +114,10 @@ class EvictionProblem(ProblemAfterEvictions):
         """The units that may be in the way of one of the pods, wherever they are. One may come more than once."""
         return (unit for removable in self._removable.values() for units in removable.units.values() for unit in units)
 
-    def obstacles(self, pod: Pod) -> Obstacles:
-        nodes = self._all_nodes
+    def obstacles(self, peers: Peers) -> Obstacles:
+        if peers in self._unhindered:
+            return self._none
+        pod, nodes = peers.pod, self._all_nodes
         found = Obstacles([], np.zeros(len(nodes), np.bool_), np.zeros(len(nodes), np.bool_))
         for plugin in self.rules.applicable(pod.shape).dynamic:
             for refusal in plugin.filter(pod, nodes):
@@ -140,7 +143,9 @@ class EvictionProblem(ProblemAfterEvictions):
         return Obstacle(refusal, blockers, self._removable[blockers.key])
 
     def _bar(self, peers: Peers) -> None:
-        _, barred, for_good = self.obstacles(peers.pod)
+        curable, barred, for_good = self.obstacles(peers)
+        if self.plain(peers) and not curable and not barred.any():
+            self._unhindered.add(peers)
         if (barred != for_good).any() and self._may_be_helped(peers, barred):
             barred = for_good
         if barred.any():

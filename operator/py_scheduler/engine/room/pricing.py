@@ -26,6 +26,7 @@ class VictimPricer:
         self.candidates = problem.candidates
         self.lifted = LiftedUnits(problem.cluster)
         self.nodes_priced = 0
+        self.pods_priced = 0  # in the units on those nodes
 
     def by_resources(self, peers: Peers, node: str, wanted: int) -> Eviction | None:
         """Estimates the cheapest eviction on the node from resources alone. None if no eviction makes room."""
@@ -48,6 +49,7 @@ class VictimPricer:
             if any(amounts) and (unit := self.candidates.unit(placement)) is not None:
                 held[unit] = [a + b for a, b in zip(amounts, held[unit], strict=True)] if unit in held else amounts
                 slack = [spare + amount for spare, amount in zip(slack, amounts, strict=True)]
+        self.pods_priced += 1 + sum(len(unit.placements) for unit in held)
         if slack and min(slack) < 0:
             return None
         victims = []
@@ -82,8 +84,9 @@ class VictimPricer:
         room = self.problem.room(peers, self.problem.after_evictions(scope))
         scope = scope.where(room > 0)
         least = self.tightened(floors.rough(self.problem, peers, scope, wanted), Need(peers.requests, scope, wanted))
-        for index in work.each(floors.in_order(least).tolist(), 3):
-            yield floors.at(least, index), scope.name(index)
+        order, names = floors.in_order(least), scope.names
+        for index, floor in work.each(zip(order.tolist(), least.T[order].tolist(), strict=True), 1.5):
+            yield floors.as_cost(floor), names[index]
 
     @staticmethod
     def oldest_first(units: Iterable[Unit]) -> list[Unit]:

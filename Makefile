@@ -88,6 +88,9 @@ same-decisions: $(READY)
 compat: $(READY)
 	$(BIN)/python -m tests.compat $(ARGS)
 
-.PHONY: bench-hostile
+.PHONY: bench-hostile bench-hostile-live
 bench-hostile: $(READY)
 	$(BIN)/python -m benchmarks.hostile $(ARGS)
+
+bench-hostile-live: $(READY)
+	$(BIN)/python -m benchmarks.hostile.live $(ARGS)

@@ -15,7 +15,7 @@ class Pace:
     # Shares of the time for attempts that fail again. Each may be saved up to a burst.
     retry_share: float = 0.03  # once for the roots that are likely to fit now, and once for the others
     retry_burst: float = 150_000
-    refresh_share: float = 0.002  # for attempts that only bring a message up to date
+    refresh_share: float = 0.001  # for attempts that only bring a message up to date
     refresh_burst: float = 20_000
     slow_share: float = 0.04
     slow_burst: float = 1_000_000

@@ -123,6 +123,10 @@ class Scheduler:
         """Reports the end of a plan: the UIDs that were not bound, and for those of them that were refused, why."""
         for uid in unbound:
             self.world.unassume(uid)
+        if plan.root.kind == "Pod" and plan.root not in self.world.pending:
+            self.queue.release(plan.root)
+            self._states[plan.root] = NO_STATE
+            return
         self._release(plan.root)
         retries = self._states[plan.root].retries
         if refused:
@@ -177,15 +181,16 @@ class Scheduler:
             self._requeue(ref, now)
             if work.spent() >= self._pace.step:
                 return False
-        try:
-            with work.allowance(self._pace.step):
-                self.world.cluster.finish_indexes()
-                self.holds.tidy()
-                self.queue.call_due(now)
-                self._watch.call(self.queue, now)
-                self.queue.wake(now)
-        except work.Overrun:
-            return False
+        if self.queue.any_parked or self.holds.untidy or self.world.cluster.indexing:
+            try:
+                with work.allowance(self._pace.step):
+                    self.world.cluster.finish_indexes()
+                    self.holds.tidy()
+                    self.queue.call_due(now)
+                    self._watch.call(self.queue, now)
+                    self.queue.wake(now)
+            except work.Overrun:
+                return False
         return self.world.news == NO_NEWS or self._keep_up(now)  # a root that was forgotten may have had a hold
 
     def _read_news(self) -> None:
@@ -200,7 +205,8 @@ class Scheduler:
         for pod in news.gone:
             self._set_retries(pod.ref, NO_RETRIES)
         if news.changes:
-            self.queue.hear(news.changes, reservation_ended=news.reservation_ended)
+            if self.queue.any_parked:
+                self.queue.hear(news.changes, reservation_ended=news.reservation_ended)
             self._watch.hear(news)
             self._slow_lane.hear(news.changes)
 

@@ -54,7 +54,7 @@ class Holds:
         self._foreign: dict[str, Hold] = {}  # other schedulers' nominations, by the pod's UID
         self._nominations: dict[str, str] = {}
         self._stand_ins = StandIns(world.cluster, "held")
-        self._untidy = False  # a hold has ended, and its stand-ins may still be in the cluster
+        self.untidy = False  # a hold has ended, and its stand-ins may still be in the cluster
 
     @property
     def reservations(self) -> list[Hold]:
@@ -119,9 +119,9 @@ class Holds:
 
     def tidy(self) -> None:
         """Takes the stand-ins of holds that have ended out of the cluster."""
-        if self._untidy:
+        if self.untidy:
             self._stand_ins.keep_only(placements_by_root(self._every()))
-            self._untidy = False
+            self.untidy = False
 
     def _every(self) -> tuple[Hold, ...]:
         return *self.by_root.values(), *self._foreign.values()
@@ -135,6 +135,6 @@ class Holds:
 
     def _release(self, hold: Hold) -> None:
         """A hold has ended."""
-        self._untidy = True
+        self.untidy = True
         self._world.news.room_freed(hold.nodes, far=True)
         self._world.news.reservation_ended |= hold.reservation

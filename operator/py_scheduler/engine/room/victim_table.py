@@ -36,8 +36,8 @@ from py_scheduler.model.shapes import Shape
 # last two are from `stays.in_whole_seconds`.
 FIELDS = CLASS, SHAPE, GROUP, BUDGET, TO_GROUP, TO_BUDGET, NAME, RULE, TIME = range(9)
 KEPT_RESOURCES = 16
-# The ticks in one slice of `_warm_up`. One in which nothing gets done is followed by the next larger.
-SLICES = (10_000, 20_000, 40_000, 80_000, 160_000)
+# The ticks in one slice of `_warm_up`. One after which the backlog is no shorter is followed by the next.
+SLICES = (10_000, 20_000, *[40_000] * 8)
 
 
 class VictimTable:

@@ -34,7 +34,7 @@ def redraft(stages: Sequence[Stage], goal: Goal, rules: Rules, nodes: Nodes, dri
 def _undisturbed(placements: Stage, rules: Rules, nodes: Nodes, drift: Drift) -> bool:
     """A quick proof that the plan holds. Where no rule looks beyond a node, only nodes that changed are checked."""
     shapes = {placement.pod.shape for placement in placements}
-    if not all(rules.coupling(shape).independent and not shape.volumes for shape in shapes):
+    if not all(rules.coupling(shape).independent for shape in shapes):
         return False
     if any(rules.coupling(added.pod.shape).avoids for added in work.each(drift.placements, 2)):
         return False

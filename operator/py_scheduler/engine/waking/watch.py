@@ -86,6 +86,8 @@ class _Selectors:
     def hear(self, pods: list[Pod]) -> None:
         if self._keys:
             self._pods += pods
+        else:
+            self._pods.clear()
 
     def call(self, queue: Queue, now: float) -> None:
         while self._pods:

@@ -9,17 +9,37 @@ from py_scheduler.engine import work
 from py_scheduler.engine.decisions import Bind, Evict, Wait
 from py_scheduler.engine.offline import carry_out
 from py_scheduler.model.pods import State
-from tests.support.scenario import Scenario, group, node, pod, record
+from tests.support.scenario import NAMESPACE, Scenario, group, node, pod, record
 
 PODS_EACH = 30  # of one CPU, on nodes that have two more. The first on each node also has all its GPUs.
 ZONES = 5
 NODES_PER_RACK = 20
 
 
-def copies(template, names, **fields):
+def copy(template, name, on, **fields):
+    namespace = fields.get("namespace", NAMESPACE)
+    return replace(template, uid=f"Pod/{namespace}/{name}", name=name, node=on, **fields)
+
+
+def fill(scenario, each, own=lambda node, slot: {}, **fields):
+    """Puts `each` pods on every node. `own` gives a pod's own record fields, from its node's number and its slot."""
+    template = record(pod("template", on="somewhere", **fields))
+    for number, name in enumerate(list(scenario.world.cluster.nodes)):
+        for slot in range(each):
+            scenario.world.put(copy(template, f"{name}-{slot}", name, **own(number, slot)))
+    return scenario
+
+
+def ticks(action):
+    with work.allowance() as meter:
+        action()
+    return meter.spent
+
+
+def copies(template, names):
     """Records of pods that differ only in their names. Decoding each would take far longer."""
     first = record(template)
-    return (replace(first, uid=f"Pod/{first.namespace}/{name}", name=name, **fields) for name in names)
+    return (copy(first, name, None) for name in names)
 
 
 def machine(index, **fields):
@@ -45,7 +65,7 @@ class Crowded(Scenario):
                         labels = template.labels | record(pod("member", group=gang)).labels
                         self.put(group(gang, min(gangs_of, node_count - index)))
                     fields["labels"] = labels
-                self.world.put(replace(template, uid=f"Pod/default/{name}", name=name, node=f"n{index}", **fields))
+                self.world.put(copy(template, name, f"n{index}", **fields))
         self.open_account()
         self.add(copies(pod("first"), ["first"])).work().delete("Pod", "first").work().open_account()
 

@@ -5,7 +5,7 @@ import itertools
 import pytest
 
 from py_scheduler.engine import limits, work
-from py_scheduler.engine.decisions import Evict, Reason
+from py_scheduler.engine.decisions import Bind, Evict, Reason
 from py_scheduler.engine.pace import LIVE, Pace
 from py_scheduler.model import keys
 from py_scheduler.model.pods import State
@@ -98,6 +98,90 @@ def test_a_slow_preemption_spares_a_victim_whose_neighbour_left_meanwhile():
     assert sum(victim.node == "n3" for victim in eviction.victims) == 1
 
 
+def under_way(*items):
+    """The engine in the middle of its first attempt at them."""
+    result = Scenario(pace=HURRIED).put(*items)
+    while not result.scheduler._slow_lane._running:
+        assert result.scheduler.step(0) is None
+    assert result.scheduler.step(0) is None
+    return result
+
+
+APART = affinity("podAntiAffinity", keys.ZONE, app="job")
+BUDGET = {
+    "apiVersion": "policy/v1",
+    "kind": "PodDisruptionBudget",
+    "metadata": {"name": "budget", "namespace": "default"},
+    "spec": {"selector": {"matchLabels": {"app": "guarded"}}},
+    "status": {"disruptionsAllowed": 0},
+}
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        node("far", cpu=1, zone="a"),
+        pod("job-3", group="job", cpu=2, labels={"app": "job"}),
+        pod("rival", priority=9, schedulerName="other", status={"nominatedNodeName": "n0"}),
+    ],
+    ids=["a node with an anti-affine pod joins the zone", "a member grows", "another scheduler nominates"],
+)
+def test_a_slow_plan_is_not_bound_after_a_change_that_rules_it_out(change):
+    loner = [node("far", cpu=1, zone="b"), pod("loner", on="far", affinity=APART)]
+    result = under_way(nodes(20, cpu=1, zone="a"), loner, leaf(20, labels={"app": "job"}))
+    assert result.put(change).next().verdict.reason is Reason.UNSCHEDULABLE
+
+
+def test_a_slow_plan_follows_a_minimum_that_was_raised_meanwhile():
+    plan = under_way(nodes(20, cpu=1), leaf(10, pods=20)).put(group("job", 20)).next()
+    assert [len(stage) for stage in plan.stages] == [20]
+
+
+def test_a_pod_that_comes_during_the_check_is_seen_too():
+    result = under_way(nodes(20, cpu=1), node("other", cpu="1m"), leaf(20)).put(pod("first", cpu="1m", on="other"))
+    for index in range(20):  # so that the check takes several steps
+        result.put(node(f"n{index}", cpu=1, labels={"changed": "yes"}))
+    while not any(run.checking for run in result.scheduler._slow_lane._running.values()):
+        assert result.scheduler.step(0) is None
+    assert result.scheduler.step(0) is None
+    assert result.put(pod("second", on="n0")).next().verdict.reason is Reason.UNSCHEDULABLE
+
+
+def test_a_slow_preemption_evicts_nobody_if_enough_pods_have_begun_to_leave():
+    running = [pod(f"old-{index:02}", on=f"n{index}") for index in range(20)]
+    expected = Scenario().put(nodes(20, cpu=1), running, leaf(10, priority=5)).next().victims
+    others = sorted({each["metadata"]["name"] for each in running} - {victim.name for victim in expected})
+    result = under_way(nodes(20, cpu=1), running, leaf(10, priority=5)).turn(State.TERMINATING, *others)
+    assert result.next().victims == []
+
+
+def test_a_slow_preemption_heeds_a_budget_that_came_meanwhile():
+    running = [
+        pod(f"old-{i}", on=f"n{i}", priority=i // 10, labels={"app": ["guarded", "open"][i // 10]}) for i in range(20)
+    ]
+    victims = under_way(nodes(20, cpu=1), running, leaf(10, priority=5)).put(BUDGET).next().victims
+    assert [victim.labels["app"] for victim in victims] == ["open"] * 10
+
+
+def test_a_new_gang_does_not_wait_for_the_costly_failures_of_its_namespace():
+    cluster = hopeless_and_costly().put(machine(0, labels={"changed": "yes"})).work(0.5)
+    began = cluster.now
+    cluster.put(group("new", 600)).add(gang("new", 600, cpu="1m")).work(60, until=lambda: cluster.counts["bound"])
+    assert cluster.counts["bound"] == 600
+    assert cluster.now - began < 1
+
+
+def test_a_pod_is_planned_although_every_step_brings_more_news_than_it_can_judge():
+    result = Scenario(pace=Pace(step=1000)).put(
+        nodes(1, cpu=100), [pod(f"old-{i}", on="n0", priority=99) for i in range(99)]
+    )
+    result.put(pod(f"large-{priority}", cpu=200, priority=priority) for priority in range(30)).run().put(pod("small"))
+    for index in range(10):
+        if decision := result.delete("Pod", f"old-{index}").scheduler.step(result.now):
+            break
+    assert isinstance(decision, Bind)
+
+
 def test_a_slow_attempt_ends_when_its_gang_is_deleted():
     cluster = Crowded(100, pods_each=1).put(group("huge", 4000)).add(gang("huge", 4000, cpu="10m"))
     cluster.work(until=lambda: cluster.ticks > 150_000)
@@ -114,13 +198,17 @@ def test_a_slow_failure_does_not_miss_room_that_came_meanwhile():
     assert result.delete("Pod", "old-0").run().bound == {"job": 20}
 
 
-def test_costly_roots_that_keep_failing_share_a_small_part_of_the_time():
+def hopeless_and_costly():
     cluster = Crowded(100, pods_each=3)
     apart = affinity("podAntiAffinity", keys.HOSTNAME, app="apart")
     for number in range(6):
         fields = {"memory": f"{1 + number}Mi", "labels": {"app": "apart"}, "affinity": apart, "cpu": "1m"}
         cluster.put(group(f"job-{number}", 1500)).add(gang(f"job-{number}", 1500, **fields))
-    cluster.work(30).open_account()
+    return cluster.work(30).open_account()
+
+
+def test_costly_roots_that_keep_failing_share_a_small_part_of_the_time():
+    cluster = hopeless_and_costly()
     labels = ({"changed": str(number)} for number in itertools.count())
     cluster.live(100, lambda: cluster.put(machine(0, labels=next(labels))))
     assert attempts(cluster) >= 6

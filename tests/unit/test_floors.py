@@ -22,7 +22,7 @@ from py_scheduler.model.meta import Ref
 from py_scheduler.model.pods import State
 from py_scheduler.model.settings import Settings
 from py_scheduler.plugins.registry import build_rules
-from tests.support.crowd import fill, ticks
+from tests.support.crowded import fill, ticks
 from tests.support.scenario import Scenario, group, node, nodes, pod, record
 
 RULES = build_rules(Settings())[keys.SCHEDULER_NAME]

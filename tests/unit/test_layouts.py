@@ -13,7 +13,7 @@ from py_scheduler.model.selectors import Selector
 from py_scheduler.model.settings import Settings
 from py_scheduler.plugins.registry import build_rules
 from py_scheduler.plugins.taint_toleration import untolerated
-from tests.support.crowd import fill, ticks
+from tests.support.crowded import fill, ticks
 from tests.support.scenario import Scenario, node, nodes, pod, record
 
 SHAPE = record(pod("p", tolerations=[{"key": "a", "operator": "Exists"}])).shape

@@ -10,7 +10,7 @@ from py_scheduler.engine.nodes.view import Nodes
 from py_scheduler.model import keys
 from py_scheduler.model.settings import GangSettings, Settings
 from py_scheduler.plugins.registry import build_rules
-from tests.support.crowd import fill
+from tests.support.crowded import fill
 from tests.support.scenario import Scenario, affinity, leaf, node, nodes, pod, record, schedule
 
 HIGH = {"priority": 10}

@@ -15,7 +15,7 @@ from py_scheduler.engine.roots import root_at
 from py_scheduler.engine.search.problem import StepBudget
 from py_scheduler.model import keys
 from py_scheduler.model.meta import Ref
-from tests.support.crowd import fill
+from tests.support.crowded import fill
 from tests.support.scenario import Scenario, group, leaf, nodes
 
 

@@ -13,7 +13,7 @@ from py_scheduler.model import keys
 from py_scheduler.model.selectors import EVERYTHING, Requirement, Selector
 from py_scheduler.model.terms import PodMatch
 from py_scheduler.plugins.inter_pod_affinity import CarriedTerms
-from tests.support.crowd import copy, ticks
+from tests.support.crowded import copy, ticks
 from tests.support.scenario import pod, record
 
 TEMPLATE = record(pod("template", on="n"))

@@ -64,14 +64,16 @@ class Attempter:
     def attempt_slowly(
         self, ref: Ref, site: Site, now: float, draft: Draft | None = None
     ) -> tuple[Root, Outcome] | None:
-        """For a `work.Task`, on a replica that has just caught up. None if there is no such root any more."""
+        """For a `work.Task`, on a replica that has just caught up. None if it must begin again, or has no root."""
         with work.allowance():
             root = root_at(ref, self.context.world)
         if root is None:
             return None
         held = self.context.holds.against(self.context.policy.order(root), longest_stay(root), now)
-        shared = self._states.shared
+        shared, retries = self._states.shared, self._states[ref].retries
         outcome = self.attempt(root, site, held, now, draft)
+        if self._states[ref].retries is not retries:  # an earlier eviction has been refused meanwhile
+            return None
         # Other roots may have added to the shared records meanwhile.
         return root, outcome._replace(shared=self._states.shared) if outcome.shared is shared else outcome
 

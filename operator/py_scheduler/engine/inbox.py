@@ -26,9 +26,12 @@ class Inbox:
     def __bool__(self) -> bool:
         return bool(self._batch or self._next)
 
-    def add(self, news: News) -> None:
-        self._next |= _affected(news, self._world, self._states)
+    def add(self, news: News) -> set[Ref]:
+        """Returns the roots that it bears on."""
+        affected = _affected(news, self._world, self._states)
+        self._next |= affected
         self._pods |= news.pods
+        return affected
 
     def take(self) -> Iterator[tuple[Ref, bool]]:
         """The rest of the batch that is begun, or else a new one. With each, whether it is a pod that has changed."""

@@ -241,13 +241,13 @@ class Queue:
                 self._reservation_is_free = False
 
     def wake(self, now: float) -> None:
-        """Readies the first root of as many called sets as the rations allow. It may be interrupted."""
+        """Readies the first root of as many called sets as the rations allow."""
         while self._refunds:
             ration, ticks = self._refunds.pop()
             ration.charge(-ticks, now)
         for calls in self._calls:
             while calls.sets and calls.ration.clear_at <= now:
-                work.spend(_CALL_TICKS)
+                work.count(_CALL_TICKS)
                 waiting = calls.sets.first
                 calls.round = waiting.round = calls.sets.lowest[0]
                 calls.sets.discard(waiting)

@@ -34,6 +34,7 @@ from py_scheduler.model.settings import Settings
 
 NO_NEWS = News()
 GROUPS_AT_ONCE = 50  # whose news is read between two looks at the meter
+MOST_OVERRUNS = 4  # after so many a root gets its turn anyway, since the news may never let up
 FAILURE_TICKS = 500  # for the verdict on a root that waits, and for filing it
 
 
@@ -62,6 +63,7 @@ class Scheduler:
         self._inbox = Inbox(world, self._states)
         self._recording: Recording | None = None  # a decision that the world shows only in part
         self._unfinished = False
+        self._overruns = 0  # how often in a row the upkeep has run out of time
 
     # Reads. None of them changes anything.
 
@@ -106,7 +108,7 @@ class Scheduler:
             while self._recording is None:
                 if meter.spent >= self._pace.step or not self._keep_up(now):
                     return None
-                if not self._work_on_a_root(now) and not self._inbox:
+                if not self._work_on_a_root(now) and not self._inbox and not self._overruns:
                     self._unfinished = False
                     return None
             decision = self._recording.decision
@@ -181,17 +183,26 @@ class Scheduler:
             self._requeue(ref, now)
             if work.spent() >= self._pace.step:
                 return False
-        if self.queue.any_parked or self.holds.untidy or self.world.cluster.indexing:
-            try:
-                with work.allowance(self._pace.step):
-                    self.world.cluster.finish_indexes()
-                    self.holds.tidy()
-                    self.queue.call_due(now)
-                    self._watch.call(self.queue, now)
-                    self.queue.wake(now)
-            except work.Overrun:
-                return False
+        self._overruns = 0 if self._keep_house(now) else self._overruns + 1
+        if self._overruns % MOST_OVERRUNS:
+            return False
         return self.world.news == NO_NEWS or self._keep_up(now)  # a root that was forgotten may have had a hold
+
+    def _keep_house(self, now: float) -> bool:
+        """Finishes what was interrupted, and wakes the roots that are due. False if it runs out of time."""
+        if not (self.queue.any_parked or self.holds.untidy or self.world.cluster.indexing):
+            return True
+        try:
+            with work.allowance(self._pace.step):
+                self.world.cluster.finish_indexes()
+                self.holds.tidy()
+                self.queue.call_due(now)
+                self._watch.call(self.queue, now)
+        except work.Overrun:
+            return False
+        finally:
+            self.queue.wake(now)
+        return True
 
     def _read_news(self) -> None:
         world = self.world
@@ -201,14 +212,13 @@ class Scheduler:
             return
         news = world.take_news(GROUPS_AT_ONCE)
         self._changed.update(news.touched, news.leaves, news.groups)
-        self._inbox.add(news)
+        self._slow_lane.hear(news.changes, self._inbox.add(news))
         for pod in news.gone:
             self._set_retries(pod.ref, NO_RETRIES)
         if news.changes:
             if self.queue.any_parked:
                 self.queue.hear(news.changes, reservation_ended=news.reservation_ended)
             self._watch.hear(news)
-            self._slow_lane.hear(news.changes)
 
     def _tell_again(self, pod: Ref) -> None:
         """Has a pod's root report why it waits, even if that is as before: the pod may be new."""
@@ -221,10 +231,10 @@ class Scheduler:
         """For a root that has changed, or come, or gone."""
         work.count(3)
         if self.queue.busy(ref):
-            self._slow_lane.root_changed(ref)
-        elif ref not in self.holds.by_root and self.queue.postpone(ref, now):
-            pass
-        elif root := root_at(ref, self.world):
+            return
+        if ref not in self.holds.by_root and self.queue.postpone(ref, now):
+            return
+        if root := root_at(ref, self.world):
             self.queue.add(self.policy.order(root))
         else:
             self.queue.discard(ref)
@@ -254,7 +264,7 @@ class Scheduler:
     def _take_turn(self, root: Root, now: float) -> None:
         cluster, held = self.world.cluster, None
         try:
-            with work.allowance(self._slow_lane.allowance(root.ref.namespace, now)) as meter:
+            with work.allowance(self._slow_lane.allowance(root)) as meter:
                 held = [] if root.blocked else self.holds.arrange(root, now)
                 outcome = self._attempter.attempt(root, Site(cluster), held, now)
         except work.Overrun:

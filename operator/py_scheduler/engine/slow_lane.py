@@ -4,11 +4,12 @@ Other roots wait for a short head start, and after that take turns with it. So w
 cluster has changed meanwhile. A second attempt then checks the draft against the cluster as it is, and plans anew where
 it must. No other root is planned during that one, so it is as sound as an attempt that is made in one step.
 
-A namespace has one attempt running at a time. Roots that have failed here before, and namespaces that have just had
-such a failure, share a small ration of the time.
+Roots of one namespace and priority have one first attempt and one repeated attempt running at a time. Repeated attempts
+share a small ration of the time. So do first attempts for a while after one of their namespace and priority has failed.
 """
 
 import math
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -25,11 +26,21 @@ from py_scheduler.engine.world import World
 from py_scheduler.model.meta import Ref
 
 MOST_RUNNING = 4
+MOST_CHECKS = 3  # of one plan, if pods keep arriving or nodes changing during the check
+FLOOD = 4  # first attempts that wait in one track
 # While other roots are ready too, they get so many ticks for each that the slow lane gets.
 OTHERS_TICKS = 4
-# After a failure, a namespace is rationed for so many times as long as the attempt took. Head starts are as far apart.
+# After a failure, a track is rationed for so many times as long as the attempt took. Head starts are as far apart.
 PENALTY = 20
 SPARE_SECONDS = 300.0  # for how long an unused replica is kept
+
+
+class _Track(NamedTuple):
+    """Its attempts are made one after another."""
+
+    repeated: bool
+    priority: int
+    namespace: str
 
 
 class Finished(NamedTuple):
@@ -43,7 +54,8 @@ class Finished(NamedTuple):
 @dataclass(eq=False)
 class _Run:
     root: Root
-    rationed: bool
+    track: _Track
+    rationed: bool = False
     head_start: float = 0
     replica: Replica | None = None
     site: Site | None = None
@@ -64,11 +76,11 @@ class SlowLane:
         self._world = world
         self._pace = pace
         self._attempter = attempter
-        self._waiting: dict[str, dict[Ref, _Run]] = {}  # by namespace, in the order of their turns
-        self._running: dict[str, _Run] = {}  # likewise
+        self._waiting: dict[_Track, dict[Ref, _Run]] = {}  # in the order of their turns
+        self._running: dict[_Track, _Run] = {}  # likewise
         self._spare: tuple[Replica, Site, float] | None = None  # and until when it is kept
         self._ration = Ration(pace.slow_share, pace.slow_burst)
-        self._rationed_until: dict[str, float] = {}  # by namespace
+        self._rationed_until: dict[_Track, float] = {}
         self._next_head_start = -math.inf
         self._owed = 0.0
         self._now = 0.0
@@ -90,24 +102,22 @@ class SlowLane:
             return True
         return self._owed >= self._pace.step and self.alarm <= now
 
-    def allowance(self, namespace: str, now: float) -> float:
-        """For an attempt outside the slow lane. A namespace with many costly roots must not waste that much on each."""
-        suspect = namespace in self._waiting or now < self._rationed_until.get(namespace, -math.inf)
-        return self._pace.attempt / 10 if suspect else self._pace.attempt
+    def allowance(self, root: Root) -> float:
+        """For an attempt outside the slow lane. A flood of costly roots must not waste that much on each."""
+        flood = self._waiting and len(self._waiting.get(_Track(False, root.priority, root.ref.namespace), ())) >= FLOOD
+        return self._pace.attempt / 10 if flood else self._pace.attempt
 
     def add(self, root: Root, *, failed_before: bool) -> None:
-        self._waiting.setdefault(root.ref.namespace, {})[root.ref] = _Run(root, rationed=failed_before)
+        track = _Track(failed_before, root.priority, root.ref.namespace)
+        self._waiting.setdefault(track, {})[root.ref] = _Run(root, track)
 
-    def hear(self, changes: Change) -> None:
+    def hear(self, changes: Change, changed_roots: Collection[Ref]) -> None:
         for run in self._running.values():
             run.missed |= changes
-
-    def root_changed(self, ref: Ref) -> None:
-        run = self._running.get(ref.namespace)
-        if run is not None and run.root.ref == ref:
-            run.changed = True
-            if not any(pod.ref in self._world.pending for pod in (run.root.pods[0], run.root.pods[-1])):
-                run.task.cancel()
+            if run.root.ref in changed_roots:
+                run.changed = True
+                if not any(pod.ref in self._world.pending for pod in (run.root.pods[0], run.root.pods[-1])):
+                    run.task.cancel()
 
     def overtaken(self, ticks: float) -> None:
         """Another root has had its turn."""
@@ -125,37 +135,39 @@ class SlowLane:
         run = next((run for run in self._running.values() if run.alone), None) or self._next_run(now)
         if run is None:
             return None, None
-        namespace, before, alone = run.root.ref.namespace, run.task.spent, run.alone
+        before, alone = run.task.spent, run.alone
         self._owed = 0.0
-        self._running[namespace] = self._running.pop(namespace)
+        self._running[run.track] = self._running.pop(run.track)
         done = run.task.advance(self._pace.step)
         if run.rationed and not alone:
             self._ration.charge(run.task.spent - before, now)
         return run.root.ref, self._finish(run, now) if done else None
 
-    def _startable(self) -> str | None:
-        """A namespace whose next root can begin. One place is kept for roots that are not rationed."""
-        if len(self._running) >= MOST_RUNNING:
+    def _startable(self) -> _Track | None:
+        """The track whose next root can begin: first attempts first, and then the one that has waited longest."""
+        if not self._waiting or len(self._running) >= MOST_RUNNING:
             return None
-        last = len(self._running) == MOST_RUNNING - 1 and all(run.rationed for run in self._running.values())
-        for namespace, runs in self._waiting.items():
-            if namespace not in self._running and not (last and next(iter(runs.values())).rationed):
-                return namespace
-        return None
+        tracks = [track for track in self._waiting if track not in self._running]
+        if sum(run.rationed for run in self._running.values()) >= MOST_RUNNING - 1:  # the last place is not for them
+            tracks = [track for track in tracks if not self._is_rationed(track)]
+        return min(tracks, key=self._is_rationed, default=None)
+
+    def _is_rationed(self, track: _Track) -> bool:
+        return track.repeated or self._now < self._rationed_until.get(track, -math.inf)
 
     def _next_run(self, now: float) -> _Run | None:
-        if (namespace := self._startable()) is not None:
-            return self._start(namespace, now)
+        if (track := self._startable()) is not None:
+            return self._start(track, now)
         return next((run for run in self._running.values() if not run.rationed or self._ration.clear_at <= now), None)
 
-    def _start(self, namespace: str, now: float) -> _Run:
-        waiting = self._waiting.pop(namespace)
-        run = self._running[namespace] = waiting.pop(next(iter(waiting)))
+    def _start(self, track: _Track, now: float) -> _Run:
+        waiting = self._waiting.pop(track)
+        run = self._running[track] = waiting.pop(next(iter(waiting)))
         if waiting:
-            self._waiting[namespace] = waiting
-        self._rationed_until = {name: until for name, until in self._rationed_until.items() if now < until}
-        run.rationed |= namespace in self._rationed_until
-        if now >= self._next_head_start and len(self._running) == 1:
+            self._waiting[track] = waiting
+        self._rationed_until = {each: until for each, until in self._rationed_until.items() if now < until}
+        run.rationed = self._is_rationed(track)
+        if now >= self._next_head_start:
             run.head_start = self._pace.head_start
         if self._spare:
             (run.replica, run.site, _), self._spare = self._spare, None
@@ -170,25 +182,31 @@ class SlowLane:
         run.replica.catch_up()
         run.catching_up = work.spent()
         run.missed, run.changed, run.overtaken = Change.NONE, False, False
+        revision = self._world.revision
         result = self._attempter.attempt_slowly(run.root.ref, run.site, self._now)
-        outdated = run.missed or run.changed or run.overtaken
-        if result is None or not outdated or not self._attempter.affects_others(*result):
-            return result
-        run.checking = True
-        draft = Draft(result[1], run.replica.catch_up())
-        run.missed, run.changed = Change.NONE, False
-        return self._attempter.attempt_slowly(run.root.ref, run.site, self._now, draft)
+        outdated = run.overtaken or run.missed or run.changed or revision != self._world.revision
+        for _ in range(MOST_CHECKS):
+            if result is None or not outdated or not self._attempter.affects_others(*result):
+                break
+            run.checking = True
+            drift = run.replica.catch_up()
+            draft = None if run.changed else Draft(result[1], drift)
+            run.missed, run.changed = Change.NONE, False
+            result = self._attempter.attempt_slowly(run.root.ref, run.site, self._now, draft)
+            is_plan = result is not None and isinstance(result[1].action, Bind)
+            outdated = run.changed or (is_plan and bool(run.missed & (Change.POD_ARRIVED | Change.NODE)))
+        return result
 
     def _finish(self, run: _Run, now: float) -> Finished:
         ref, result = run.root.ref, run.task.result
-        del self._running[ref.namespace]
+        del self._running[run.track]
         if run.replica and run.site:
             if self._spare:
                 self._spare[0].close()
             self._spare = run.replica, run.site, now + SPARE_SECONDS
         ticks = run.task.spent - run.catching_up
         if result is None or not isinstance(result[1].action, Bind | Evict):
-            self._rationed_until[ref.namespace] = now + PENALTY * ticks / work.TICKS_PER_SECOND
+            self._rationed_until[run.track] = now + PENALTY * ticks / work.TICKS_PER_SECOND
             if run.head_start:
                 self._next_head_start = now + PENALTY * min(run.head_start, run.task.spent) / work.TICKS_PER_SECOND
         return Finished(ref, result, ticks, run.missed, run.changed)

@@ -71,6 +71,7 @@ class World:
         self.pending: dict[Ref, Pod] = {}  # those that are ours to bind
         self.nominated: dict[str, Pod] = {}  # pending pods of any scheduler with a nominated node, by UID
         self.news = News()
+        self.revision = 0  # rises with every change, also one that is no news
         self._refs: defaultdict[str, dict[str, Ref]] = defaultdict(dict)  # by kind and UID; not for pods
         self._shown: dict[str, Pod] = {}  # for pods with a write laid on top
         self._binding: dict[str, str] = {}
@@ -205,6 +206,7 @@ class World:
         self._swap(self.pods.get(uid), pod)
 
     def _swap(self, old: Pod | None, new: Pod | None) -> None:
+        self.revision += 1
         self._recharge(old, new)
         counted_before = self.forest.rollouts.counted_by(old.uid) if old else ()
         filed_under = [self._unfile(old) if old else None, self._file(new) if new else None]
@@ -270,11 +272,13 @@ class World:
                 self.news.arrived.append(new)
 
     def _node_changed(self, name: str) -> None:
+        self.revision += 1
         self.trees.node_changed(name)
         self.news.nodes.add(name)
         self.news.changes |= Change.NODE
 
     def _object_changed(self, ref: Ref, old: Object | None, new: Object | None) -> None:
+        self.revision += 1
         if isinstance(old, Group) and isinstance(new, Group) and replace(old, status=new.status) == new:
             if self.trees.has_failed(ref):  # perhaps on the former status
                 self.news.requeue(ref)

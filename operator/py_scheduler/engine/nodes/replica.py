@@ -11,7 +11,7 @@ class Drift:
     """What has been added to a cluster since a plan was made on it."""
 
     placements: list[Placement] = field(default_factory=list)
-    nodes: set[str] = field(default_factory=set)  # whose Node object is new, or another
+    nodes: set[str] = field(default_factory=set)  # whose Node object is new or another, or that are in doubt
 
 
 class Replica:
@@ -29,6 +29,8 @@ class Replica:
         while True:
             if original.layout is not cluster.layout:
                 drift.nodes.update(name for name, node in original.nodes.items() if cluster.nodes.get(name) is not node)
+            if original.objects.revision["Namespace"] != cluster.objects.revision["Namespace"]:
+                drift.nodes.update(original.nodes)  # the terms of any pod may now select others
             cluster.copy_objects(original)
             if not self._changed:
                 return drift

@@ -1,7 +1,7 @@
 """Carries a plan over to a cluster that has changed while the plan was being made."""
 
 from collections.abc import Sequence
-from itertools import islice
+from itertools import chain, islice
 
 from py_scheduler.engine import work
 from py_scheduler.engine.nodes.cluster import Placement
@@ -16,7 +16,10 @@ Stage = list[Placement]
 
 
 def redraft(stages: Sequence[Stage], goal: Goal, rules: Rules, nodes: Nodes, drift: Drift) -> list[Stage] | None:
-    """The same stages, with another node for each pod that has lost its own. None if it takes a new search."""
+    """The same stages, with another node for each pod that has lost its own. None if it takes a new search.
+
+    The goal and its pods must be as they were.
+    """
     cluster = nodes.cluster
     placements = current(goal, [placement for stage in stages for placement in stage], cluster)
     if placements is None:
@@ -36,7 +39,9 @@ def _undisturbed(placements: Stage, rules: Rules, nodes: Nodes, drift: Drift) ->
     shapes = {placement.pod.shape for placement in placements}
     if not all(rules.coupling(shape).independent for shape in shapes):
         return False
-    if any(rules.coupling(added.pod.shape).avoids for added in work.each(drift.placements, 2)):
+    # A pod on a node with new labels may now be in another domain.
+    moved = (each for name in drift.nodes for each in nodes.cluster.on_node(name).values())
+    if any(rules.coupling(each.pod.shape).avoids for each in work.each(chain(drift.placements, moved), 2)):
         return False
     changed = drift.nodes.union(added.node for added in drift.placements)
     with nodes.cluster.trial():

@@ -222,7 +222,8 @@ class Watch:
             keys = table.helped(most, lambda label: self._slots.spread(layout, layout.domains(label).ids), now)
         waiters.refresh_at, waiters.heard = table.stalest()[0], False
         waiters.called = list(filter(None, (queue.call(key, Urgency.URGENT, now) for key in keys)))
-        if len(keys) < most:
-            del self._active[outlook]
+        del self._active[outlook]
+        if len(keys) == most:
+            self._active[outlook] = None  # at the back, so that every table gets its turn
         for key in keys:
             self.remove(key)

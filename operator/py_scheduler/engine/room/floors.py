@@ -32,9 +32,9 @@ def rough(problem: EvictionProblem, peers: Peers, scope: Nodes, wanted: int) -> 
         floors[LEVEL, problem.room(peers, NodesAfterEvictions.of(scope, classes)) > 0] = lowest[count - 1][0]
     terminating: Iterable[PodClass] = (pod_class for _, some in tiers for pod_class in some if pod_class.terminating)
     leaving = NodesAfterEvictions.of(scope, terminating)
-    largest = scope.cluster.index(Occupancy).largest
+    occupancy, every = scope.cluster.index(Occupancy), [pod_class for _, some in tiers for pod_class in some]
     for resource, amount in peers.requests.items():
-        free, each = leaving.free(resource).astype(np.float64), float(max(1, largest[resource]))
+        free, each = leaving.free(resource).astype(np.float64), float(max(1, occupancy.largest(every, resource)))
         pods = np.maximum(np.ceil((amount - free) / each), 0)
         places = np.clip((pods * each + np.maximum(free, 0)) / amount, 1, wanted)  # more pods give no more for each
         floors[PODS] = np.maximum(floors[PODS], pods / places)

@@ -60,7 +60,7 @@ class Occupancy:
 
     def __init__(self, cluster: Cluster) -> None:
         self.used: dict[PodClass, defaultdict[str, Tally]] = {}
-        self.largest: Counter[str] = Counter()  # the most that one pod has asked of each resource that is in use
+        self._largest: dict[tuple[PodClass, str], int] = {}  # the most that one pod has asked of a resource
         self._layout: Layout | None = None
         self._sums: dict[frozenset[PodClass], dict[str, Ints]] = {}  # by resource; the last to be asked for is last
 
@@ -78,6 +78,10 @@ class Occupancy:
                     total += tally.column(layout)
             sums[resource] = total
         return sums[resource]
+
+    def largest(self, classes: Iterable[PodClass], resource: str) -> int:
+        """No pod of these classes requests more."""
+        return max((self._largest.get((pod_class, resource), 0) for pod_class in classes), default=0)
 
     def update(self, placement: Placement, change: int) -> None:
         pod_class = class_of(placement)
@@ -97,8 +101,8 @@ class Occupancy:
             for sums in kept:
                 if resource in sums:
                     sums[resource][position] += min(before + change * amount, LARGEST) - min(before, LARGEST)
-            if amount > self.largest[resource]:
-                self.largest[resource] = amount
+            if amount > self._largest.get((pod_class, resource), 0):
+                self._largest[pod_class, resource] = amount
         if not used["pods"]:
             del self.used[pod_class]
 
@@ -106,7 +110,7 @@ class Occupancy:
         self._layout, self._sums = None, {}
         for used in self.used.values():
             drop_empty(used)
-        self.largest = Counter({name: self.largest[name] for used in self.used.values() for name in used})
+        self._largest = {(each, name): self._largest[each, name] for each, used in self.used.items() for name in used}
 
 
 class NodesAfterEvictions(Nodes):

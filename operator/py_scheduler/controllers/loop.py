@@ -3,6 +3,7 @@
 import asyncio
 import math
 import time
+from collections import defaultdict
 from collections.abc import Coroutine
 from typing import Any
 
@@ -26,7 +27,7 @@ from py_scheduler.kube.evictor import EvictionRefused, Evictor
 from py_scheduler.kube.feed import Feed
 from py_scheduler.kube.writer import Writer
 from py_scheduler.model.kinds import Kind
-from py_scheduler.model.meta import Object
+from py_scheduler.model.meta import Object, Ref
 from py_scheduler.model.pods import Pod
 
 # Planning pauses while this many plans are being sent, so that an urgent root never queues behind thousands of binds.
@@ -56,6 +57,7 @@ class Loop:
         self._journal = journal
         self._nudged = asyncio.Event()
         self._ahead = False
+        self._spent_on: defaultdict[Ref, float] = defaultdict(float)  # seconds, in steps that have decided nothing yet
         self._tasks: dict[asyncio.Task[None], Outcome | None] = {}
         self._failure: BaseException | None = None
         feed.listeners.append(self._changed)
@@ -101,9 +103,15 @@ class Loop:
             if seconds > SLOW_STEP_SECONDS:
                 self._journal.slow(scheduler.last_root, seconds)
             if decision is None:
-                return max(_pause_after(seconds), 0.001, scheduler.alarm - time.time())
-            self._journal.planned(seconds)
-            self._carry_out(decision, round(seconds * 1000, 1))
+                pause = scheduler.alarm - time.time()
+                if pause > 0:
+                    self._spent_on.clear()
+                elif scheduler.last_root:
+                    self._spent_on[scheduler.last_root] += seconds
+                return max(_pause_after(seconds), 0.001, pause)
+            in_all = seconds + self._spent_on.pop(decision.root, 0)
+            self._journal.planned(in_all)
+            self._carry_out(decision, round(in_all * 1000, 1))
             started += isinstance(decision, Bind)
             last = time.perf_counter()
             if last - began > SLICE_SECONDS:

@@ -4,7 +4,7 @@ kind: CustomResourceDefinition
 metadata:
   name: compositepodgroups.scheduling.py-scheduler.io
   annotations:
-    py-scheduler.io/schema-revision: '1'
+    py-scheduler.io/schema-revision: '2'
 spec:
   group: scheduling.py-scheduler.io
   scope: Namespaced
@@ -317,6 +317,54 @@ spec:
                   since:
                     type: string
                     description: When the reservation began.
+                    format: date-time
+              vacancies:
+                type: array
+                description: Missing members for which room is held.
+                items:
+                  type: object
+                  description: Those that ask for the same.
+                  properties:
+                    pods:
+                      type: integer
+                      description: How many members are missing.
+                      format: int32
+                      minimum: 0
+                      maximum: 2147483647
+                    requests:
+                      type: object
+                      description: What each of them asks for.
+                      additionalProperties:
+                        type: string
+                    nodes:
+                      type: array
+                      description: Where room is held, one entry for each member.
+                      items:
+                        type: string
+                    priority:
+                      type: integer
+                      description: Pods of a higher priority may take the room.
+                    until:
+                      type: string
+                      description: When the hold ends. Unset for a later stage.
+                      format: date-time
+              restarts:
+                type: object
+                description: Set once the scheduler has restarted the gang to recover it.
+                properties:
+                  count:
+                    type: integer
+                    description: How many there have been in a row.
+                    format: int32
+                    minimum: 0
+                    maximum: 2147483647
+                  time:
+                    type: string
+                    description: When the latest began.
+                    format: date-time
+                  age:
+                    type: string
+                    description: The gang queues as if it had been created then.
                     format: date-time
         x-kubernetes-validations:
         - rule: '!has(self.spec.parentCompositePodGroupName) || self.spec.parentCompositePodGroupName != self.metadata.name'

@@ -4,7 +4,7 @@ kind: CustomResourceDefinition
 metadata:
   name: workloads.scheduling.py-scheduler.io
   annotations:
-    py-scheduler.io/schema-revision: '1'
+    py-scheduler.io/schema-revision: '2'
 spec:
   group: scheduling.py-scheduler.io
   scope: Namespaced

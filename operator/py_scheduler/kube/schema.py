@@ -9,7 +9,7 @@ from py_scheduler.model import keys
 Schema = dict[str, Any]
 
 # Raise this in each release that changes a schema: an operator replaces only the CRDs of a lower revision.
-REVISION = 1
+REVISION = 2
 REVISION_ANNOTATION = keys.PREFIX + "schema-revision"
 
 MAX_LEVELS = 4
@@ -256,6 +256,18 @@ def _group_status(kind: str, *, leaf: bool) -> Schema:
         "nodes": _field("array", "The nodes whose room is collected.", items={"type": "string"}),
         "since": _field("string", "When the reservation began.", format="date-time"),
     }
+    vacancy = {
+        "pods": _count("How many members are missing."),
+        "requests": _field("object", "What each of them asks for.", additionalProperties={"type": "string"}),
+        "nodes": _field("array", "Where room is held, one entry for each member.", items={"type": "string"}),
+        "priority": _field("integer", "Pods of a higher priority may take the room."),
+        "until": _field("string", "When the hold ends. Unset for a later stage.", format="date-time"),
+    }
+    restarts = {
+        "count": _count("How many there have been in a row."),
+        "time": _field("string", "When the latest began.", format="date-time"),
+        "age": _field("string", "The gang queues as if it had been created then.", format="date-time"),
+    }
     phases = ["Pending", "Scheduled", "Degraded", "Finished", "Invalid"]
     fields = {
         "phase": _field("string", "The group's state in a word. The Scheduled condition says why.", enum=phases),
@@ -274,6 +286,10 @@ def _group_status(kind: str, *, leaf: bool) -> Schema:
             "object", "The chosen topology domain, by node label.", additionalProperties={"type": "string"}
         ),
         "reservation": _object("Set on a root that collects room as it comes free.", reservation),
+        "vacancies": _field(
+            "array", "Missing members for which room is held.", items=_object("Those that ask for the same.", vacancy)
+        ),
+        "restarts": _object("Set once the scheduler has restarted the gang to recover it.", restarts),
     }
     if leaf:
         fields["pending"] = _count("Members that wait for a node.")

@@ -23,6 +23,7 @@ class Cause(StrEnum):
 
     PREEMPTION = "PreemptionByScheduler"
     ROLLBACK = "RollbackByScheduler"
+    RECOVERY = "RecoveryByScheduler"
 
 
 class EvictionMark(Record, frozen=True):

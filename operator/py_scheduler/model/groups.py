@@ -5,11 +5,13 @@ from typing import Any, Literal
 
 import msgspec
 
-from py_scheduler.model import keys
+from py_scheduler.model import keys, quantity
 from py_scheduler.model.meta import Condition, Meta, Owner, Ref
+from py_scheduler.model.quantity import Quantity
 from py_scheduler.model.selectors import Record
 from py_scheduler.model.upstream import normalize
 from py_scheduler.model.volumes import Present
+from py_scheduler.model.wishes import recover_after
 
 MOST_LEVELS = 4
 
@@ -23,6 +25,24 @@ COSCHEDULING_LEAF = f"{LEAF}.{keys.COSCHEDULING_GROUP}"
 class ReservationStatus(Record, frozen=True):
     nodes: tuple[str, ...] = ()
     since: datetime | None = None
+
+
+class VacancyStatus(Record, frozen=True):
+    """Missing members that ask for the same."""
+
+    pods: int = 0
+    requests: dict[str, str] = {}
+    nodes: tuple[str, ...] = ()  # one entry for each that room is held for
+    priority: int = 0
+    until: datetime | None = None  # None for a later stage, whose room is held for as long as the first one runs
+
+
+class RestartStatus(Record, frozen=True):
+    """Of the restarts by which we have recovered a gang."""
+
+    count: int = 0
+    time: datetime | None = None  # of the latest
+    age: datetime | None = None  # the gang queues as if it had been created then
 
 
 class GroupStatus(Record, frozen=True):
@@ -40,6 +60,8 @@ class GroupStatus(Record, frozen=True):
     progress: str = ""
     domain: dict[str, str] = {}
     reservation: ReservationStatus | None = None
+    vacancies: tuple[VacancyStatus, ...] | None = None
+    restarts: RestartStatus | None = None
     conditions: tuple[Condition, ...] = ()
 
 
@@ -69,6 +91,8 @@ class Group(Record, frozen=True, kw_only=True):
     problem: str | None = None  # why the group could not be read
     derived: Derived | None = None
     owner: Owner | None = None
+    min_resources: dict[str, int] = {}  # what all its pods together will ask for, also those that don't exist yet
+    recover_after: str | None = None
     status: GroupStatus = GroupStatus()
 
     @property
@@ -125,13 +149,18 @@ def decode_group(kind: str, raw: bytes) -> Group:
     envelope = msgspec.json.decode(raw, type=_Envelope)
     meta = envelope.metadata
     base = Group(
-        uid=meta.uid, ref=meta.ref(kind), created=meta.created, generation=meta.generation, owner=meta.controller
+        uid=meta.uid,
+        ref=meta.ref(kind),
+        created=meta.created,
+        generation=meta.generation,
+        owner=meta.controller,
+        recover_after=recover_after(meta.annotations | meta.labels),
     )
     try:
         if kind == COSCHEDULING_LEAF:
-            return msgspec.structs.replace(
-                base, minimum=max(1, msgspec.convert(envelope.spec.get("minMember", 1), int))
-            )
+            minimum = max(1, msgspec.convert(envelope.spec.get("minMember", 1), int))
+            amounts = msgspec.convert(envelope.spec.get("minResources") or {}, dict[str, Quantity])
+            return msgspec.structs.replace(base, minimum=minimum, min_resources=_requested(amounts))
         if base.ours:
             base = msgspec.structs.replace(base, derived=_derived(meta))
             base = msgspec.structs.replace(base, status=msgspec.convert(envelope.status, GroupStatus))
@@ -139,6 +168,16 @@ def decode_group(kind: str, raw: bytes) -> Group:
         return with_spec(base, msgspec.convert(normalize(msgspec.json.decode(raw))["spec"], GroupSpec))
     except (ValueError, msgspec.ValidationError) as error:
         return msgspec.structs.replace(base, problem=str(error))
+
+
+def _requested(amounts: dict[str, Quantity]) -> dict[str, int]:
+    """Some controllers spell these as a ResourceQuota does, with names such as `count/pods` and `limits.cpu`."""
+    named = {name.removeprefix("requests."): amount for name, amount in amounts.items()}
+    return {
+        name: quantity.amount(name, amount)
+        for name, amount in named.items()
+        if name != "pods" and not name.startswith(("count/", "limits."))
+    }
 
 
 def _derived(meta: Meta) -> Derived | None:

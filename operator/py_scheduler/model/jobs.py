@@ -4,6 +4,7 @@ from datetime import datetime
 
 import msgspec
 
+from py_scheduler.model import keys
 from py_scheduler.model.groups import GroupSpec
 from py_scheduler.model.meta import Condition, Meta, Owner, Ref
 from py_scheduler.model.pods import JOBSET, Pod, State
@@ -11,7 +12,15 @@ from py_scheduler.model.selectors import Record
 from py_scheduler.model.shapes import Shape
 from py_scheduler.model.slips import POD_KEYS, Slip, owner_slips
 from py_scheduler.model.volumes import Present
-from py_scheduler.model.wishes import NO_WISHES, PodTemplate, TemplateJSON, Wishes, pod_template, wishes_of
+from py_scheduler.model.wishes import (
+    NO_WISHES,
+    PodTemplate,
+    TemplateJSON,
+    Wishes,
+    pod_template,
+    recover_after,
+    wishes_of,
+)
 
 ENDED = ("Complete", "Failed", "FailureTarget", "SuccessCriteriaMet")
 
@@ -36,6 +45,8 @@ class Job(Record, frozen=True, kw_only=True):
     template: PodTemplate = PodTemplate()
     owner: Owner | None = None
     deleting: bool = False
+    paused: bool = False  # see `paused`
+    recover_after: str | None = None
 
     @property
     def run(self) -> str:
@@ -49,7 +60,7 @@ class Job(Record, frozen=True, kw_only=True):
 
     @property
     def without_progress(self) -> "Job":
-        return msgspec.structs.replace(self, spare_failures=0, succeeded=0, given_up=0, ended=None)
+        return msgspec.structs.replace(self, spare_failures=0, succeeded=0, given_up=0, ended=None, paused=False)
 
 
 class CronJob(Record, frozen=True, kw_only=True):
@@ -57,6 +68,7 @@ class CronJob(Record, frozen=True, kw_only=True):
     ref: Ref
     wishes: Wishes = NO_WISHES
     slips: tuple[Slip, ...] = ()
+    recover_after: str | None = None
 
 
 class JobSize(Record, frozen=True):
@@ -139,13 +151,26 @@ def decode_job(raw: bytes) -> Job:
         template=pod_template(spec.template),
         owner=meta.controller,
         deleting=meta.deletion_timestamp is not None,
+        paused=paused(meta, suspend=spec.suspend),
+        recover_after=recover_after(marks),
     )
 
 
 def decode_cron_job(raw: bytes) -> CronJob:
     meta = msgspec.json.decode(raw, type=CronJobJSON).metadata
     marks = meta.annotations | meta.labels
-    return CronJob(uid=meta.uid, ref=meta.ref("CronJob"), wishes=wishes_of(marks), slips=owner_slips(marks))
+    return CronJob(
+        uid=meta.uid,
+        ref=meta.ref("CronJob"),
+        wishes=wishes_of(marks),
+        slips=owner_slips(marks),
+        recover_after=recover_after(marks),
+    )
+
+
+def paused(meta: Meta, *, suspend: bool) -> bool:
+    """Whether a Job or JobSet is suspended, and not just by us for the moment of an eviction."""
+    return suspend and keys.SUSPENDED not in meta.annotations
 
 
 def sample_pod(job: Ref, template: TemplateJSON) -> Pod | None:

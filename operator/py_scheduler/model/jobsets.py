@@ -4,12 +4,13 @@ from collections.abc import Iterator
 
 import msgspec
 
-from py_scheduler.model.jobs import Job, JobSize, sample_pod
+from py_scheduler.model.jobs import Job, JobSize, paused, sample_pod
 from py_scheduler.model.meta import Meta, Ref
 from py_scheduler.model.pods import JOBSET
 from py_scheduler.model.selectors import Record
 from py_scheduler.model.slips import Slip, owner_slips
-from py_scheduler.model.wishes import Marks, PodTemplate, Wishes, pod_template, wishes_of
+from py_scheduler.model.templates import FullTemplateJSON
+from py_scheduler.model.wishes import Marks, PodTemplate, Wishes, pod_template, recover_after, wishes_of
 
 KIND = "JobSet"
 GROUP = "jobset.x-k8s.io"
@@ -27,6 +28,9 @@ class ReplicatedJob(Record, frozen=True, kw_only=True):
     template: PodTemplate
     after: tuple[str, ...]  # what must happen before its Jobs are created; equal for those created together
     leader_first: bool  # a Job's other pods are refused until its first is bound
+    exclusive: str | None  # the node label of which each Job then has a value to itself
+    awaits: dict[str, bool]  # the replicated jobs in `after`, and whether each must have completed, not just be ready
+    pods: FullTemplateJSON
 
 
 class JobSet(Record, frozen=True, kw_only=True):
@@ -38,15 +42,22 @@ class JobSet(Record, frozen=True, kw_only=True):
     deleting: bool
     slips: tuple[Slip, ...] = ()
     finished: tuple[Job, ...] = ()  # the Jobs of each replicated job that the status shows to have succeeded whole
+    paused: bool = False  # see `jobs.paused`
+    ended: bool = False
+    recover_after: str | None = None
 
     @property
     def without_progress(self) -> "JobSet":
-        return msgspec.structs.replace(self, finished=())
+        return msgspec.structs.replace(self, finished=(), paused=False, ended=False)
+
+
+class _JobSpec(JobSize, frozen=True):
+    template: FullTemplateJSON = FullTemplateJSON()
 
 
 class _JobTemplate(Record, frozen=True):
     metadata: Marks = Marks()
-    spec: JobSize = JobSize()
+    spec: _JobSpec = _JobSpec()
 
 
 class _Dependency(Record, frozen=True):
@@ -68,6 +79,7 @@ class _Startup(Record, frozen=True):
 class _Spec(Record, frozen=True):
     replicated_jobs: tuple[_ReplicatedJob, ...] = ()
     startup_policy: _Startup = _Startup()
+    suspend: bool | None = None
 
 
 class _ReplicatedStatus(Record, frozen=True):
@@ -77,6 +89,7 @@ class _ReplicatedStatus(Record, frozen=True):
 
 class _Status(Record, frozen=True):
     restarts: int = 0
+    terminal_state: str = ""
     replicated_jobs_status: tuple[_ReplicatedStatus, ...] = ()
 
 
@@ -93,7 +106,9 @@ def decode_jobset(raw: bytes) -> JobSet:
     jobs: dict[str, ReplicatedJob] = {}
     for job in found.spec.replicated_jobs:
         after = sorted(f"{other.name} is {other.status}" for other in job.depends_on)
+        awaits = {other.name: other.status == "Complete" for other in job.depends_on}
         if in_order and jobs:
+            awaits.setdefault(next(reversed(jobs)), False)
             after.append(f"{next(reversed(jobs))} is Ready")
         own = job.template.metadata.annotations or {}
         placement = own if EXCLUSIVE in own else meta.annotations
@@ -105,6 +120,9 @@ def decode_jobset(raw: bytes) -> JobSet:
             template=pod_template(job.template.spec.template),
             after=tuple(after),
             leader_first=EXCLUSIVE in placement and NODE_SELECTOR not in placement,
+            exclusive=placement.get(EXCLUSIVE) or None,
+            awaits=awaits,
+            pods=job.template.spec.template,
         )
     return JobSet(
         uid=meta.uid,
@@ -115,6 +133,9 @@ def decode_jobset(raw: bytes) -> JobSet:
         deleting=meta.deletion_timestamp is not None,
         slips=owner_slips(meta.annotations | meta.labels),
         finished=tuple(_finished(found)) if sum(max(0, job.replicas) for job in jobs.values()) <= MOST_JOBS else (),
+        paused=paused(meta, suspend=bool(found.spec.suspend)),
+        ended=bool(found.status.terminal_state),
+        recover_after=recover_after(meta.annotations | meta.labels),
     )
 
 

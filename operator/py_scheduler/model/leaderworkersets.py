@@ -6,7 +6,8 @@ from py_scheduler.model.meta import Meta, Ref
 from py_scheduler.model.pods import LEADERWORKERSET
 from py_scheduler.model.selectors import Record
 from py_scheduler.model.slips import Slip, owner_slips
-from py_scheduler.model.wishes import PodTemplate, TemplateJSON, Wishes, pod_template, wishes_of
+from py_scheduler.model.templates import FullTemplateJSON
+from py_scheduler.model.wishes import PodTemplate, Wishes, pod_template, recover_after, wishes_of
 
 KIND = "LeaderWorkerSet"
 GROUP = "leaderworkerset.x-k8s.io"
@@ -25,12 +26,15 @@ class LeaderWorkerSet(Record, frozen=True, kw_only=True):
     leader_first: str | None  # the setting under which workers are created only once their leader is bound
     deleting: bool
     slips: tuple[Slip, ...] = ()
+    exclusive: str | None = None  # the node label of which each group has a value to itself
+    workers: FullTemplateJSON = FullTemplateJSON()
+    recover_after: str | None = None
 
 
 class _Templates(Record, frozen=True):
     size: int = 1
-    leader_template: TemplateJSON | None = None
-    worker_template: TemplateJSON = TemplateJSON()
+    leader_template: FullTemplateJSON | None = None
+    worker_template: FullTemplateJSON = FullTemplateJSON()
 
 
 class _Spec(Record, frozen=True):
@@ -59,4 +63,7 @@ def decode_leaderworkerset(raw: bytes) -> LeaderWorkerSet:
         leader_first="startupPolicy: LeaderReady" if found.spec.startup_policy == "LeaderReady" else exclusive,
         deleting=meta.deletion_timestamp is not None,
         slips=owner_slips(meta.annotations | meta.labels),
+        exclusive=meta.annotations.get(EXCLUSIVE) or None,
+        workers=templates.worker_template,
+        recover_after=recover_after(meta.annotations | meta.labels),
     )

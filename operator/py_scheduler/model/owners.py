@@ -6,7 +6,15 @@ from py_scheduler.model.meta import Meta, Owner, Ref
 from py_scheduler.model.selectors import EVERYTHING, LabelSelector, Record, Selector, selector
 from py_scheduler.model.slips import OWNER_KEYS, POD_KEYS, Slip, owner_slips
 from py_scheduler.model.text import number
-from py_scheduler.model.wishes import NO_WISHES, PodTemplate, TemplateJSON, Wishes, pod_template, wishes_of
+from py_scheduler.model.wishes import (
+    NO_WISHES,
+    PodTemplate,
+    TemplateJSON,
+    Wishes,
+    pod_template,
+    recover_after,
+    wishes_of,
+)
 
 # A Deployment's controller writes these on each of its ReplicaSets.
 REVISION = "deployment.kubernetes.io/revision"
@@ -43,6 +51,7 @@ class Controller(Record, frozen=True, kw_only=True):
     template: PodTemplate = PodTemplate()
     slips: tuple[Slip, ...] = ()
     rollout: Rollout = NO_ROLLOUT
+    recover_after: str | None = None
 
     @property
     def deployment(self) -> Owner | None:
@@ -164,6 +173,7 @@ def _set(kind: str, meta: Meta, spec: _SetSpec, rollout: Rollout) -> Controller:
         template=pod_template(spec.template),
         slips=owner_slips(marks),
         rollout=rollout,
+        recover_after=recover_after(marks),
     )
 
 

@@ -94,6 +94,7 @@ class Pod(Record, frozen=True, kw_only=True):
     uncounted: bool = False  # it has succeeded, and its Job's status may not say so yet
     version: str = ""  # the resourceVersion, while the pod is unbound
     problem: str | None = None  # why the pod could not be read whole
+    vacant: bool = False  # no such pod exists: it stands for a member that is missing
 
     @property
     def ref(self) -> Ref:

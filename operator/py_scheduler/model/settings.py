@@ -97,6 +97,8 @@ class GangSettings(Record, frozen=True, kw_only=True):
     reserve_after_seconds: Seconds = 120
     max_reservations: Annotated[int, msgspec.Meta(ge=0, le=2**31 - 1)] = 1
     preempt_foreign_pods: bool = False
+    hold_seconds: Seconds = 600
+    recover_after_seconds: Seconds = 0
 
 
 class ScaleInSettings(Record, frozen=True, kw_only=True, rename=None):

@@ -103,5 +103,10 @@ def wishes_of(marks: dict[str, str]) -> Wishes:
     return Wishes(True if gang else None, minimum, topology or None, levels, mode.lower() == "all" if mode else None)
 
 
+def recover_after(marks: dict[str, str]) -> str | None:
+    """As it is written. It stands apart from the wishes, since it calls for no group and can change at any time."""
+    return marks.get(keys.RECOVER_AFTER, "").strip() or None
+
+
 def _wrong(key: str, value: str, expected: str) -> Wishes:
     return Wishes(problem=f"{key} must be {expected}, not {value[:100]!r}")

@@ -5,7 +5,7 @@ unbound. Only the latest plans count: if a later one was whole, the group has ru
 pods of that later plan may be the ones that were lost, so the group's status is asked too.
 """
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 from datetime import datetime
@@ -15,14 +15,12 @@ from py_scheduler.engine.decisions import Cause, Evict
 from py_scheduler.engine.groups.tree import Subtree
 from py_scheduler.engine.remedies.remedy import Case, Proposal, Remedy
 from py_scheduler.engine.status import SCHEDULED
+from py_scheduler.engine.survival import obstacle
 from py_scheduler.engine.verdicts import wording
 from py_scheduler.engine.verdicts.facts import PlanLeftShort
 from py_scheduler.engine.world import World
-from py_scheduler.model.jobs import Job
-from py_scheduler.model.meta import Owner, Ref
-from py_scheduler.model.owners import Controller
 from py_scheduler.model.plans import PlanMark, plan_mark
-from py_scheduler.model.pods import Pod, State
+from py_scheduler.model.pods import Pod
 
 # The loss that led to a plan may reach the status only after the plan was made.
 STATUS_DELAY_SECONDS = 2.0
@@ -78,8 +76,8 @@ def _short(subtree: Subtree, world: World) -> Short | None:
     if not pods:
         return None
     whole = _whole_after(since, subtree)
-    obstacle = f"{subtree.group.ref.name} may have had its minimum since" if whole else _obstacle(pods, subtree, world)
-    return Short(since, sorted(pods, key=lambda pod: pod.name), obstacle)
+    why_not = f"{subtree.group.ref.name} may have had its minimum since" if whole else obstacle(pods, subtree, world)
+    return Short(since, sorted(pods, key=lambda pod: pod.name), why_not)
 
 
 def _whole_after(time: float, subtree: Subtree) -> bool:
@@ -90,24 +88,3 @@ def _whole_after(time: float, subtree: Subtree) -> bool:
         return False
     changed = datetime.fromisoformat(present.last_transition_time).timestamp()
     return present.status == "True" or changed > time + STATUS_DELAY_SECONDS
-
-
-def _obstacle(pods: list[Pod], subtree: Subtree, world: World) -> str | None:
-    # A Job's status lags, so pods that it may not have counted yet are counted again.
-    lost = (State.TERMINATING, State.FAILED)
-    losses = Counter(p.owner for b in subtree.walk() for state in lost for p in b.members.by_state[state].values())
-    owners: defaultdict[Owner | None, list[Pod]] = defaultdict(list)
-    for pod in sorted(pods, key=lambda pod: pod.name):
-        owners[pod.owner].append(pod)
-    for owner, owned in owners.items():
-        found = owner and world.cluster.objects.find(Ref(owner.kind, owned[0].namespace, owner.name))
-        if owner is None or found is None or found.uid != owner.uid:
-            return f"no controller that we know would recreate {owned[0].name}"
-        if isinstance(found, Job):
-            if found.spare_failures is not None and found.spare_failures < len(owned) + losses[owner]:
-                return (
-                    f"it could fail Job {owner.name}; a podFailurePolicy that ignores DisruptionTarget would allow it"
-                )
-        elif not isinstance(found, Controller) or found.deleting:
-            return f"{owner.kind} {owner.name} may not recreate {owned[0].name}"
-    return None

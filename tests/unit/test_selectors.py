@@ -4,6 +4,7 @@ import random
 from collections import Counter
 
 import pytest
+from msgspec.structs import replace
 
 from py_scheduler.engine import work
 from py_scheduler.engine.nodes.by_selector import BySelector
@@ -23,6 +24,11 @@ def placed(name, namespace="default", /, **labels):
     return Placement(
         copy(TEMPLATE, str(name), f"n{len(labels)}", namespace=namespace, labels=labels), f"n{len(labels)}"
     )
+
+
+def twin(placement, name):
+    """Of the same template, so the two share their map of labels."""
+    return placement._replace(pod=replace(placement.pod, uid=f"twin-{name}"))
 
 
 def cluster_of(placements):
@@ -54,7 +60,11 @@ def test_both_indexes_agree_with_trying_every_pair(seed):
     for turn in range(200):
         labels = {key: rng.choice("xyz") for key in rng.sample("abc", rng.randrange(4))}
         cluster.add(new := placed(turn, rng.choice("pq"), **labels))
-        if rng.random() < 0.4:
+        cluster.add(twin(rng.choice(list(cluster.placements.values())), turn))
+        if rng.random() < 0.3:
+            same = rng.choice(list(cluster.placements.values())).pod
+            cluster.refresh(replace(same, labels=dict(same.labels)))
+        for _ in range(rng.choice([0, 1, 2]) * (turn > 0)):
             cluster.remove(rng.choice(list(cluster.placements)))
         if (match := random_match(rng)) not in known:
             known.append(match)
@@ -66,6 +76,7 @@ def test_both_indexes_agree_with_trying_every_pair(seed):
         for match in known[:2] + known[-2:]:
             expected = Counter(node for each, node, _ in cluster.placements.values() if matches(match, each, cluster))
             assert cluster.index(Census).tally(Query((match,))).by_node == expected
+            assert Counter(each.node for each in cluster.index(Census).selected(Query((match,)))) == expected
 
 
 @pytest.mark.parametrize(
@@ -96,6 +107,16 @@ def test_a_key_that_few_pods_have_is_counted_without_reading_the_others():
     assert cost(1000) == cost(10)
 
 
+def test_pods_of_one_template_are_passed_over_at_once():
+    def cost(count):
+        first = placed("first", app="a")
+        cluster = cluster_of(twin(first, number) for number in range(count))
+        others = PodMatch(Selector((Requirement("app", "NotIn", ("a",)),)), ("default",))
+        return ticks(lambda: cluster.index(Census).tally(Query((others,))))
+
+    assert cost(1000) == cost(10)
+
+
 def test_placing_a_pod_costs_the_same_however_many_keys_were_asked_about():
     def cost(asked):
         cluster = cluster_of(placed(i, **{f"k{key}": "x" for key in range(asked)}) for i in range(20))
@@ -106,15 +127,20 @@ def test_placing_a_pod_costs_the_same_however_many_keys_were_asked_about():
     assert cost(300) == cost(1)
 
 
+@pytest.mark.parametrize("templates", [1, 4, 1000])
 @pytest.mark.parametrize("allowed", [300, 1500])
-def test_a_count_that_is_interrupted_leaves_nothing_behind(allowed):
-    cluster = cluster_of(placed(i, app="a") for i in range(1000))
+def test_a_count_that_is_interrupted_leaves_nothing_behind(allowed, templates):
+    firsts = [placed(i, app="a") for i in range(templates)]
+    cluster = cluster_of(twin(firsts[i % templates], i) for i in range(1000))
     query = Query((PodMatch(Selector.of({"app": "a"}), ("default",)),))
     with pytest.raises(work.Overrun), work.allowance(allowed):
         cluster.index(Census).tally(query)
     with work.allowance(0):
         cluster.add(placed("late", app="a"))
-    assert cluster.index(Census).tally(query).by_node == {"n1": 1001}
+        for number in range(0, 1000, 5):
+            cluster.add(twin(cluster.remove(f"twin-{number}"), f"late-{number}"))
+            cluster.remove(f"twin-{number + 1}")
+    assert cluster.index(Census).tally(query).by_node == {"n1": 801}
 
 
 def test_a_running_pods_thousand_terms_cost_only_the_pods_that_they_may_select():

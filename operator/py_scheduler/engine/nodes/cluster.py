@@ -208,8 +208,11 @@ class Cluster:
 
     def refresh(self, pod: Pod) -> None:
         """Takes a newer record of a placed pod, whose shape, labels and state must be the same."""
-        placement = self.placements[pod.uid]._replace(pod=pod)
-        self.placements[pod.uid] = self._on_node[placement.node][pod.uid] = placement
+        old = self.placements[pod.uid]
+        self.placements[pod.uid] = self._on_node[old.node][pod.uid] = new = old._replace(pod=pod)
+        if pod.labels is not old.pod.labels:  # `Cohorts` knows a pod by that very map
+            self._charge(old, -1)
+            self._charge(new, 1)
         for changed in self.followers:
             changed.add(pod.uid)
 

@@ -1,0 +1,130 @@
+"""The placed pods by namespace and label. Pods of one template are filed once, since no selector tells them apart."""
+
+from collections.abc import Collection, Iterator, Sequence
+from itertools import chain
+from typing import TypeVar
+
+from py_scheduler.engine import work
+from py_scheduler.model.pods import Pod
+from py_scheduler.model.terms import PodMatch
+
+T = TypeVar("T")
+
+# A selector that leaves no more cohorts than this is not narrowed further, which could take another index.
+FEW_COHORTS = 8
+
+
+class Cohort:
+    """The pods of one namespace that share one map of labels. Equal maps that are not shared make several cohorts."""
+
+    __slots__ = ("labels", "namespace", "uids")
+
+    def __init__(self, first: Pod) -> None:
+        self.namespace = first.namespace
+        self.labels = first.labels
+        self.uids: tuple[str, ...] | dict[str, None] = (first.uid,)  # most have one pod, and a tuple is far smaller
+
+
+class Cohorts:
+    def __init__(self) -> None:
+        self._by_namespace: dict[str, dict[int, Cohort]] = {}  # and by the identity of the labels
+        self._all: set[Cohort] = set()
+        # Many labels have a value for each pod, so a key is split by value only once it is asked for.
+        self._by_key: dict[str, set[Cohort]] = {}
+        self._by_value: dict[str, dict[str, set[Cohort]]] = {}
+        self._unsplit: dict[str, set[Cohort]] = {}  # by key, those that `_by_value` has yet to take in
+
+    def add(self, pod: Pod) -> Cohort:
+        neighbours = self._by_namespace.setdefault(pod.namespace, {})
+        if (cohort := neighbours.get(id(pod.labels))) is None:
+            cohort = neighbours[id(pod.labels)] = Cohort(pod)
+            self._file(cohort)
+        elif isinstance(cohort.uids, dict):
+            cohort.uids[pod.uid] = None
+        else:
+            cohort.uids = dict.fromkeys((*cohort.uids, pod.uid))
+        return cohort
+
+    def remove(self, pod: Pod) -> Cohort:
+        neighbours = self._by_namespace[pod.namespace]
+        cohort = neighbours[id(pod.labels)]
+        if isinstance(cohort.uids, dict) and len(cohort.uids) > 1:
+            del cohort.uids[pod.uid]
+            return cohort
+        cohort.uids = ()
+        del neighbours[id(pod.labels)]
+        if not neighbours:
+            del self._by_namespace[pod.namespace]
+        self._unfile(cohort)
+        return cohort
+
+    def candidates(self, every: Sequence[PodMatch]) -> list[Cohort]:
+        """The cohorts in the namespaces, or with the label, that the fewest have."""
+        choices: list[list[Collection[Cohort]]] = [[self._all]]
+        for match in every:
+            if match.namespace_selector is None:
+                choices.append([self._by_namespace.get(name, {}).values() for name in set(match.namespaces)])
+        rules = [rule for match in every for rule in match.selector.requirements if rule.operator in ("In", "Exists")]
+        choices += [[self._by_key.get(rule.key, ())] for rule in rules]
+        fewest = min(choices, key=_size)
+        for rule in rules:
+            if rule.operator == "In" and _size(fewest) > FEW_COHORTS:
+                by_value = self._split(rule.key)
+                fewest = min(fewest, [by_value[value] for value in set(rule.values) if value in by_value], key=_size)
+        return list(chain.from_iterable(fewest))
+
+    def _file(self, cohort: Cohort) -> None:
+        work.count(1 + len(cohort.labels) / 2)
+        self._all.add(cohort)
+        for key, value in cohort.labels.items():
+            _add(self._by_key, key, cohort)
+            if key in self._by_value:
+                _add(self._by_value[key], value, cohort)
+
+    def _unfile(self, cohort: Cohort) -> None:
+        work.count(1 + len(cohort.labels) / 2)
+        self._all.remove(cohort)
+        for key, value in cohort.labels.items():
+            _remove(self._by_key, key, cohort)
+            if key not in self._by_key:
+                self._by_value.pop(key, None)
+                self._unsplit.pop(key, None)
+            elif cohort in self._unsplit.get(key, ()):
+                self._unsplit[key].remove(cohort)
+            elif key in self._by_value:
+                _remove(self._by_value[key], value, cohort)
+
+    def _split(self, key: str) -> dict[str, set[Cohort]]:
+        if key not in self._by_value:
+            self._by_value[key], self._unsplit[key] = {}, set(self._by_key[key])
+        by_value = self._by_value[key]
+        if key in self._unsplit:
+            for cohort in draining(self._unsplit[key], 1.5):
+                _add(by_value, cohort.labels[key], cohort)
+            del self._unsplit[key]
+        return by_value
+
+
+def draining(items: set[T], ticks: float) -> Iterator[T]:
+    """Takes each out of the set as it is yielded, so that none is lost to an interruption."""
+    while items:
+        work.spend(ticks)
+        yield items.pop()
+    items.clear()  # an emptied set keeps its size until it is cleared
+
+
+def _size(sets: Sequence[Collection[Cohort]]) -> int:
+    return sum(map(len, sets))
+
+
+def _add(sets: dict[str, set[Cohort]], name: str, cohort: Cohort) -> None:
+    if name in sets:
+        sets[name].add(cohort)
+    else:
+        sets[name] = {cohort}
+
+
+def _remove(sets: dict[str, set[Cohort]], name: str, cohort: Cohort) -> None:
+    sets[name].remove(cohort)
+    if not sets[name]:
+        del sets[name]

@@ -12,8 +12,10 @@ from py_scheduler.engine.policy import ByPriority
 from py_scheduler.engine.room.cheapest import CheapestNodes
 from py_scheduler.engine.room.disruption_budgets import DisruptionBudgets, SpentBudgets
 from py_scheduler.engine.room.finishers import Finishers
+from py_scheduler.engine.room.floors import as_cost
 from py_scheduler.engine.room.obstacles import EvictionProblem
 from py_scheduler.engine.room.pricing import VictimPricer
+from py_scheduler.engine.room.units import Need
 from py_scheduler.engine.room.victims import Victims
 from py_scheduler.engine.roots import Root
 from py_scheduler.engine.search.goal import Goal
@@ -159,6 +161,10 @@ def test_no_floor_is_above_a_nodes_price_and_the_cheapest_node_is_found(seed):
             prices = {name: found.cost for name in scope.names if (found := pricer.by_resources(peers, name, wanted))}
             floors = {name: floor for floor, name in pricer.lower_bounds(peers, scope, wanted)}
             assert {name: (floors[name], price) for name, price in prices.items() if floors[name] > price} == {}
+            counted = pricer.candidates.counted_floors(Need(peers.requests, scope, wanted), pricer.lifted)
+            if counted is not None:
+                floors = dict(zip(scope.names, map(as_cost, counted.T.tolist()), strict=True))
+                assert {name: (floors[name], price) for name, price in prices.items() if floors[name] > price} == {}
             best = CheapestNodes(pricer, peers, scope, wanted).best(wanted)
             assert (best and best[1].cost) == min(prices.values(), default=None)
 
@@ -166,11 +172,11 @@ def test_no_floor_is_above_a_nodes_price_and_the_cheapest_node_is_found(seed):
 NODES, PODS_EACH = 200, 8
 
 
-def crowded(*, gangs=None, priorities=1, allowed=None):
+def crowded(*, gangs=None, priorities=1, allowed=None, node_count=NODES):
     """Full nodes. A gang has four pods, on four nodes. Half the pods are under one budget, and half under another."""
     rng = random.Random(0)
-    scenario = Scenario().put(nodes(NODES, cpu=PODS_EACH))
-    names = {(i, slot): f"g{i // 4}-{slot}" for i in range(NODES) for slot in range(PODS_EACH)}
+    scenario = Scenario().put(nodes(node_count, cpu=PODS_EACH))
+    names = {(i, slot): f"g{i // 4}-{slot}" for i in range(node_count) for slot in range(PODS_EACH)}
     levels = {name: rng.randrange(priorities) for name in names.values()}
 
     def own(number, slot):
@@ -191,6 +197,22 @@ def test_few_nodes_are_priced(gangs, priorities, allowed):
     pricer, peers, scope = pricing(crowded(gangs=gangs, priorities=priorities, allowed=allowed), cpu=3)
     assert CheapestNodes(pricer, peers, scope, 1).best(1)
     assert pricer.nodes_priced <= NODES // 10
+
+
+@pytest.mark.parametrize(
+    "victims", [{"gangs": "singly"}, {"allowed": 1}, {"priorities": 100}, {"gangs": "singly", "allowed": 0}], ids=str
+)
+def test_victims_of_one_size_are_found_without_close_floors(victims):
+    scenario = crowded(node_count=600, **victims)
+    find_cheapest(scenario)
+    pricer, peers, scope = pricing(scenario, cpu=3)
+    need = Need(peers.requests, scope, 1)
+    close = ticks(lambda: pricer.candidates.floors(need, pricer.lifted))
+    counted = ticks(lambda: pricer.candidates.counted_floors(need, pricer.lifted))
+    pricer.candidates.floors = lambda *_: pytest.fail("close floors were asked for")
+    assert CheapestNodes(pricer, peers, scope, 1).best(1)
+    assert pricer.nodes_priced <= 10
+    assert counted < close
 
 
 def test_few_nodes_are_priced_for_a_reservation():

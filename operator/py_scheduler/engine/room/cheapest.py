@@ -16,9 +16,9 @@ from py_scheduler.engine.room.units import Cost, Need, Unit
 from py_scheduler.engine.search.problem import Peers
 
 UNKNOWN = Cost(over_budget=-1)  # sorts before every real cost
-# Rough floors are enough for most plain victims. Close ones are worked out once one pod for each so many nodes has been
-# priced in vain, which takes about a fifth of their work.
-NODES_PER_POD_PRICED = 20
+# Rough floors are enough for most plain victims. Counted ones, and after them close ones, are worked out once one pod
+# for each so many nodes has been priced in vain, which takes about a fifth of their work.
+NODES_PER_POD_BEFORE_COUNTED, NODES_PER_POD_BEFORE_CLOSE = 100, 20
 
 
 class CheapestNodes:
@@ -40,7 +40,8 @@ class CheapestNodes:
                 self._floors = floors.higher(self._floors, blockers)
         self._order = floors.in_order(self._floors)
         self._unpriced = np.ones(len(self._nodes), np.bool_)
-        self._tightened = False
+        self._counted = False
+        self._loose = np.ones(len(self._nodes), np.bool_)  # their floors are not close yet
         self._heap: list[tuple[Cost, str]] = []
 
     def reconsider(self, node: str) -> None:
@@ -67,7 +68,7 @@ class CheapestNodes:
         unpriced = self._unpriced_nodes(skipped)
         upcoming = next(unpriced, None)
         checked: dict[str, Eviction | None] = {}  # against the filters too
-        patience = pricer.pods_priced + len(self._nodes) / NODES_PER_POD_PRICED
+        priced_before = pricer.pods_priced
         while True:
             if upcoming and (not heap or upcoming[0] < heap[0][0]):
                 self._unpriced[upcoming[1]] = False
@@ -87,8 +88,8 @@ class CheapestNodes:
                 return node, eviction
             if eviction:
                 heapq.heappush(heap, (eviction.cost, node))
-            if pricer.pods_priced > patience and upcoming and not self._tightened:
-                self._tighten(skipped)
+            if upcoming and self._raise_floors(pricer.pods_priced - priced_before, skipped):
+                priced_before = pricer.pods_priced
                 unpriced = self._unpriced_nodes(skipped)
                 upcoming = next(unpriced, None)
 
@@ -98,14 +99,31 @@ class CheapestNodes:
         waiting = self._unpriced & ~skipped[self._positions]
         return ((floors.as_cost(self._floors[:, index].tolist()), index) for index in self._order[waiting[self._order]])
 
-    def _tighten(self, skipped: Mask) -> None:
-        """For a lone pod only some nodes matter: those that it may use, and that could beat the cheapest so far."""
-        lone = len(self._pricer.problem.peers_of) == 1
-        which = self._unpriced & ~skipped[self._positions] if lone else self._unpriced
-        known = self._heap[0][0] if lone and self._heap else None
-        need = Need(self._peers.requests, self._nodes.where(which), self._wanted, known)
-        self._floors[:, which] = self._pricer.tightened(self._floors[:, which], need)
-        self._order, self._tightened = floors.in_order(self._floors), True
+    def _raise_floors(self, priced_in_vain: int, skipped: Mask) -> bool:
+        """Goes on to closer floors if that is worth its work by now, and returns whether it was.
+
+        For a lone pod only some nodes matter: those that it may use, and that could beat the cheapest so far.
+        """
+        count = not self._counted and priced_in_vain * NODES_PER_POD_BEFORE_COUNTED > len(self._nodes)
+        if not count and priced_in_vain * NODES_PER_POD_BEFORE_CLOSE <= len(self._nodes):
+            return False
+        pricer, which, known = self._pricer, self._unpriced & self._loose, None
+        if len(pricer.problem.peers_of) == 1:
+            which &= ~skipped[self._positions]
+            if self._heap and not count:
+                known = self._heap[0][0]
+                which &= floors.below(self._floors, known)
+        need, least = Need(self._peers.requests, self._nodes.where(which), self._wanted, known), self._floors[:, which]
+        if count:
+            self._counted = True
+            if (raised := pricer.counted(least, need)) is None:
+                return False
+        else:
+            raised, self._loose[which] = pricer.tightened(least, need), False
+        if (raised != least).any():
+            self._floors[:, which] = raised
+            self._order = floors.in_order(self._floors)
+        return True
 
     def _is_cheapest(self, eviction: Eviction, node: str, upcoming: tuple[Cost, int] | None) -> bool:
         """Whether no other node, priced or not, can be cheaper."""

@@ -88,7 +88,7 @@ def _over_budget(
     if not exceeded.any():
         return np.zeros(len(charges)), None, lacks
     tight = budgets.like_first(exceeded)
-    allowed = _sum(budgets.left * exceeded)
+    allowed = summed(budgets.left * exceeded)
     over = np.maximum(_least_weight(charges * tight, lacks)[0] - allowed, 0)
     alone = np.maximum(charges - budgets.left, 0)
     if alone.any() and (allowed > largest(budgets.left * exceeded)).any():  # a unit can use only its own budget
@@ -123,13 +123,13 @@ def _broken_gangs(gangs: Shared, lacks: Sequence[Lack], tight: _Tight | None) ->
         work.spend(held.size / CELLS_PER_TICK)
         members = held * in_gang
         others, by_gang = held - members, gangs.total(members)
-        harmless = _sum(others)
+        harmless = summed(others)
         if tight and harmless.any():
             limited = others * tight.units
-            harmless -= np.maximum(_sum(limited) - tight.most * largest(limited), 0)
+            harmless -= np.maximum(summed(limited) - tight.most * largest(limited), 0)
         if surplus.any():
             spared = np.minimum(by_gang, surplus * largest(members)[:, None])
-            harmless, by_gang = harmless + _sum(spared), by_gang - spared
+            harmless, by_gang = harmless + summed(spared), by_gang - spared
         least = np.maximum(least, _fewest(by_gang, missing * ROUNDING - harmless))
     return least
 
@@ -137,17 +137,17 @@ def _broken_gangs(gangs: Shared, lacks: Sequence[Lack], tight: _Tight | None) ->
 def _least_weight(weights: Floats, lacks: Sequence[Lack], tight: _Tight | None = None) -> tuple[Floats, Floats]:
     """Lower bounds on the weight of units that hold enough, and on how many of them weigh anything."""
     heavy = (weights > 0) & _useful(lacks)
-    costly = [Lack(missing * ROUNDING - _sum(held * ~heavy), held * heavy) for missing, held in lacks]
+    costly = [Lack(missing * ROUNDING - summed(held * ~heavy), held * heavy) for missing, held in lacks]
     count = np.max([_fewest(held, missing, tight) for missing, held in costly], axis=0)
     counted = weights * heavy
     if counted.max() <= 1:
         return count, count
     heaviest = largest(counted)
     weight = count * heaviest
-    if len(mixed := (_sum(counted) < _sum(heavy.astype(np.float64)) * heaviest).nonzero()[0]):
+    if len(mixed := (summed(counted) < summed(heavy.astype(np.float64)) * heaviest).nonzero()[0]):
         weights, heavy = weights[mixed], heavy[mixed]
         lightest = np.sort(weights + ~heavy * float(PLENTY), axis=1)
-        weight[mixed] = _sum(lightest * (np.arange(weights.shape[1]) < count[mixed, None]))
+        weight[mixed] = summed(lightest * (np.arange(weights.shape[1]) < count[mixed, None]))
         for missing, held in costly:
             work.spend(weights.size / CELLS_PER_TICK)
             best_rate = largest(held[mixed] / np.maximum(weights, 1))
@@ -161,7 +161,7 @@ def _fewest(held: Floats, missing: Floats, tight: _Tight | None = None) -> Float
     work.spend(held.size / CELLS_PER_TICK)
     most, width = largest(held), held.shape[1]
     count: Floats = np.clip(np.ceil(missing / np.maximum(most, 1)), 0, width + 1)
-    mixed = ((count > 1) & (_sum(held) < _sum((held > 0).astype(np.float64)) * most)).nonzero()[0]
+    mixed = ((count > 1) & (summed(held) < summed((held > 0).astype(np.float64)) * most)).nonzero()[0]
     if len(mixed):
         held = held[mixed]
         work.spend(held.size / CELLS_PER_TICK)
@@ -196,7 +196,7 @@ def largest(values: Floats) -> Floats:
     return found
 
 
-def _sum(values: Floats) -> Floats:
+def summed(values: Floats) -> Floats:
     """Of each row."""
     found: Floats = np.einsum("ij->i", values)
     return found

@@ -47,6 +47,9 @@ class Finishers:
             self._units[key] = Unit(ending, max(expected_stay(each.pod, self._now) for each in work.each(ending, 1)), 1)
         return self._units[key]
 
+    def counted_floors(self, need: Need, lifted: LiftedUnits) -> None:
+        """A count of pods says nothing about how long they stay."""
+
     def floors(self, need: Need, lifted: LiftedUnits) -> Floats:
         return for_reservation(current_table(self._cluster, self._world), need, self._now)
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from py_scheduler.engine import work
-from py_scheduler.engine.nodes.arrays import Floats, Ints
+from py_scheduler.engine.nodes.arrays import Floats, Ints, Mask
 from py_scheduler.engine.nodes.view import Nodes
 from py_scheduler.engine.room.obstacles import EvictionProblem, Obstacle
 from py_scheduler.engine.room.occupancy import NodesAfterEvictions, Occupancy, PodClass
@@ -35,10 +35,15 @@ def rough(problem: EvictionProblem, peers: Peers, scope: Nodes, wanted: int) -> 
     occupancy, every = scope.cluster.index(Occupancy), [pod_class for _, some in tiers for pod_class in some]
     for resource, amount in peers.requests.items():
         free, each = leaving.free(resource).astype(np.float64), float(max(1, occupancy.largest(every, resource)))
-        pods = np.maximum(np.ceil((amount - free) / each), 0)
-        places = np.clip((pods * each + np.maximum(free, 0)) / amount, 1, wanted)  # more pods give no more for each
-        floors[PODS] = np.maximum(floors[PODS], pods / places)
+        floors[PODS] = np.maximum(floors[PODS], fewest_victims(amount, free, each, wanted)[1])
     return floors
+
+
+def fewest_victims(amount: int, free: Floats, each: Floats | float, wanted: int) -> tuple[Floats, Floats]:
+    """How many pods must go for `amount` if none holds more than `each`: in all, and for each place that is gained."""
+    pods = np.maximum(np.ceil((amount - free) / each), 0)
+    places = np.clip((pods * each + np.maximum(free, 0)) / amount, 1, wanted)  # more pods give no more for each
+    return pods, pods / places
 
 
 def of_blockers(obstacle: Obstacle, lifted: LiftedUnits, peers: Peers, scope: Nodes, wanted: int) -> Floats:
@@ -57,10 +62,20 @@ def of_blockers(obstacle: Obstacle, lifted: LiftedUnits, peers: Peers, scope: No
 
 def higher(one: Floats, other: Floats) -> Floats:
     """For each node, the floor that is higher as a `Cost`."""
-    above = np.zeros(one.shape[1], np.bool_)
+    return np.where(_above(one, other), one, other)
+
+
+def below(floors: Floats, cost: Cost) -> Mask:
+    """The nodes that could be cheaper than `cost`."""
+    work.spend(10 + floors.shape[1] / 100)
+    return _above(np.array([cost]).T, floors)
+
+
+def _above(one: Floats, other: Floats) -> Mask:
+    above = np.zeros(other.shape[1], np.bool_)
     for mine, theirs in zip(one[::-1], other[::-1], strict=True):
         above = (mine > theirs) | ((mine == theirs) & above)
-    return np.where(above, one, other)
+    return above
 
 
 def in_order(floors: Floats) -> Ints:

@@ -12,7 +12,7 @@ from py_scheduler.engine.nodes.view import Nodes
 from py_scheduler.engine.room.cheapest import CheapestNodes, cheapest_domain
 from py_scheduler.engine.room.pricing import Eviction, VictimPricer
 from py_scheduler.engine.room.units import Cost, cost
-from py_scheduler.engine.search.bounds import CapacityBounds
+from py_scheduler.engine.search.bounds import CapacityBounds, fewest_pods
 from py_scheduler.engine.search.goal import Goal
 from py_scheduler.engine.search.greedy import Greedy
 from py_scheduler.engine.search.problem import Peers, StepBudget
@@ -37,7 +37,7 @@ class PreemptingGreedy(Greedy):
         self._pricer = pricer
         self._cheapest: dict[tuple[Peers, Nodes], CheapestNodes] = {}
         self._estimates: dict[tuple[Peers, str], Eviction | None] = {}
-        self._wanted = _pods_needed(pricer.problem.goal)
+        self._wanted = fewest_pods(pricer.problem.goal)
         self._priced = self._wanted > PRICED_PODS
 
     def domains(self, goal: Goal, scope: Nodes) -> Iterator[Nodes]:
@@ -94,7 +94,7 @@ class PreemptingGreedy(Greedy):
         possible = bounds.copies(goal, (key,))[ids] >= 1
         members = self.problem.members(goal)
         peers = max(members, key=lambda peers: len(members[peers]))
-        wanted = min(len(members[peers]), _pods_needed(goal))
+        wanted = min(len(members[peers]), fewest_pods(goal))
         room = bounds.room(peers) * possible
         free = np.minimum(self.problem.room(peers, scope), room) * self.problem.rules.feasible(peers.pod, scope)
         missing = (wanted - bounds.total(free, (key,))).tolist()
@@ -140,8 +140,3 @@ def _sum_of_cheapest(prices: list[tuple[Cost, int, str]], missing: float) -> tup
         )
         missing -= places
     return missing > 0, total
-
-
-def _pods_needed(goal: Goal) -> int:
-    work.spend(2)
-    return goal.missing if goal.leaf else sum(sorted(map(_pods_needed, goal.open_children))[: goal.missing])

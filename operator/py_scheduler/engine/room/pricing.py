@@ -73,6 +73,11 @@ class VictimPricer:
         victims = self._blockers_and_room(peers, there, obstacles) or self._by_trial(peers, there)
         return self._eviction(victims, 1) if victims else None
 
+    def counted(self, least: Floats, need: Need) -> Floats | None:
+        """The floors, raised to those that know how many pods must go from each node. None if that is no short cut."""
+        found = self.candidates.counted_floors(need, self.lifted) if len(need.scope) > FEW_NODES else None
+        return None if found is None else floors.higher(least, found)
+
     def tightened(self, least: Floats, need: Need) -> Floats:
         """The floors, raised to those that know each node's pods, with their gangs and budgets."""
         if len(need.scope) <= FEW_NODES:

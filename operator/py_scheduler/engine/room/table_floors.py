@@ -1,4 +1,4 @@
-"""Reads a `VictimTable` as preemption sees it, or as reservation does, and returns the `close_floors` for that."""
+"""Reads a `VictimTable` as preemption sees it, or as reservation does, and returns the floors for that."""
 
 import math
 from collections.abc import Collection, Iterator, Mapping
@@ -10,6 +10,7 @@ from py_scheduler.engine import work
 from py_scheduler.engine.nodes.arrays import Floats, Ints
 from py_scheduler.engine.room import victim_table as field
 from py_scheduler.engine.room.close_floors import Lack, Residents, Shared, largest, least_costs
+from py_scheduler.engine.room.counted_floors import Counted, counted_costs
 from py_scheduler.engine.room.floors import PODS, free_of_charge
 from py_scheduler.engine.room.occupancy import PodClass
 from py_scheduler.engine.room.stays import expected_stays
@@ -27,38 +28,57 @@ class _Batch(NamedTuple):
     requests: list[int]  # of the same resources
 
 
-def for_preemption(
-    table: VictimTable,
-    need: Need,
-    *,
-    classes: Collection[PodClass],
-    ceilings: Mapping[Ref, int],
-    used: Mapping[Allowance, int],
-) -> Floats:
+class PreemptionFloors:
     """For victims of these classes. Budgets have no more left than `ceilings`, and all allowances less `used`."""
-    found, groups = free_of_charge(len(need.scope)), table.groups
-    work.spend(len(table.classes) + len(used) + len(ceilings) + len(groups.left) / 100)
-    evictable = np.array([False, *(pod_class in classes for pod_class in table.classes)])
-    levels = np.array([math.inf, *map(level_of, table.classes)])
-    gangs_left, budgets_left = table.left(ceilings, used)
-    unit_sizes, unit_budgets, covered = np.array(groups.size), np.array(groups.budget), np.array(groups.covered)
-    for batch in _batches(table, need):
-        cells, group, budget = batch.cells, batch.cells[field.GROUP], batch.cells[field.BUDGET]
-        level, may_go = levels.take(cells[field.CLASS]), evictable.take(cells[field.CLASS])
-        lacks = [Lack(missing, held * may_go) for missing, held in batch.lacks]
-        gangs = Shared(gangs_left.take(group), _first(cells[field.TO_GROUP])) if group.any() else None
-        budgets = Shared(budgets_left.take(budget), _first(cells[field.TO_BUDGET])) if budget.any() else None
-        size: Floats = (level > -math.inf).astype(np.float64)
-        charge: Floats | float = 1.0
-        if gangs and (whole := (unit_size := unit_sizes.take(group)) > 0).any():
-            size = np.maximum(size, unit_size)
-            if gangs.first is not None:
-                lacks = [Lack(missing, gangs.total(held * whole) + held * ~whole) for missing, held in lacks]
-            if budgets:
-                charge = np.maximum(covered.take(group) * (whole & (unit_budgets.take(group) == budget)), 1)
-        residents = Residents(level, size, gangs, budgets, charge)
-        found[:, batch.indexes] = _for_each_place(residents, batch._replace(lacks=lacks), need)
-    return found
+
+    def __init__(
+        self,
+        table: VictimTable,
+        *,
+        classes: Collection[PodClass],
+        ceilings: Mapping[Ref, int],
+        used: Mapping[Allowance, int],
+    ) -> None:
+        work.spend(len(table.classes) + len(used) + len(ceilings) + len(table.groups.left) / 100)
+        self._table = table
+        self._evictable = np.array([False, *(pod_class in classes for pod_class in table.classes)])
+        self._levels = np.array([math.inf, *map(level_of, table.classes)])
+        self._gangs_left, self._budgets_left = table.left(ceilings, used)
+
+    def counted(self, need: Need) -> Floats:
+        found = free_of_charge(len(need.scope))
+        for batch in _batches(self._table, need):
+            classes = batch.cells[field.CLASS]
+            pods = Counted(self._levels.take(classes), self._evictable.take(classes), *self._allowances(batch.cells))
+            found[:, batch.indexes] = counted_costs(pods, batch.lacks, batch.requests, need.wanted)
+        return found
+
+    def close(self, need: Need) -> Floats:
+        found, groups = free_of_charge(len(need.scope)), self._table.groups
+        unit_sizes, unit_budgets, covered = np.array(groups.size), np.array(groups.budget), np.array(groups.covered)
+        for batch in _batches(self._table, need):
+            cells, group, budget = batch.cells, batch.cells[field.GROUP], batch.cells[field.BUDGET]
+            level, may_go = self._levels.take(cells[field.CLASS]), self._evictable.take(cells[field.CLASS])
+            lacks = [Lack(missing, held * may_go) for missing, held in batch.lacks]
+            gangs, budgets = self._allowances(cells)
+            size: Floats = (level > -math.inf).astype(np.float64)
+            charge: Floats | float = 1.0
+            if gangs and (whole := (unit_size := unit_sizes.take(group)) > 0).any():
+                size = np.maximum(size, unit_size)
+                if gangs.first is not None:
+                    lacks = [Lack(missing, gangs.total(held * whole) + held * ~whole) for missing, held in lacks]
+                if budgets:
+                    charge = np.maximum(covered.take(group) * (whole & (unit_budgets.take(group) == budget)), 1)
+            residents = Residents(level, size, gangs, budgets, charge)
+            found[:, batch.indexes] = _for_each_place(residents, batch._replace(lacks=lacks), need)
+        return found
+
+    def _allowances(self, cells: Ints) -> tuple[Shared | None, Shared | None]:
+        """Of the pods' gangs, and of their budgets."""
+        group, budget = cells[field.GROUP], cells[field.BUDGET]
+        gangs = Shared(self._gangs_left.take(group), _first(cells[field.TO_GROUP])) if group.any() else None
+        budgets = Shared(self._budgets_left.take(budget), _first(cells[field.TO_BUDGET])) if budget.any() else None
+        return gangs, budgets
 
 
 def for_reservation(table: VictimTable, need: Need, now: float) -> Floats:

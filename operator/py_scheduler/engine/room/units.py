@@ -59,6 +59,9 @@ class Candidates(Protocol):
     def unit(self, placement: Placement) -> Unit | None:
         """The same object for every pod of a unit, or None for a pod that must stay."""
 
+    def counted_floors(self, need: Need, lifted: "LiftedUnits") -> Floats | None:
+        """Like `floors`, but cheaper and less close. None if there is no such short cut."""
+
     def floors(self, need: Need, lifted: "LiftedUnits") -> Floats:
         """The least that it costs on each node, as in `floors`."""
 

@@ -20,7 +20,7 @@ from py_scheduler.engine.policy import Policy
 from py_scheduler.engine.room.disruption_budgets import DisruptionBudgets, SpentBudgets
 from py_scheduler.engine.room.group_stakes import eviction_unit, subtree_of, surplus
 from py_scheduler.engine.room.occupancy import PodClass, PodClasses, permanent
-from py_scheduler.engine.room.table_floors import for_preemption
+from py_scheduler.engine.room.table_floors import PreemptionFloors
 from py_scheduler.engine.room.units import Allowance, LiftedUnits, Need, Unit, with_others
 from py_scheduler.engine.room.victim_table import current_table
 from py_scheduler.engine.roots import Root
@@ -89,10 +89,16 @@ class Victims:
             self._units[uid] = self._unit(placement)
         return self._units[uid]
 
+    def counted_floors(self, need: Need, lifted: LiftedUnits) -> Floats:
+        return self._preemption_floors(lifted).counted(need)
+
     def floors(self, need: Need, lifted: LiftedUnits) -> Floats:
+        return self._preemption_floors(lifted).close(need)
+
+    def _preemption_floors(self, lifted: LiftedUnits) -> PreemptionFloors:
         table = current_table(self._cluster, self._world)
         classes = {pod_class for _, some in self.tiers for pod_class in some}
-        return for_preemption(table, need, classes=classes, ceilings=self._spent.at(self._now), used=lifted.used)
+        return PreemptionFloors(table, classes=classes, ceilings=self._spent.at(self._now), used=lifted.used)
 
     def _tiers(self, present: list[PodClass]) -> Sequence[tuple[float, Sequence[PodClass]]]:
         lower = [

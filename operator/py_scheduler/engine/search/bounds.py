@@ -223,6 +223,7 @@ def _apart_from_supplies(peers: Peers) -> Hashable:
 
 
 def fewest_pods(goal: Goal) -> int:
+    work.spend(2)
     return goal.missing if goal.leaf else sum(sorted(map(fewest_pods, goal.open_children))[: goal.missing])
 
 

@@ -43,5 +43,7 @@ class Ration:
         self.clear_at = -math.inf  # when the debt is paid off
 
     def charge(self, ticks: float, now: float) -> None:
-        """A negative amount is a refund."""
         self.clear_at = max(self.clear_at, now - self._burst / self._rate) + ticks / self._rate
+
+    def refund(self, ticks: float) -> None:
+        self.clear_at -= ticks / self._rate

@@ -106,7 +106,6 @@ class Queue:
         self._offered: _WaitingSet | None = None  # the set that was last called to take it
         retries, refreshes = (pace.retry_share, pace.retry_burst), (pace.refresh_share, pace.refresh_burst)
         self._calls = [_Calls(Ration(*(retries if urgency else refreshes))) for urgency in Urgency]
-        self._refunds: list[tuple[Ration, float]] = []
 
     # Reads.
 
@@ -186,8 +185,7 @@ class Queue:
             waiting = self._sets[how.key]
         else:
             waiting = self._sets.setdefault(how.key, _WaitingSet(how))
-            self._refund(waiting)
-            self._unlist(waiting)
+            self._end_turn(waiting)
             if waiting.awake and waiting.roots:  # the next root was readied in the hope that this one would fit
                 self._unready(waiting.roots.first)
             waiting.terms, waiting.called, waiting.awake = how, None, False
@@ -234,17 +232,13 @@ class Queue:
         # A free reservation is offered to one set at a time, until one finds that they are all taken again.
         if self._reservation_is_free and self._offered is None:
             if self._awaiting_reservation:
-                offered = self._awaiting_reservation.first
-                self._call(offered, Urgency.URGENT, now)
-                self._offered = offered
+                self._offered = self._awaiting_reservation.first
+                self._call(self._offered, Urgency.URGENT, now)
             else:
                 self._reservation_is_free = False
 
     def wake(self, now: float) -> None:
         """Readies the first root of as many called sets as the rations allow."""
-        while self._refunds:
-            ration, ticks = self._refunds.pop()
-            ration.charge(-ticks, now)
         for calls in self._calls:
             while calls.sets and calls.ration.clear_at <= now:
                 work.count(_CALL_TICKS)
@@ -259,9 +253,7 @@ class Queue:
     def _call(self, waiting: _WaitingSet, urgency: Urgency, now: float) -> None:
         if waiting.awake:
             return
-        offered = self._offered
         self._unlist(waiting)
-        self._offered = offered
         waiting.called = urgency = max(urgency, waiting.called or Urgency.REFRESH)
         if waiting.not_before > now:
             self._timers.put(waiting, waiting.not_before)
@@ -281,13 +273,18 @@ class Queue:
         self._awaiting_reservation.discard(waiting)
         if waiting.called is not None:
             self._calls[waiting.called].sets.discard(waiting)
+
+    def _end_turn(self, waiting: _WaitingSet) -> None:
+        """The set has failed again, or is empty. So a reservation that it was offered can go to the next."""
+        self._refund(waiting)
+        self._unlist(waiting)
         if self._offered is waiting:
             self._offered = None
 
     def _refund(self, waiting: _WaitingSet) -> None:
         """Only an attempt that fails is charged, once it has."""
         if waiting.prepaid and waiting.called is not None:
-            self._refunds.append((self._calls[waiting.called].ration, waiting.prepaid))
+            self._calls[waiting.called].ration.refund(waiting.prepaid)
             waiting.prepaid = 0
 
     def _make_ready(self, order: Order) -> None:
@@ -311,8 +308,7 @@ class Queue:
             return
         waiting.roots.discard(ref)
         if not waiting.roots:
-            self._refund(waiting)
-            self._unlist(waiting)
+            self._end_turn(waiting)
             del self._sets[waiting.terms.key]
             self._gone(waiting.terms.key)
         elif waiting.awake:

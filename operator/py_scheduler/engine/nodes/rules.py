@@ -117,9 +117,8 @@ class Rules:
     def feasible(self, pod: Pod, nodes: Nodes, ignoring: Cure = Cure.NONE) -> Mask:
         """The nodes that pass every filter, apart from refusals that one of the `ignoring` cures could lift."""
         work.spend(FILTER_TICKS + len(nodes) // FILTERED_NODES_PER_TICK)
-        applicable = self.applicable(pod.shape)
-        refused = nodes.pick(nodes.layout.memo(applicable, lambda: _refused(applicable.static, pod, nodes.cluster)))
-        for plugin in applicable.dynamic:
+        refused = self.statically_refused(pod, nodes)
+        for plugin in self.applicable(pod.shape).dynamic:
             for refusal in plugin.filter(pod, nodes):
                 if ignoring is Cure.NONE or not refusal.cure & ignoring:
                     refused = refused | refusal.nodes

@@ -9,6 +9,7 @@ from py_scheduler.engine import work
 from py_scheduler.engine.decisions import Evict
 from py_scheduler.engine.nodes.view import Nodes
 from py_scheduler.engine.policy import ByPriority
+from py_scheduler.engine.room import victim_table
 from py_scheduler.engine.room.cheapest import CheapestNodes
 from py_scheduler.engine.room.disruption_budgets import DisruptionBudgets, SpentBudgets
 from py_scheduler.engine.room.finishers import Finishers
@@ -144,7 +145,8 @@ class Churn:
 
 
 @pytest.mark.parametrize("seed", range(30))
-def test_no_floor_is_above_a_nodes_price_and_the_cheapest_node_is_found(seed):
+def test_no_floor_is_above_a_nodes_price_and_the_cheapest_node_is_found(seed, monkeypatch):
+    monkeypatch.setattr(victim_table, "WIDE_BUDGET_TICKS", (10_000, 50)[seed % 2])
     churn = Churn(seed)
     rng, cluster = churn.rng, churn.scenario.world.cluster
     for _ in range(15):
@@ -213,6 +215,32 @@ def test_victims_of_one_size_are_found_without_close_floors(victims):
     assert CheapestNodes(pricer, peers, scope, 1).best(1)
     assert pricer.nodes_priced <= 10
     assert counted < close
+
+
+def under_budgets(scenario, count):
+    """Each covers every pod, by a selector of its own."""
+    for number in range(count):
+        selector = {"matchExpressions": [{"key": f"key-{number}", "operator": "DoesNotExist"}]}
+        scenario.put(budget(f"wide-{number}", 0) | {"spec": {"selector": selector}})
+    return scenario
+
+
+def test_wide_budgets_are_taken_in_without_reading_every_pod_for_each(monkeypatch):
+    monkeypatch.setattr(victim_table, "WIDE_BUDGET_TICKS", NODES)
+
+    def cost(count):
+        world = (scenario := fill(Scenario().put(nodes(NODES, cpu=PODS_EACH)), PODS_EACH)).world
+        victim_table.current_table(world.cluster, world)
+        under_budgets(scenario, count)
+        return ticks(lambda: victim_table.current_table(world.cluster, world))
+
+    assert cost(100) < 2 * cost(1)
+
+
+def test_victims_under_the_same_budgets_share_their_charges():
+    pricer, _, scope = pricing(under_budgets(crowded(node_count=4), 20))
+    first, *others = (pricer.candidates.unit(each).charges for each in scope.cluster.placements.values())
+    assert len(first) == 20 and all(charges is first for charges in others)
 
 
 def test_few_nodes_are_priced_for_a_reservation():

@@ -36,11 +36,11 @@ def selects(match: PodMatch, pod: Pod, cluster: Cluster) -> bool:
 
 def match_ticks(match: PodMatch) -> float:
     """The most that one call of `matches` costs."""
-    ticks = 1 + len(match.namespaces) / 50 + _selector_ticks(match.selector)
-    return ticks if match.namespace_selector is None else ticks + 1 + _selector_ticks(match.namespace_selector)
+    ticks = 1 + len(match.namespaces) / 50 + selector_ticks(match.selector)
+    return ticks if match.namespace_selector is None else ticks + 1 + selector_ticks(match.namespace_selector)
 
 
-def _selector_ticks(selector: Selector) -> float:
+def selector_ticks(selector: Selector) -> float:
     ticks = 0.0
     for rule in selector.requirements:
         ticks += 0.3 + len(rule.values) / 50
@@ -113,6 +113,20 @@ class Census:
                 for uid in work.each(list(cohort.uids), 1.5):
                     if _in_state(query, placement := self._cluster.placements[uid]):
                         yield placement
+
+    def hosts(self, query: Query, most_ticks: float) -> set[str] | None:
+        """The nodes with pods that meet the query's `matches`. None if it takes more than so many ticks to tell."""
+        cohorts = self._cohorts.candidates(query.matches)
+        checks = len(cohorts) * (1 + query.ticks)
+        work.count(5 + len(cohorts) / 50)
+        if checks > most_ticks:
+            return None
+        work.count(checks)
+        meeting = [cohort.uids for cohort in cohorts if self._meets(query, cohort)]
+        if (pods := sum(map(len, meeting))) > most_ticks:
+            return None
+        work.count(pods)
+        return {self._cluster.placements[uid].node for uids in meeting for uid in uids}
 
     def _begin(self, query: Query) -> _Count:
         work.spend(5 + 4 * query.ticks)

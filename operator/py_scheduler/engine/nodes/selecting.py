@@ -1,10 +1,11 @@
 """From a pod to the Services or disruption budgets that select it."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Generic, TypeVar
 
 from py_scheduler.engine import work
 from py_scheduler.engine.nodes.by_selector import BySelector
+from py_scheduler.engine.nodes.census import selector_ticks
 from py_scheduler.engine.nodes.store import Store
 from py_scheduler.model.context import DisruptionBudget, Service
 from py_scheduler.model.meta import Ref
@@ -21,10 +22,19 @@ def selected_by(owner: Service | DisruptionBudget) -> PodMatch:
     return PodMatch(NOTHING if owner.selector is None else owner.selector, (owner.ref.namespace,))
 
 
+def _selects(owner: Service | DisruptionBudget, pod: Pod) -> bool:
+    if owner.selector is None:
+        return False
+    work.count(1 + selector_ticks(owner.selector))
+    return owner.selector.matches(pod.labels)
+
+
 class Selecting(Generic[T]):
     """The objects of one kind. Only those that changed are filed again."""
 
-    def __init__(self, objects: Store, kind: str, record: type[T]) -> None:
+    def __init__(self, objects: Store, kind: str, record: type[T], rank: Callable[[T], int] = lambda _: 0) -> None:
+        """Answers list the lowest `rank` first."""
+        self._rank: Callable[[T], int] = rank
         self._objects = objects
         self._record: type[T] = record
         self._filed: dict[Ref, T] = {}
@@ -46,8 +56,8 @@ class Selecting(Generic[T]):
         if key in self._known:
             return self._known[key][1]
         near = [self._filed[ref] for ref in self._refs.candidates(pod)]
-        work.count(3 + len(near))
-        found = [each for each in near if each.selector is not None and each.selector.matches(pod.labels)]
+        work.count(3 + len(near) / 5)
+        found = sorted((each for each in near if _selects(each, pod)), key=self._rank)
         if len(self._known) >= KEPT_ANSWERS:
             self._known.clear()
         self._known[key] = pod.labels, found

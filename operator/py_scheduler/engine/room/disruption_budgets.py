@@ -20,10 +20,20 @@ class DisruptionBudgets:
     """Finds the budgets that cover a pod."""
 
     def __init__(self, objects: Store) -> None:
-        self._budgets = Selecting(objects, "PodDisruptionBudget", DisruptionBudget)
+        self._budgets = Selecting(objects, "PodDisruptionBudget", DisruptionBudget, lambda budget: budget.allowed)
 
     def covering(self, pod: Pod) -> list[DisruptionBudget]:
-        return [budget for budget in self._budgets.of(pod) if pod.name not in budget.disrupted]
+        budgets = self._budgets.of(pod)
+        work.count(len(budgets))
+        return [budget for budget in budgets if pod.name not in budget.disrupted]
+
+    def tightest(self, pod: Pod) -> DisruptionBudget | None:
+        """Of those that cover the pod, the one that allows the fewest disruptions."""
+        for budget in self._budgets.of(pod):
+            if pod.name not in budget.disrupted:
+                return budget
+            work.count(0.2)
+        return None
 
 
 @dataclass(frozen=True)

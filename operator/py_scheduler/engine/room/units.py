@@ -23,6 +23,9 @@ class Allowance:
     budget: bool
 
 
+Charges = tuple[tuple[Allowance, int], ...]
+
+
 @dataclass(eq=False, slots=True)
 class Unit:
     """Pods that can only leave together. `charges` says how much of each allowance their leaving uses."""
@@ -30,7 +33,7 @@ class Unit:
     placements: list[Placement]
     level: float  # the priority, or the time until it ends
     size: int  # the pods that would be lost; none if they are leaving anyway
-    charges: Sequence[tuple[Allowance, int]] = ()
+    charges: Charges = ()
 
 
 class Cost(NamedTuple):

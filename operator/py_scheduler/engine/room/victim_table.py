@@ -5,7 +5,7 @@ A change only marks its node. The rows of marked nodes are made again when floor
 
 import math
 from array import array
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
 
 import numpy as np
@@ -36,6 +36,8 @@ from py_scheduler.model.shapes import Shape
 # last two are from `stays.in_whole_seconds`.
 FIELDS = CLASS, SHAPE, GROUP, BUDGET, TO_GROUP, TO_BUDGET, NAME, RULE, TIME = range(9)
 KEPT_RESOURCES = 16
+# If it takes more than this to find a budget's pods, they are taken to be on every node.
+WIDE_BUDGET_TICKS = 10_000
 # The ticks in one slice of `_warm_up`. One after which the backlog is no shorter is followed by the next.
 SLICES = (10_000, 20_000, *[40_000] * 8)
 
@@ -135,8 +137,14 @@ class VictimTable:
         if old and new and old.selector == new.selector:
             names = old.disrupted ^ new.disrupted
             return self.rows.nodes_with(NAME, list(map(hash, names))) if names else ()
-        census = self._cluster.index(Census)
-        return [node for each in (old, new) if each for node in census.tally(Query((selected_by(each),))).by_node]
+        return [node for each in (old, new) if each for node in self._hosts(each)]
+
+    def _hosts(self, budget: DisruptionBudget) -> Collection[str]:
+        """The nodes on which it may cover a pod."""
+        found = self._cluster.index(Census).hosts(Query((selected_by(budget),)), WIDE_BUDGET_TICKS)
+        nodes = self.rows.nodes if found is None else found
+        work.count(len(nodes) / 10)
+        return nodes
 
     def _differs(self, placement: Placement, world: World) -> bool:
         work.count(8)
@@ -182,8 +190,7 @@ class VictimTable:
             self.groups.doubt(counting)
         leaf = world.forest.leaf_of.get(pod.uid)
         group = self.groups.number(leaf, world) if leaf else 0
-        budget = min(budgets.covering(pod), key=lambda budget: budget.allowed, default=None)
-        if budget is None:
+        if (budget := budgets.tightest(pod)) is None:
             return group, 0
         if budget.ref not in self._budgets:
             self._budgets[budget.ref] = len(self._allowed)

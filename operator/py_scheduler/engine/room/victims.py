@@ -21,7 +21,7 @@ from py_scheduler.engine.room.disruption_budgets import DisruptionBudgets, Spent
 from py_scheduler.engine.room.group_stakes import eviction_unit, subtree_of, surplus
 from py_scheduler.engine.room.occupancy import PodClass, PodClasses, permanent
 from py_scheduler.engine.room.table_floors import PreemptionFloors
-from py_scheduler.engine.room.units import Allowance, LiftedUnits, Need, Unit, with_others
+from py_scheduler.engine.room.units import Allowance, Charges, LiftedUnits, Need, Unit, with_others
 from py_scheduler.engine.room.victim_table import current_table
 from py_scheduler.engine.roots import Root
 from py_scheduler.engine.world import World
@@ -77,6 +77,7 @@ class Victims:
         self._units: dict[str | Ref, Unit | None] = {}
         self._leaves: dict[Ref, tuple[Subtree, Subtree | None] | None] = {}
         self._allowances: dict[Ref, Allowance] = {}
+        self._charges: dict[Charges, Charges] = {}  # units share them, since many budgets may cover every pod
         self.passed_over = False  # a pod was spared only because its bind has not been confirmed yet
         self.tiers = self._tiers(cluster.index(PodClasses).present)
 
@@ -147,14 +148,14 @@ class Victims:
                 return None
             level = max(level, pod.priority)
             for budget in self._budgets.covering(pod):
-                work.count(0.5)
                 if budget.ref not in self._allowances:
                     self._allowances[budget.ref] = Allowance(
                         budget.ref, self._spent.left(budget, self._now), budget=True
                     )
                 allowance = self._allowances[budget.ref]
                 covered[allowance] = covered.get(allowance, 0) + 1
-        return Unit(placements, level, len(placements), [*charges, *covered.items()])
+        every = (*charges, *covered.items())
+        return Unit(placements, level, len(placements), self._charges.setdefault(every, every))
 
     def _subtrees(self, pod: Pod) -> tuple[Subtree, Subtree | None] | None:
         """The pod's leaf, and the ancestor that it must go with."""

@@ -62,6 +62,15 @@ rules:
     resources: [replicasets/scale]
     verbs: [patch]
 
+  # Suspending and resuming a Job or JobSet in order to evict it, which costs it no backoffLimit. Without these rules
+  # its pods are deleted, which may fail it.
+  - apiGroups: [batch]
+    resources: [jobs]
+    verbs: [get, patch]
+  - apiGroups: [jobset.x-k8s.io]
+    resources: [jobsets]
+    verbs: [get, patch]
+
   # Our own kinds.
   - apiGroups: [scheduling.py-scheduler.io]
     resources: [workloads, podgroups, compositepodgroups]

@@ -34,9 +34,26 @@ def operator_kubeconfig(sandbox):
             if error.reason != "AlreadyExists":
                 raise
     kubeconfig = sandbox.service_account_kubeconfig("py-scheduler", "py-scheduler")
+    return _once_allowed(kubeconfig, [("list", PODS), access.Need("create", LEASES, namespace="py-scheduler")])
+
+
+def kubeconfig_without(cluster, verb, resource):
+    """That of an account with the shipped ClusterRole, less the rules that give this right."""
+    name = cluster.namespace
+    [role] = [each for each in _shipped("ClusterRole") if each["metadata"]["name"] == "py-scheduler"]
+    [binding] = _shipped("ClusterRoleBinding")
+    rules = [rule for rule in role["rules"] if not (verb in rule["verbs"] and resource in rule["resources"])]
+    subject = {"kind": "ServiceAccount", "name": name, "namespace": name}
+    cluster.create({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"name": name}})
+    cluster.create(role | {"metadata": {"name": name}, "rules": rules})
+    role_ref = binding["roleRef"] | {"name": name}
+    cluster.create(binding | {"metadata": {"name": name}, "roleRef": role_ref, "subjects": [subject]})
+    return _once_allowed(cluster.sandbox.service_account_kubeconfig(name, name), [("list", PODS)])
+
+
+def _once_allowed(kubeconfig, needs):
     client = Client(kubeconfig)
     try:
-        needs = [("list", PODS), access.Need("create", LEASES, namespace="py-scheduler")]
         wait_until(lambda: not client.run(access.denied(client.api, needs)), "the roles to take effect")
     finally:
         client.close()

@@ -75,7 +75,9 @@ def test_a_short_plan_is_completed_before_anything_else():
     ],
 )
 def test_it_is_rolled_back_after_the_wait_only_where_nothing_is_lost(controller, obstacle):
-    result = schedule(nodes(1, cpu=2), half_bound(controller and controller["kind"]), controller or [])
+    """Without the right to suspend a Job. `test_survival.py` has the cases with it."""
+    result = Scenario().put(nodes(1, cpu=2), half_bound(controller and controller["kind"]), controller or [])
+    result.world.suspendable_kinds = frozenset()
     assert result.run(55).evicted == []
     assert result.run(100).evicted == ([] if obstacle else ["job-0", "job-1"])
     if obstacle:

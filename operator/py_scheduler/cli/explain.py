@@ -56,6 +56,8 @@ def _lines(found: "Explanation") -> Iterator[str]:
         yield from _section("Would be placed", wrapped(some(plan, 8), "  "))
     if found.victims:
         yield from _section("Would be evicted for it", wrapped(some(found.victims, 8), "  "))
+    if found.losses:
+        yield from _section("Work may be lost by that eviction", wrapped(some(found.losses, 8), "  "))
     if found.scores:
         yield from _section(f"Best nodes for {found.scored_pod}", list(_scores(found.scores)))
     if found.shortfall and found.reason != "SearchGaveUp":

@@ -15,6 +15,7 @@ from py_scheduler.controllers.journal import Journal
 from py_scheduler.controllers.loop import Loop
 from py_scheduler.controllers.metrics import Metrics
 from py_scheduler.controllers.permissions import Granted
+from py_scheduler.controllers.resumer import Resumer
 from py_scheduler.controllers.scale_in import ScaleIn, with_scores
 from py_scheduler.controllers.slices import sliced
 from py_scheduler.engine.scheduler import Scheduler
@@ -37,11 +38,13 @@ class Leader:
     ) -> None:
         self._api = api
         self._scheduler = scheduler
+        scheduler.world.suspendable_kinds = granted.suspendable_kinds
         kinds = [with_scores(kind, scheduler.settings) for kind in granted.kinds]
         self._feed = Feed(api, scheduler.world, kinds, may_watch_crds=granted.may_watch_crds)
         self._loop = Loop(api, scheduler, self._feed, extenders, Journal(metrics, scheduler.settings.scheduler_names))
         self._derived = DerivedGroups(api, scheduler.world, self._feed, Recorder(api, self._loop.writer))
         self._scale_in = ScaleIn(api, scheduler.world, self._feed, scheduler.settings, self._loop.binding)
+        self._resumer = Resumer(api, scheduler.world, self._feed)
         self._measure(metrics)
 
     def problems(self) -> list[str]:
@@ -70,7 +73,7 @@ class Leader:
             await self._feed.listed()
             memory.settle()
             self._announce()
-            start(memory.keep_level(), self._loop.rollouts.run(), self._loop.pods.run())
+            start(memory.keep_level(), self._loop.rollouts.run(), self._loop.pods.run(), self._resumer.run())
             start(self._loop.groups.run(), self._loop.waits.run(), self._derived.run(), self._scale_in.run())
             await self._loop.run()
 

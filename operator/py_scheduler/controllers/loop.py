@@ -20,15 +20,15 @@ from py_scheduler.controllers.volumes import VolumePreparer
 from py_scheduler.controllers.waits import Waits
 from py_scheduler.engine.decisions import Bind, Consult, Decision, Evict, Wait
 from py_scheduler.engine.scheduler import Scheduler
+from py_scheduler.engine.survival import Suspension, suspensions
 from py_scheduler.kube.api import Api
 from py_scheduler.kube.binder import Binder, Outcome
 from py_scheduler.kube.events import Recorder
-from py_scheduler.kube.evictor import EvictionRefused, Evictor
+from py_scheduler.kube.evictor import EvictionRefused, Evictor, Progress
 from py_scheduler.kube.feed import Feed
 from py_scheduler.kube.writer import Writer
 from py_scheduler.model.kinds import Kind
 from py_scheduler.model.meta import Object, Ref
-from py_scheduler.model.pods import Pod
 
 # Planning pauses while this many plans are being sent, so that an urgent root never queues behind thousands of binds.
 PLANS_AHEAD = 96
@@ -49,7 +49,7 @@ class Loop:
         self.waits = Waits(scheduler, self._report, self.binding)
         self.rollouts = Rollouts(api, scheduler, feed, Recorder(api, self.writer))
         self.pods = PodReports(api, scheduler, self.writer)
-        self._evictor = Evictor(api, self.binder, scheduler.still_needs)
+        self._evictor = Evictor(api, self.binder, scheduler.world, scheduler.still_needs)
         self._preparers: list[Preparer] = [VolumePreparer(api, scheduler)]
         self._scheduler = scheduler
         self._feed = feed
@@ -142,7 +142,7 @@ class Loop:
                 self._start(self._consult(decision), Outcome())
             case Evict():
                 self._journal.evicting(decision, ms)
-                self._start(self._evict(decision), None)
+                self._start(self._evict(decision, suspensions(decision, self._scheduler.world)), None)
 
     def _report(self, wait: Wait, ms: float) -> None:
         self._journal.waits(wait, ms)
@@ -165,20 +165,22 @@ class Loop:
     async def _consult(self, consult: Consult) -> None:
         self._scheduler.advise(consult.root, await self._extenders.consult(consult.questions))
 
-    async def _evict(self, eviction: Evict) -> None:
-        deleted: list[Pod] = []
+    async def _evict(self, eviction: Evict, suspending: list[Suspension]) -> None:
+        progress = Progress()
         try:
-            await self._evictor.carry_out(eviction, deleted)
+            await self._evictor.carry_out(eviction, suspending, progress)
         except EvictionRefused as refusal:
             if self._scheduler.still_needs(eviction):
                 log.warning("cannot evict", root=str(eviction.root), message=str(refusal))
             elif eviction.victims:
                 log.info("eviction called off", root=str(eviction.root))
-            gone = {pod.uid for pod in deleted}
+            gone = {pod.uid for pod in progress.going}
             spared = await self._unassume_most([pod.uid for pod in eviction.victims if pod.uid not in gone])
             self._scheduler.eviction_refused(eviction, spared, refusal.uids, str(refusal), time.time())
-        async for pods in sliced(deleted):
+        async for pods in sliced(progress.going):
             self.pods.evicted(eviction, pods)
+        async for losses in sliced(progress.losses):
+            self.pods.lost(eviction, losses)
 
     async def _unassume_most(self, uids: list[str]) -> list[str]:
         """Takes back writes that did not happen, a slice at a time. Returns one slice, for the report to the engine."""

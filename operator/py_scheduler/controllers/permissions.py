@@ -21,9 +21,12 @@ from py_scheduler.model.kinds import KINDS, Kind
 from py_scheduler.model.settings import Settings
 
 READ = ("list", "watch")
+# For each kind, what it takes to suspend and resume it.
+SUSPENDING = {kind: [Need(verb, resource_of(KINDS[kind])) for verb in ("get", "patch")] for kind in ("Job", "JobSet")}
 # Rights that the roles of an earlier release lack, and what is off without each.
 NEWER_RIGHTS = {
     Need("patch", resource_of(KINDS["ReplicaSet"]), "scale"): "rolling a Deployment out past pods that never ran",
+    **{need: f"evicting a {kind} without failing it" for kind, needs in SUSPENDING.items() for need in needs},
 }
 
 log = structlog.get_logger()
@@ -32,12 +35,14 @@ log = structlog.get_logger()
 class Granted(NamedTuple):
     kinds: list[Kind]
     may_watch_crds: bool
+    suspendable_kinds: frozenset[str]
 
 
 async def check(api: Api, settings: Settings) -> Granted:
     """Fails with one line if something essential is denied. An optional kind that is denied is left out."""
     await access.require(api, _essential(api, settings))
-    for need in await access.denied(api, NEWER_RIGHTS):
+    lacking = await access.denied(api, NEWER_RIGHTS)
+    for need in lacking:
         missing = f"permission to {need.verb} {need.target}"
         log.warning("a feature is off", feature=NEWER_RIGHTS[need], missing=missing, fix="apply manifests/rbac.yaml")
     optional = {resource_of(kind): kind for kind in KINDS.values() if kind.optional}
@@ -47,7 +52,8 @@ async def check(api: Api, settings: Settings) -> Granted:
         if resource in denied and await _is_served(api, kind):
             log.warning("not allowed to list and watch; pods that depend on these will wait", resource=str(resource))
             left_out.append(kind)
-    return Granted([kind for kind in KINDS.values() if kind not in left_out], CRDS not in denied)
+    suspendable = frozenset(kind for kind, needs in SUSPENDING.items() if set(needs).isdisjoint(lacking))
+    return Granted([kind for kind in KINDS.values() if kind not in left_out], CRDS not in denied, suspendable)
 
 
 async def _is_served(api: Api, kind: Kind) -> bool:

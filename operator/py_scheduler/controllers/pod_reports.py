@@ -10,11 +10,13 @@ from py_scheduler.controllers.slices import SLICE
 from py_scheduler.engine.decisions import Cause, Evict, Reason, Verdict, Wait
 from py_scheduler.engine.nodes.cluster import Placement
 from py_scheduler.engine.scheduler import Scheduler
+from py_scheduler.engine.survival import Loss
 from py_scheduler.kube.api import Api, Json
 from py_scheduler.kube.events import Recorder, Subject, cut
-from py_scheduler.kube.resources import PODS
+from py_scheduler.kube.resources import PODS, resource_of
 from py_scheduler.kube.times import timestamp
 from py_scheduler.kube.writer import Writer
+from py_scheduler.model.kinds import KINDS
 from py_scheduler.model.meta import Ref
 from py_scheduler.model.pods import Pod, State
 from py_scheduler.model.text import plain
@@ -22,6 +24,13 @@ from py_scheduler.model.text import plain
 MESSAGE_BYTES = 2048
 # Autoscalers add nodes for pods that are Unschedulable, which would cure neither of these.
 _ERRORS = (Reason.ERROR, Reason.BIND_REFUSED)
+# The reason and the action of a victim's event.
+_EVICTION_EVENTS = {
+    Cause.PREEMPTION: ("Preempted", "Preempting"),
+    Cause.ROLLBACK: ("RolledBack", "Binding"),
+    Cause.RECOVERY: ("Restarted", "Recovering"),
+}
+_JOBS = resource_of(KINDS["Job"])
 
 
 class _Report(NamedTuple):
@@ -82,11 +91,20 @@ class PodReports:
             )
 
     def evicted(self, eviction: Evict, pods: Sequence[Pod]) -> None:
-        reason, action = (
-            ("Preempted", "Preempting") if eviction.cause is Cause.PREEMPTION else ("RolledBack", "Binding")
-        )
+        reason, action = _EVICTION_EVENTS[eviction.cause]
         for pod in pods:
             self._events.record(_subject(pod), reason=reason, note=eviction.message, action=action, warning=True)
+
+    def lost(self, eviction: Evict, losses: Sequence[Loss]) -> None:
+        """Warns each Job that the eviction may fail, and each pod that may not be recreated."""
+        _, action = _EVICTION_EVENTS[eviction.cause]
+        for loss in losses:
+            job = loss.job
+            subjects = [Subject(_JOBS, job.ref.namespace, job.ref.name, job.uid)] if job else map(_subject, loss.pods)
+            why = f"it could fail Job {job.ref.name}" if job else "no controller that we know recreates the pod"
+            for subject in subjects:
+                note = f"The work may not survive its eviction: {why}. {eviction.message}"
+                self._events.record(subject, reason="MayNotSurviveEviction", note=note, action=action, warning=True)
 
     def forget(self, uid: str) -> None:
         self._shown.pop(uid, None)

@@ -64,9 +64,9 @@ class Evict:
     message: str  # for the victims
     room_for: str = ""  # see `EvictionMark`
 
-    def annotations(self, time: str) -> dict[str, str]:
+    def annotations(self, time: str, *, suspends: bool = False) -> dict[str, str]:
         """For a victim whose `DisruptionTarget` condition gets this time."""
-        return {keys.EVICTED: str(EvictionMark(self.cause, time, self.room_for))}
+        return {keys.EVICTED: str(EvictionMark(self.cause, time, self.room_for, suspends))}
 
 
 Decision = Wait | Bind | Consult | Evict

@@ -13,6 +13,7 @@ from py_scheduler.engine.room.group_stakes import eviction_unit
 from py_scheduler.engine.room.holds import Hold
 from py_scheduler.engine.room.victims import leaf_of
 from py_scheduler.engine.roots import root_at, root_of
+from py_scheduler.engine.survival import suspendable_owner
 from py_scheduler.engine.world import World
 from py_scheduler.model.evictions import Cause, EvictionMark, eviction_mark
 from py_scheduler.model.meta import Ref
@@ -42,28 +43,40 @@ def nominations(world: World, policy: Policy, rules: Mapping[str, Rules], now: f
 
 
 def unfinished_evictions(world: World) -> list[Evict]:
-    """A unit or a rollback that was begun is finished. A lone victim that was only marked is left to a new plan."""
-    begun: dict[tuple[Ref, Cause], tuple[str, EvictionMark, dict[str, Pod]]] = {}
+    """What was begun is finished. Only a lone victim of preemption that was merely marked is left to a new plan."""
+    # All the victims of one eviction have the same message. They must stay together, to be seen as a whole Job.
+    begun: dict[tuple[Cause, str], tuple[Ref, EvictionMark, dict[str, Pod]]] = {}
     seen: set[tuple[Ref, str]] = set()
     for pod, mark in _marked(world):
+        if pod.disruption is None:
+            continue
         leaf = leaf_of(pod, world)
-        if leaf is None or pod.disruption is None:
-            continue
-        unit = eviction_unit(leaf)
-        if mark.cause is Cause.ROLLBACK:
-            pods = [pod] if pod.state is State.BOUND else []
-        elif unit is None or (unit.group.ref, mark.time) in seen:
-            continue
-        else:
+        unit = eviction_unit(leaf) if leaf else None
+        subtree = unit or leaf
+        ref = subtree.group.ref if subtree else pod.ref
+        *_, victims = begun.setdefault((mark.cause, pod.disruption.message), (ref, mark, {}))
+        pods: list[Pod] = []
+        if mark.suspends and pod.state is State.BOUND and pod.uid not in victims:
+            pods = _with_its_owner(pod, finish=unit is not None or mark.cause is not Cause.PREEMPTION, world=world)
+        if mark.cause is not Cause.PREEMPTION:
+            pods += [pod] if pod.state is State.BOUND and not mark.suspends else []
+        elif unit is not None and (unit.group.ref, mark.time) not in seen:
             seen.add((unit.group.ref, mark.time))
-            pods = [member for member in unit.bound() if _ran_with(member, pod, mark)]
-        *_, victims = begun.setdefault(((unit or leaf).group.ref, mark.cause), (pod.disruption.message, mark, {}))
+            pods += [member for member in unit.bound() if _ran_with(member, pod, mark)]
         victims.update((victim.uid, victim) for victim in pods)
     return [
         Evict(ref, [], list(victims.values()), cause, message, mark.room_for)
-        for (ref, cause), (message, mark, victims) in begun.items()
+        for (cause, message), (ref, mark, victims) in begun.items()
         if victims
     ]
+
+
+def _with_its_owner(pod: Pod, *, finish: bool, world: World) -> list[Pod]:
+    """The running pods of the Job or JobSet that was to be suspended. Without `finish`, only if it has been."""
+    owner = suspendable_owner(pod, world)
+    if owner is None or not (finish or owner.marked):
+        return []
+    return [world.pods[uid] for uid in sorted(world.job_pods.running(owner.ref))]
 
 
 def _marked(world: World) -> Iterator[tuple[Pod, EvictionMark]]:

@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from msgspec.structs import replace
 
 from py_scheduler.engine.groups.forest import Forest
+from py_scheduler.engine.groups.job_pods import JobPods
 from py_scheduler.engine.groups.members import take
 from py_scheduler.engine.groups.trees import Trees
 from py_scheduler.engine.nodes.cluster import Cluster, Grant, Placement
@@ -70,6 +71,8 @@ class World:
         self.pods: dict[str, Pod] = {}  # by UID
         self.pending: dict[Ref, Pod] = {}  # those that are ours to bind
         self.nominated: dict[str, Pod] = {}  # pending pods of any scheduler with a nominated node, by UID
+        self.job_pods = JobPods()
+        self.suspendable_kinds = frozenset({"Job", "JobSet"})  # the operator leaves out those that it has no right to
         self.news = News()
         self.revision = 0  # rises with every change, also one that is no news
         self._refs: defaultdict[str, dict[str, Ref]] = defaultdict(dict)  # by kind and UID; not for pods
@@ -230,6 +233,7 @@ class World:
 
     def _file(self, pod: Pod) -> object:
         self.pods[pod.uid] = pod
+        self.job_pods.add(pod)
         if self._ours_to_bind(pod):
             self.pending[pod.ref] = pod
         if pod.nominated and pod.state is State.PENDING:
@@ -239,6 +243,7 @@ class World:
 
     def _unfile(self, pod: Pod) -> object:
         del self.pods[pod.uid]
+        self.job_pods.remove(pod)
         if pod.state is State.PENDING:
             self.news.nominations |= self.nominated.pop(pod.uid, None) is not None
             if self.pending.get(pod.ref) is pod:

@@ -30,6 +30,7 @@ class EvictionMark(Record, frozen=True):
     cause: Cause
     time: str  # the condition's lastTransitionTime
     room_for: str = ""  # the root that gets the room, as KIND/NAMESPACE/NAME
+    suspends: bool = False  # the pod goes by a suspension of its Job or JobSet, with all their other pods
 
     def __str__(self) -> str:
         return msgspec.json.encode(self).decode()

@@ -25,6 +25,7 @@ from py_scheduler.model.wishes import (
 ENDED = ("Complete", "Failed", "FailureTarget", "SuccessCriteriaMet")
 
 _NO_SHAPE = Shape(requests={})
+_USUAL_MANAGERS = (None, "kubernetes.io/job-controller", "jobset.sigs.k8s.io/jobset-controller")
 
 
 class Job(Record, frozen=True, kw_only=True):
@@ -46,6 +47,9 @@ class Job(Record, frozen=True, kw_only=True):
     owner: Owner | None = None
     deleting: bool = False
     paused: bool = False  # see `paused`
+    marked: bool = False  # as suspended by us
+    governed: bool = False  # see `governed`
+    handles_disruption: bool = False  # its podFailurePolicy says what an eviction means for it
     recover_after: str | None = None
 
     @property
@@ -60,7 +64,9 @@ class Job(Record, frozen=True, kw_only=True):
 
     @property
     def without_progress(self) -> "Job":
-        return msgspec.structs.replace(self, spare_failures=0, succeeded=0, given_up=0, ended=None, paused=False)
+        return msgspec.structs.replace(
+            self, spare_failures=0, succeeded=0, given_up=0, ended=None, paused=False, marked=False
+        )
 
 
 class CronJob(Record, frozen=True, kw_only=True):
@@ -103,6 +109,7 @@ class _Spec(JobSize, frozen=True):
     backoff_limit_per_index: int | None = None
     pod_failure_policy: _FailurePolicy = _FailurePolicy()
     suspend: bool = False
+    managed_by: str | None = None
     scheduling: GroupSpec | None = None
 
 
@@ -152,6 +159,13 @@ def decode_job(raw: bytes) -> Job:
         owner=meta.controller,
         deleting=meta.deletion_timestamp is not None,
         paused=paused(meta, suspend=spec.suspend),
+        marked=keys.SUSPENDED in meta.annotations,
+        governed=governed(meta, spec.managed_by),
+        handles_disruption=any(
+            condition.type == "DisruptionTarget"
+            for rule in spec.pod_failure_policy.rules
+            for condition in rule.on_pod_conditions or ()
+        ),
         recover_after=recover_after(marks),
     )
 
@@ -171,6 +185,12 @@ def decode_cron_job(raw: bytes) -> CronJob:
 def paused(meta: Meta, *, suspend: bool) -> bool:
     """Whether a Job or JobSet is suspended, and not just by us for the moment of an eviction."""
     return suspend and keys.SUSPENDED not in meta.annotations
+
+
+def governed(meta: Meta, managed_by: str | None) -> bool:
+    """Whether someone else decides when a Job or JobSet is suspended: Kueue, or a controller that we don't know."""
+    unknown_owner = meta.controller is not None and meta.controller.kind not in ("CronJob", "JobSet")
+    return keys.KUEUE_QUEUE in meta.labels or managed_by not in _USUAL_MANAGERS or unknown_owner
 
 
 def sample_pod(job: Ref, template: TemplateJSON) -> Pod | None:

@@ -4,7 +4,8 @@ from collections.abc import Iterator
 
 import msgspec
 
-from py_scheduler.model.jobs import Job, JobSize, paused, sample_pod
+from py_scheduler.model import keys
+from py_scheduler.model.jobs import Job, JobSize, governed, paused, sample_pod
 from py_scheduler.model.meta import Meta, Ref
 from py_scheduler.model.pods import JOBSET
 from py_scheduler.model.selectors import Record
@@ -43,12 +44,14 @@ class JobSet(Record, frozen=True, kw_only=True):
     slips: tuple[Slip, ...] = ()
     finished: tuple[Job, ...] = ()  # the Jobs of each replicated job that the status shows to have succeeded whole
     paused: bool = False  # see `jobs.paused`
+    marked: bool = False  # as suspended by us
+    governed: bool = False  # see `jobs.governed`
     ended: bool = False
     recover_after: str | None = None
 
     @property
     def without_progress(self) -> "JobSet":
-        return msgspec.structs.replace(self, finished=(), paused=False, ended=False)
+        return msgspec.structs.replace(self, finished=(), paused=False, marked=False, ended=False)
 
 
 class _JobSpec(JobSize, frozen=True):
@@ -80,6 +83,7 @@ class _Spec(Record, frozen=True):
     replicated_jobs: tuple[_ReplicatedJob, ...] = ()
     startup_policy: _Startup = _Startup()
     suspend: bool | None = None
+    managed_by: str | None = None
 
 
 class _ReplicatedStatus(Record, frozen=True):
@@ -134,6 +138,8 @@ def decode_jobset(raw: bytes) -> JobSet:
         slips=owner_slips(meta.annotations | meta.labels),
         finished=tuple(_finished(found)) if sum(max(0, job.replicas) for job in jobs.values()) <= MOST_JOBS else (),
         paused=paused(meta, suspend=bool(found.spec.suspend)),
+        marked=keys.SUSPENDED in meta.annotations,
+        governed=governed(meta, found.spec.managed_by),
         ended=bool(found.status.terminal_state),
         recover_after=recover_after(meta.annotations | meta.labels),
     )

@@ -27,6 +27,7 @@ SCALE_IN_SCORE = PREFIX + "scale-in-score"
 # A replica key of ours that is missing means 0, while upstream those are two different replicas.
 NO_REPLICA_KEY = "no_key"
 
+KUEUE_QUEUE = "kueue.x-k8s.io/queue-name"
 MANAGED_BY = "app.kubernetes.io/managed-by"
 COSCHEDULING_POD_GROUP = "scheduling.x-k8s.io/pod-group"
 DELETION_COST = "controller.kubernetes.io/pod-deletion-cost"

@@ -15,6 +15,7 @@ from py_scheduler.engine.roots import root_at
 from py_scheduler.engine.scheduler import Scheduler
 from py_scheduler.engine.search.problem import Problem
 from py_scheduler.engine.search.shortfall import Shortfall, shortfall
+from py_scheduler.engine.survival import losses
 from py_scheduler.engine.verdicts import facts, wording
 from py_scheduler.engine.verdicts.verdict import Verdict
 from py_scheduler.model import quantity
@@ -76,6 +77,7 @@ class Explanation(msgspec.Struct, rename="camel", kw_only=True):
     scored_pod: str | None = None
     scores: list[NodeScore] = []
     victims: list[str] = []
+    losses: list[str] = []  # why the work of some victims may not survive
     preemption: str = ""
     reserved: list[str] = []
     held_for: dict[str, list[str]] = {}  # the nodes on which room is kept for others
@@ -119,6 +121,7 @@ def explain(scheduler: Scheduler, text: str, namespace: str, now: float) -> Expl
             open_uids.difference_update(placement.pod.uid for placement in own)
         elif isinstance(decision, Evict) and any(each.pod.uid in open_uids for each in decision.nominations):
             found.victims += sorted(victim.ref.path for victim in decision.victims)
+            found.losses += [loss.why for loss in losses(decision, world)]
         carry_out(scheduler, decision, moment)
         if not open_uids:
             found.state = "Fits"

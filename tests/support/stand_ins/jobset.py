@@ -58,6 +58,7 @@ class JobSetController(StandIn):
                         self._create_job(owner, status, part, index, name)
             for job in active:
                 self._follow_suspension(owner, parts[_label(job, "replicatedjob-name")], job)
+            _show_suspension(status, owner["spec"].get("suspend", False))
         if status != owner.get("status"):
             self.replace(self.kind, owner | {"status": status}, "status")
 
@@ -152,6 +153,13 @@ def _handle_failure(owner, status, failed):
 def _applies(rule, job):
     facts = {"targetReplicatedJobs": _label(job, "replicatedjob-name"), "onJobFailureReasons": _ending(job)["reason"]}
     return all(not rule.get(field) or fact in rule[field] for field, fact in facts.items())
+
+
+def _show_suspension(status, suspended):
+    """The condition turns true once the Jobs are told to suspend, which may be before their pods stop."""
+    was = any(each["type"] == "Suspended" and each["status"] == "True" for each in status.get("conditions", ()))
+    if suspended != was:
+        status["conditions"] = [{"type": "Suspended", "status": str(suspended), "lastTransitionTime": timestamp()}]
 
 
 def _end(status, state):

@@ -237,19 +237,19 @@ def test_a_finished_job_whose_pods_are_gone_keeps_its_group_while_the_others_run
 )
 def test_a_jobset_that_starts_in_stages_gangs_each_stage(spec, dependency):
     owner = with_uid(jobset("js", replicated("a", 1, 1), replicated("b", 2, 2, **dependency), **spec))
-    result = derive(nodes(1), owner, jobset_pods(owner, "a"))
+    result = derive(nodes(2), owner, jobset_pods(owner, "a"))
     assert len(result.placed) == 1 and result.notes == ["StagedStart"]
-    assert len(result.put(jobset_pods(owner, "b")).derive().placed) == 1
-    assert len(result.put(node("more")).run().placed) == 5
+    assert len(result.put(jobset_pods(owner, "b")[:3]).derive().placed) == 1
+    assert len(result.put(jobset_pods(owner, "b")[3]).derive().placed) == 5
 
 
 def test_exclusive_topology_gangs_the_first_pods_and_then_the_others():
     owner = with_uid(jobset("js", replicated("a", 2, 2), annotations={jobsets.EXCLUSIVE: keys.RACK}))
     pods = jobset_pods(owner)
-    result = derive(node("n0", cpu=1), owner, pods[::2])
+    result = derive(node("a", cpu=2, rack="a"), node("b", cpu=2, rack="b"), owner, pods[0])
     assert result.placed == {} and result.notes == ["StagedStart"]
-    assert len(result.put(node("n1", cpu=2), pods[1::2]).derive().placed) == 2
-    assert len(result.put(node("n2", cpu=1)).run().placed) == 4
+    assert len(result.put(pods[2], pods[1]).derive().placed) == 2
+    assert len(result.put(pods[3]).derive().placed) == 4
 
 
 @pytest.mark.parametrize("pods", [{"schedulerName": "default-scheduler"}, {"annotations": wishes(gang="false")}])
@@ -279,10 +279,10 @@ def test_a_leader_worker_set_has_a_gang_for_each_group_and_revision():
 def test_a_leader_that_must_come_first_is_placed_alone_and_its_workers_as_a_gang(mode):
     owner = leader_worker_set("llm", 1, 3, **mode)
     leader, *workers = leader_worker_pods(owner, 0)
-    result = derive(nodes(1, cpu=2), owner, leader)
+    result = derive(nodes(1, rack="a"), owner, leader)
     assert len(result.placed) == 1 and result.notes == ["StagedStart"]
-    assert len(result.put(workers).derive().placed) == 1
-    assert len(result.put(node("more")).run().placed) == 3
+    assert len(result.put(workers[0]).derive().placed) == 1
+    assert len(result.put(workers[1]).derive().placed) == 3
 
 
 def test_a_topology_on_the_worker_template_leaves_the_leader_free():

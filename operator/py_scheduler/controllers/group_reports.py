@@ -120,7 +120,8 @@ class GroupReports:
             self._changed.add(top)
             return
         group = subtree.group
-        status, failure = status_or_failure(tree, subtree, scheduler.verdict, scheduler.holds.by_root)
+        holds, homes = scheduler.holds.by_root, scheduler.world.homes
+        status, failure = status_or_failure(tree, subtree, scheduler.verdict, holds, homes)
         if failure is not None:
             self._failures.log(failure, root=str(top))
         status = replace(status, conditions=_conditions(group, status))

@@ -19,6 +19,7 @@ from py_scheduler.engine.queue import Join, Park, Queue, Urgency
 from py_scheduler.engine.remedies.remedy import Await, Case, Proposal, Remedy
 from py_scheduler.engine.retries import NO_RETRIES, Records, RetryState, SearchRetry
 from py_scheduler.engine.room.holds import Hold, Holds
+from py_scheduler.engine.room.vacant_room import later_members, with_later_members
 from py_scheduler.engine.root_states import RootState
 from py_scheduler.engine.roots import Root
 from py_scheduler.engine.search.goal import Goal
@@ -27,8 +28,9 @@ from py_scheduler.engine.search.problem import Problem, StepBudget
 from py_scheduler.engine.search.redraft import redraft
 from py_scheduler.engine.search.replay import current, replay
 from py_scheduler.engine.search.solver import DEFAULT_STEPS, MOST_STEPS
+from py_scheduler.engine.vacancies.vacancy import Vacancy
 from py_scheduler.engine.verdicts import diagnosis
-from py_scheduler.engine.verdicts.facts import BadObject, OverHeadroom, Reason
+from py_scheduler.engine.verdicts.facts import BadObject, LaterMembers, OverHeadroom, Reason
 from py_scheduler.engine.verdicts.verdict import Verdict
 from py_scheduler.engine.waking.awaited import Awaited, Evictable, awaited, wakes
 from py_scheduler.engine.world import World
@@ -61,6 +63,7 @@ class Outcome(NamedTuple):
     revoked: tuple[Ref, ...] = ()
     awaited: Awaited | None = None  # with `Park`: what is worth another attempt, beyond its `wakes`
     behind_a_reservation: bool = False
+    later: Sequence[Vacancy] = ()  # with `Bind`: the members to come, whose made-up pods are among its placements
 
 
 class Draft(NamedTuple):
@@ -100,7 +103,9 @@ class Attempt:
         self._tries = tries = state.retries.search.gave_up
         self._budget = StepBudget(min(MOST_STEPS, DEFAULT_STEPS << tries) if tries <= TIMED_RETRIES else DEFAULT_STEPS)
         self._gave_up = False
-        self._goal = self._make_goal()
+        self._own_goal = self._make_goal()
+        self._later = self._later_members() if root.home and self._own_goal.reachable else []
+        self._goal = with_later_members(self._make_goal(), self._later, root) if self._later else self._own_goal
 
     def decide(self) -> Outcome:
         """Plans the root. If an identical root has failed and nothing has changed since, reuses its verdict."""
@@ -113,11 +118,11 @@ class Attempt:
             return Outcome(Consult(root.ref, asked), self._hold, retries, self._shared)
         if context.queue.any_parked and (join := self._join(self._likeness)):
             return Outcome(join, self._hold, retries, self._shared)
-        if plan := self._redraft() or self._plan():
+        if plan := self._standing_alone(self._redraft() or self._plan()):
             allowed = headroom.trimmed(plan, context.policy.headroom(self._order))
             if isinstance(allowed, OverHeadroom):
                 return self._over_headroom(allowed)
-            return Outcome(allowed, None, retries, self._shared)
+            return Outcome(allowed, None, retries, self._shared, later=self._later)
         if self._goal.missing:
             return self._make_room(self._likeness)
         return self._wait(self._likeness, diagnosis.surplus_waits(self._problem), self._awaited(None))
@@ -131,6 +136,25 @@ class Attempt:
                 if level.topology and level.pinned is None and not subtree.group.gang:
                     level.pinned = self._context.holds.domain(self._held_against, subtree.group.ref, level.topology)
         return goal
+
+    def _later_members(self) -> list[Vacancy]:
+        if not self._own_goal.missing:
+            return []
+        seconds = self._context.settings.gang.hold_seconds
+        return later_members(self._root, self._context.world, self._rules, self._nodes, seconds)
+
+    def _standing_alone(self, plan: Bind | None) -> Bind | None:
+        """No bind may count on a pod that doesn't exist. If one would, the root's own pods are planned alone."""
+        if plan is None or not self._later:
+            return plan
+        real = [each for each in plan.placements if not each.pod.vacant]
+        if any(each.pod.shape.affinity or each.pod.shape.spread for each in real):
+            with self._nodes.cluster.trial():
+                sound = replay(real, self._rules, self._nodes)
+            if not sound:
+                self._goal, self._later = self._own_goal, []
+                return self._plan()
+        return plan
 
     def _obstacle(self) -> Verdict | None:
         """What stands in the way, however much room there is."""
@@ -198,11 +222,21 @@ class Attempt:
         return None
 
     def _scopes(self) -> Iterator[Nodes]:
-        """A bind may have been refused because of its node, so the other nodes get the first try."""
+        """The nodes that are held for the root get the first try. Any on which a bind was refused get the last."""
         nodes, refused = self._nodes, self._state.retries.bind.nodes
+        if held := self._held_nodes() - refused:
+            yield nodes.where(nodes.layout.column(dict.fromkeys(held, 1)) > 0)
         if refused:
             yield nodes.where(nodes.layout.column(dict.fromkeys(refused, 1)) == 0)
         yield nodes
+
+    def _held_nodes(self) -> set[str]:
+        """For the vacancies in its own leaves; or for all, if its leaves are new."""
+        if self._root.home is None or not self._root.mending:
+            return set()
+        leaves = {part.ref for part in self._goal.walk()}
+        held = [vacancy for vacancy in self._root.home.held if vacancy.node]
+        return {each.node or "" for each in [each for each in held if each.position.leaf.ref in leaves] or held}
 
     @cached_property
     def _problem(self) -> Problem:
@@ -239,6 +273,8 @@ class Attempt:
     def _awaited(self, evictable: Evictable | None) -> Awaited:
         if self._state.advice is not None:  # what extenders said holds for this attempt only
             return Awaited(changes=wakes(self._problem))
+        if self._root.mending:  # it may use room that no other root may
+            return Awaited(changes=wakes(self._problem) | Change.POD_LEFT)
         return awaited(self._problem, evictable)
 
     def _evictable(self) -> Evictable | None:
@@ -270,7 +306,8 @@ class Attempt:
             budget=self._budget,
             diagnose=diagnose,
         )
-        proposal = Proposal(hold=hold, retries=self._state.retries, shared=self._shared)
+        notes = (LaterMembers(len(self._later), self._later[0].guessed),) if self._later and needs_room else ()
+        proposal = Proposal(hold=hold, notes=notes, retries=self._state.retries, shared=self._shared)
         for remedy in self._context.remedies:
             self._budget.steps = self._budget.spent + DEFAULT_STEPS
             proposal = remedy.propose(case, proposal)

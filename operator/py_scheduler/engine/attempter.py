@@ -10,11 +10,14 @@ from py_scheduler.engine.decisions import Bind, Evict
 from py_scheduler.engine.nodes.cluster import Cluster
 from py_scheduler.engine.nodes.plugin import Change
 from py_scheduler.engine.nodes.rules import Rules
-from py_scheduler.engine.queue import Park
+from py_scheduler.engine.queue import Park, Urgency
+from py_scheduler.engine.retries import NO_RETRIES
 from py_scheduler.engine.room.holds import Hold, longest_stay, placements_by_root
 from py_scheduler.engine.room.stand_ins import StandIns
+from py_scheduler.engine.room.vacant_room import Review
 from py_scheduler.engine.root_states import RootStates
 from py_scheduler.engine.roots import Root, root_at
+from py_scheduler.engine.status import QUEUED
 from py_scheduler.engine.verdicts.facts import PlanningFailed, Reason
 from py_scheduler.engine.verdicts.verdict import Verdict
 from py_scheduler.model.meta import Ref
@@ -41,6 +44,8 @@ class Attempter:
         if root.blocked:
             return Outcome(Park(root.ref, root.blocked, Change.NODE | Change.OBJECT), None, state.retries, shared)
         try:
+            if root.vacancies:
+                return self._review(root, site, held, now)
             attempt = Attempt(
                 self.context,
                 root,
@@ -61,6 +66,17 @@ class Attempter:
             park = Park(root.ref, Verdict(Reason.ERROR, PlanningFailed(root.ref, error)), Change.NONE, bind.after)
             return Outcome(park, None, replace(state.retries, bind=bind), shared)
 
+    def _review(self, root: Root, site: Site, held: list[Hold], now: float) -> Outcome:
+        """The turn of a home. Its outcome is a hold, which the keeper takes."""
+        assert root.tree is not None
+        if site.stand_ins is not None:
+            site.stand_ins.arrange(placements_by_root(held))
+        placements, enough = Review(root.vacancies, root.tree, self._rules[root.scheduler], site.cluster).places()
+        hold = Hold(order=self.context.policy.order(root), placements=placements, since=now, partial=not enough)
+        wakes = Change.NONE if len(placements) == len(root.pods) else Change.NODE | Change.POD_LEFT
+        park = Park(root.ref, QUEUED, wakes, urgency=Urgency.URGENT)
+        return Outcome(park, hold, NO_RETRIES, self._states.shared)
+
     def attempt_slowly(
         self, ref: Ref, site: Site, now: float, draft: Draft | None = None
     ) -> tuple[Root, Outcome] | None:
@@ -69,7 +85,7 @@ class Attempter:
             root = root_at(ref, self.context.world)
         if root is None:
             return None
-        held = self.context.holds.against(self.context.policy.order(root), longest_stay(root), now)
+        held = self.context.holds.against(self.context.policy.order(root), longest_stay(root), now, root.home)
         shared, retries = self._states.shared, self._states[ref].retries
         outcome = self.attempt(root, site, held, now, draft)
         if self._states[ref].retries is not retries:  # an earlier eviction has been refused meanwhile

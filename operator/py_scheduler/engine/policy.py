@@ -42,11 +42,11 @@ class Policy(ABC):
 
 
 class ByPriority(Policy):
-    """One line: by priority, then gangs that are bound in part, then age. No limits. Victims have a lower priority."""
+    """One line: by priority, then gangs that lack members, then age. No limits. Victims have a lower priority."""
 
     def order(self, root: Root) -> Order:
         priority = root.priority
-        return Order((-priority, not root.short, root.since), root.ref, priority)
+        return Order((-priority, not root.short, root.age), root.ref, priority)
 
     def pick(self, heads: Sequence[Order]) -> Order:
         return heads[0]

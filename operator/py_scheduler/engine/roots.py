@@ -1,12 +1,17 @@
-"""A root is what queues: a lone pod, a gang with no gang above it, or one pod of a basic group with none above it."""
+"""A root is what queues: a lone pod, a gang with no gang above it, or one pod of a basic group with none above it.
 
-from collections.abc import Collection, Iterator
+A gang's home queues too, for as long as it needs room for its vacancies.
+"""
+
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from operator import attrgetter
 
 from py_scheduler.engine import limits, work
 from py_scheduler.engine.groups.tree import Subtree, Tree
 from py_scheduler.engine.search.goal import Goal
+from py_scheduler.engine.vacancies.home import Home
+from py_scheduler.engine.vacancies.vacancy import Vacancy
 from py_scheduler.engine.verdicts.facts import BadObject, PlanningFailed, Reason
 from py_scheduler.engine.verdicts.verdict import Verdict
 from py_scheduler.engine.world import World
@@ -24,6 +29,8 @@ class Root:
     tree: Tree | None = None
     subtree: Subtree | None = None  # the gang, or the leaf of a pod that queues alone
     blocked: Verdict | None = None  # why it can't be planned at all
+    home: Home | None = None
+    vacancies: Sequence[Vacancy] = ()  # only if the root is a home; `pods` are then theirs
     priority: int = field(init=False)
 
     def __post_init__(self) -> None:
@@ -34,9 +41,23 @@ class Root:
         return self.pods[0].created
 
     @property
+    def age(self) -> float:
+        """The time by which it queues."""
+        if self.home is None:
+            return self.since
+        return self.home.since if self.mending else min(self.since, self.home.age)
+
+    @property
+    def mending(self) -> bool:
+        """Whether its gang has vacancies for which room should be held."""
+        return self.home is not None and bool(self.home.held)
+
+    @property
     def short(self) -> bool:
-        """Whether it has bound members, yet is not satisfied."""
+        """Whether it is mending; or has bound members, yet is not satisfied."""
         subtree = self.subtree
+        if self.mending:
+            return True
         return self.ref.kind != "Pod" and subtree is not None and not subtree.satisfied and bool(subtree.nodes)
 
     @property
@@ -69,6 +90,8 @@ def root_of(pod: Pod, world: World) -> Ref:
 def root_at(ref: Ref, world: World) -> Root | None:
     """None unless this names a root with pods to bind. The answer is good until the world changes."""
     try:
+        if home := world.homes.by_ref.get(ref):
+            return _home_at(home, world)
         return _pod_at(ref, world) if ref.kind == "Pod" else _group_at(ref, world)
     except Exception as error:  # one root must not stop the rest
         pods = sorted(_pending_under(ref, world), key=_AGE)
@@ -102,7 +125,15 @@ def _pod_at(ref: Ref, world: World) -> Root | None:
         return Root(ref, [pod], blocked=Verdict(unresolved.reason, BadObject(unresolved.message)))
     leaf = world.forest.leaf_of.get(pod.uid)
     tree = world.trees.of(leaf) if leaf else None
-    return _root(ref, [pod], tree, tree.subtrees.get(leaf) if tree and leaf else None)
+    return _root(ref, [pod], tree, tree.subtrees.get(leaf) if tree and leaf else None, world)
+
+
+def _home_at(home: Home, world: World) -> Root | None:
+    tree = world.trees.of(home.group) if home.open else None
+    if tree is None:
+        return None
+    work.count(len(home.open) / 5)
+    return Root(home.ref, [vacancy.pod for vacancy in home.open], tree, home=home, vacancies=home.open)
 
 
 def _group_at(ref: Ref, world: World) -> Root | None:
@@ -122,14 +153,14 @@ def _group_at(ref: Ref, world: World) -> Root | None:
     if tree is None:
         missing = BadObject(f"{ref.kind} {ref.name} doesn't exist.")
         return Root(ref, pods, blocked=Verdict(Reason.MISSING_OBJECT, missing))
-    return _root(ref, pods, tree, subtree)
+    return _root(ref, pods, tree, subtree, world)
 
 
-def _root(ref: Ref, pods: list[Pod], tree: Tree | None, subtree: Subtree | None) -> Root:
+def _root(ref: Ref, pods: list[Pod], tree: Tree | None, subtree: Subtree | None, world: World) -> Root:
     blocked = tree_verdict(tree) if tree else None
     if blocked is None and (odd := next((pod for pod in pods if pod.problem), None)):
         unread = BadObject(f"Pod {odd.name} has a rule that can't be read: {odd.problem}.")
         blocked = Verdict(Reason.UNSUPPORTED, unread)
     if blocked is None and (excess := limits.excess(ref.name, pods)):
         blocked = Verdict(Reason.UNSUPPORTED, BadObject(excess))
-    return Root(ref, pods, tree, subtree, blocked)
+    return Root(ref, pods, tree, subtree, blocked, world.homes.of(subtree))

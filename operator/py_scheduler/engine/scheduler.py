@@ -11,6 +11,7 @@ from py_scheduler.engine.attempt import Context, Outcome
 from py_scheduler.engine.attempter import Attempter, Site
 from py_scheduler.engine.decisions import Bind, Cause, Decision, Evict, Wait
 from py_scheduler.engine.inbox import Inbox
+from py_scheduler.engine.keeper import Keeper
 from py_scheduler.engine.nodes.plugin import Change
 from py_scheduler.engine.nodes.rules import Rules
 from py_scheduler.engine.pace import LIVE, Pace
@@ -23,6 +24,7 @@ from py_scheduler.engine.room.holds import Holds, longest_stay
 from py_scheduler.engine.root_states import NO_STATE, RootState, RootStates
 from py_scheduler.engine.roots import Root, root_at, root_of
 from py_scheduler.engine.slow_lane import Finished, SlowLane
+from py_scheduler.engine.verdicts.facts import Recovery
 from py_scheduler.engine.verdicts.verdict import Verdict
 from py_scheduler.engine.view import View, group_pictures
 from py_scheduler.engine.waking.awaited import Awaited
@@ -50,6 +52,8 @@ class Scheduler:
         self.world = world = World(frozenset(rules))
         self.policy = policy = policy_for(world, settings)
         self.holds = holds = Holds(world, policy)
+        self._keeper = Keeper(world, holds, policy, settings.gang.hold_seconds)
+        self.chronicle = self._keeper.chronicle
         self._watch = Watch(world, holds)
         self.queue = Queue(policy.pick, pace, self._watch.remove)
         self.last_root: Ref | None = None  # the root that the latest step worked on last
@@ -72,7 +76,7 @@ class Scheduler:
         if self._unfinished or self.world.news.changes:
             return 0.0
         refresh = max(self._watch.refresh_at, self.queue.refresh_possible_at())
-        return min(self.queue.alarm, self._slow_lane.alarm, refresh)
+        return min(self.queue.alarm, self._slow_lane.alarm, self._keeper.alarm, refresh)
 
     def verdict(self, root: Ref) -> Verdict | None:
         return self._states[root].verdict
@@ -81,7 +85,9 @@ class Scheduler:
         """Of everything; or only of the trees with these tops, and then with no verdicts but those in their status."""
         trees = filter(None, map(self.world.trees.of, self.world.forest.tops() if tops is None else sorted(tops)))
         verdicts = self._states.verdicts() if tops is None else {}
-        return View(group_pictures(trees, self.verdict, self.holds.by_root), MappingProxyType(verdicts))
+        return View(
+            group_pictures(trees, self.verdict, self.holds.by_root, self.world.homes), MappingProxyType(verdicts)
+        )
 
     def pending_pods(self, among: Collection[Pod] | None = None) -> dict[str, int]:
         """By kube-scheduler's names for its queues."""
@@ -172,11 +178,16 @@ class Scheduler:
 
     def _keep_up(self, now: float) -> bool:
         """Does what must be done before the next root is taken. False if the step has no time for all of it."""
-        self._read_news()
+        self._read_news(now)
         while self.world.news.leaves or self.world.news.groups:
             if work.spent() >= self._pace.step:
                 return False
-            self._read_news()
+            self._read_news(now)
+        for ref in self._keeper.keep_up(now):
+            self._slow_lane.hear(Change.NONE, [ref])
+            self._requeue(ref, now)
+            if work.spent() >= self._pace.step:
+                return False
         for ref, is_changed_pod in self._inbox.take():
             if is_changed_pod and self.queue.any_parked:
                 self._tell_again(ref)
@@ -204,7 +215,7 @@ class Scheduler:
             self.queue.wake(now)
         return True
 
-    def _read_news(self) -> None:
+    def _read_news(self, now: float) -> None:
         world = self.world
         if world.news.nominations:
             self.holds.follow_other_schedulers()
@@ -213,6 +224,7 @@ class Scheduler:
         news = world.take_news(GROUPS_AT_ONCE)
         self._changed.update(news.touched, news.leaves, news.groups)
         self._slow_lane.hear(news.changes, self._inbox.add(news))
+        self._keeper.hear(news, now)
         for pod in news.gone:
             self._set_retries(pod.ref, NO_RETRIES)
         if news.changes:
@@ -296,19 +308,39 @@ class Scheduler:
     def _apply(self, root: Root, outcome: Outcome, ticks: float, now: float, missed: Change = Change.NONE) -> None:
         """`missed` is what has happened since the attempt began."""
         action, before = outcome.action, self._states[root.ref]
+        if root.vacancies:
+            return self._settle(root, outcome, ticks, now, missed)
         for other in outcome.revoked:
             self.holds.drop(other)
             self.world.news.requeue(other)
         if outcome.hold:
-            self.holds.put(outcome.hold)
+            self.holds.put(replace(outcome.hold, home=root.home.ref) if root.home else outcome.hold)
         else:
             self.holds.drop(root.ref)
         self._states.shared = outcome.shared
         if not isinstance(action, Park | Join):
             verdict, parked_as = (None, None) if isinstance(action, Bind) else (before.verdict, before.parked_as)
             self._states[root.ref] = RootState(verdict, parked_as, retries=outcome.retries)
-            self._recording = Recording(action, self.world)
+            self._recording = Recording(self._keeper.decided(root, action, outcome.later, now), self.world)
+            return None
+        return self._park(root, action, outcome, ticks, now, missed)
+
+    def _settle(self, root: Root, outcome: Outcome, ticks: float, now: float, missed: Change) -> None:
+        """After the turn of a home. It stays in the queue only if it still lacks room."""
+        park = outcome.action
+        assert isinstance(park, Park)
+        self._keeper.reviewed(root, outcome.hold, park.verdict.error)
+        if not park.wakes:
+            self.queue.release(root.ref)
             return
+        self.queue.park(self.policy.order(root), park, ticks, now)
+        if missed & park.wakes:
+            self.queue.call(park.key, park.urgency, now)
+
+    def _park(
+        self, root: Root, action: Park | Join, outcome: Outcome, ticks: float, now: float, missed: Change
+    ) -> None:
+        before = self._states[root.ref]
         if isinstance(action, Park):
             work.count(FAILURE_TICKS)
             ticks += FAILURE_TICKS
@@ -333,6 +365,8 @@ class Scheduler:
         )
         if top:
             self._changed.add(top)
+        if root.home and any(isinstance(note, Recovery) for note in verdict.notes):
+            self.chronicle.stuck(root.home, verdict.message)
         self._recording = Recording(
             Wait(root.ref, root.pods, verdict, bool(before.verdict and before.verdict.gist == verdict.gist)), self.world
         )

@@ -12,9 +12,11 @@ from msgspec.structs import replace
 from py_scheduler.engine.groups.forest import Forest
 from py_scheduler.engine.groups.job_pods import JobPods
 from py_scheduler.engine.groups.members import take
+from py_scheduler.engine.groups.membership import owner_is_gone
 from py_scheduler.engine.groups.trees import Trees
 from py_scheduler.engine.nodes.cluster import Cluster, Grant, Placement
 from py_scheduler.engine.nodes.plugin import Change
+from py_scheduler.engine.vacancies.home import Homes, Move
 from py_scheduler.model import memos
 from py_scheduler.model.groups import NATIVE_LEAF, Group
 from py_scheduler.model.jobs import Job
@@ -68,6 +70,7 @@ class World:
         self.cluster = Cluster()
         self.forest = Forest(self.cluster.objects, scheduler_names)
         self.trees = Trees(self.forest, self.cluster)
+        self.homes = Homes()
         self.pods: dict[str, Pod] = {}  # by UID
         self.pending: dict[Ref, Pod] = {}  # those that are ours to bind
         self.nominated: dict[str, Pod] = {}  # pending pods of any scheduler with a nominated node, by UID
@@ -102,8 +105,8 @@ class World:
     def delete(self, kind: str, uid: str) -> None:
         if kind == "Pod":
             if (pod := self.pods.get(uid)) is not None:
-                self._forget_writes(uid)
                 self._swap(pod, None)
+                self._forget_writes(uid)
                 self.forest.orphans.forget(uid)
                 self.news.gone.append(pod)
                 self._deleted += 1
@@ -222,6 +225,8 @@ class World:
         )
         if material and isinstance(filed_under[0], Ref):
             self.forest.vacate(filed_under[0])
+        if material and filed_under != [None, None]:
+            self._note_move(old, new, *filed_under)
         for pod, place in zip((old, new), filed_under, strict=True):
             if isinstance(place, Ref):
                 self.trees.members_changed(place)
@@ -230,6 +235,17 @@ class World:
                     self.news.leaves.add(place)
             if material and pod is not None and self._ours_to_bind(pod):
                 self.news.pods.add(pod.ref)
+
+    def _note_move(self, old: Pod | None, new: Pod | None, before: object, after: object) -> None:
+        """A bound pod is lost when it ends, and already when it leaves its leaf because its owner is being deleted."""
+        was_in = before if old and old.state is State.BOUND and isinstance(before, Ref) else None
+        is_in = after if new and new.state is State.BOUND and isinstance(after, Ref) else None
+        if new and is_in and is_in != was_in:
+            self.homes.note(is_in, Move(new, arrived=True))
+        elif old and was_in and not is_in and old.uid not in self._binding:
+            doomed = new and new.state is State.BOUND and owner_is_gone(new, self.cluster.objects.find)
+            if new is None or new.state in (State.TERMINATING, State.FAILED) or doomed:
+                self.homes.note(was_in, Move(new or old, arrived=False, evicted=old.uid in self._evicting))
 
     def _file(self, pod: Pod) -> object:
         self.pods[pod.uid] = pod
@@ -291,6 +307,8 @@ class World:
             self.news.touched.add(ref)
             return
         self.trees.object_changed(ref)
+        if self.homes.by_ref:
+            self.homes.objects.add(ref)
         if isinstance(old, Group) or isinstance(new, Group):
             before, after = (group if isinstance(group, Group) else None for group in (old, new))
             self.forest.regroup(before, after)

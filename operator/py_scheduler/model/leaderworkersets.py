@@ -27,6 +27,7 @@ class LeaderWorkerSet(Record, frozen=True, kw_only=True):
     deleting: bool
     slips: tuple[Slip, ...] = ()
     exclusive: str | None = None  # the node label of which each group has a value to itself
+    leaders: FullTemplateJSON = FullTemplateJSON()
     workers: FullTemplateJSON = FullTemplateJSON()
     recover_after: str | None = None
 
@@ -64,6 +65,7 @@ def decode_leaderworkerset(raw: bytes) -> LeaderWorkerSet:
         deleting=meta.deletion_timestamp is not None,
         slips=owner_slips(meta.annotations | meta.labels),
         exclusive=meta.annotations.get(EXCLUSIVE) or None,
+        leaders=templates.leader_template or templates.worker_template,
         workers=templates.worker_template,
         recover_after=recover_after(meta.annotations | meta.labels),
     )

@@ -9,6 +9,8 @@ from py_scheduler.model.meta import Meta, Ref
 from py_scheduler.model.quantity import Quantity
 from py_scheduler.model.selectors import Record
 
+UNREACHABLE = "node.kubernetes.io/unreachable"
+
 
 class Taint(Record, frozen=True):
     key: str
@@ -24,6 +26,11 @@ class Node(Record, frozen=True, kw_only=True):
     taints: tuple[Taint, ...] = ()
     unschedulable: bool = False
     images: dict[str, int] = {}  # size in bytes, by each of the image's names
+
+    @property
+    def silent(self) -> bool:
+        """Whether its kubelet has stopped answering. Its pods may still run."""
+        return any(taint.key == UNREACHABLE for taint in self.taints)
 
     @property
     def ref(self) -> Ref:

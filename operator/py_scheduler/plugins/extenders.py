@@ -42,7 +42,8 @@ class Extenders(Filter, Score, TakesAdvice):
         advice = self._about(pod)
         if advice is None:
             # With no advice at all, the questions are being prepared. Otherwise this pod came after they were sent.
-            if self._advice:
+            # Nobody is asked about a pod that doesn't exist yet.
+            if self._advice and not pod.vacant:
                 yield Refusal(nodes.everywhere(), "node(s) have yet to be checked by an extender")
             return
         left = nodes.pick(nodes.layout.column(dict.fromkeys(advice.allowed, 1))) == 0

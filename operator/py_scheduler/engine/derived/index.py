@@ -11,6 +11,7 @@ class DerivedIndex:
         self.asked: dict[Ref, set[Ref]] = {}
         self.finished: dict[Ref, dict[str, Blueprint]] = {}  # the leaves of Jobs with successes, by the Job's UID
         self.existing: dict[Ref, set[Ref]] = {}
+        self.vacant: set[Ref] = set()  # leaves that are kept although they may have no pods: those are to come back
         self.changed: set[Ref] = set()  # roots to reconcile; whoever does so empties it
 
     def ask(self, blueprint: Blueprint) -> None:

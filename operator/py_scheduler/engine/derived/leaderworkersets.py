@@ -10,6 +10,7 @@ from py_scheduler.engine.derived.wanted import (
     Lookup,
     Source,
     Unresolved,
+    first_part,
     mode_of,
     one_group,
     shortage,
@@ -18,7 +19,7 @@ from py_scheduler.engine.derived.wanted import (
     wished,
 )
 from py_scheduler.model import leaderworkersets
-from py_scheduler.model.groups import COMPOSITE, LEAF
+from py_scheduler.model.groups import COMPOSITE, LEAF, Group
 from py_scheduler.model.leaderworkersets import LeaderWorkerSet
 from py_scheduler.model.meta import Ref
 from py_scheduler.model.pods import LEADERWORKERSET, Pod
@@ -68,3 +69,8 @@ def from_leaderworkerset(pod: Pod, lookup: Lookup, scheduler_names: frozenset[st
     if groups > MOST_DERIVED:
         return source.too_large(groups)
     return Blueprint(leaf, notes, needless=together and minimum == 1 and not leads)
+
+
+def group_index(top: Group) -> str:
+    """Of the highest group that was derived for one group of a LeaderWorkerSet."""
+    return first_part(top.owner.name if top.owner else "", top.ref.name)

@@ -201,6 +201,12 @@ def taking_part(templates: Sequence[PodTemplate], scheduler_names: frozenset[str
     ]
 
 
+def first_part(source: str, group: str) -> str:
+    """Reads back from a derived group's name the first word after the name of its source."""
+    stem = _NOT_IN_NAMES.sub("-", source[:63].lower()).strip("-")
+    return group.removeprefix(f"{stem}-").partition("-")[0]
+
+
 @memo
 def _named(source: Ref, kind: str, levels: tuple[tuple[tuple[str, ...], bool], ...]) -> Ref:
     """Readable words, then a digest of their exact spelling, which keeps `a-b` + `c` apart from `a` + `b-c`."""

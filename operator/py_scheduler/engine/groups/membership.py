@@ -21,7 +21,7 @@ from py_scheduler.model.owners import Controller
 from py_scheduler.model.pods import JOBSET, LEADERWORKERSET, Pod, State
 from py_scheduler.model.wishes import NO_WISHES, Wishes
 
-__all__ = ["Found", "Lookup", "Unresolved", "membership", "resolve"]
+__all__ = ["Found", "Lookup", "Unresolved", "membership", "owner_is_gone", "resolve"]
 
 Found = Ref | Blueprint | Unresolved | None
 
@@ -41,7 +41,7 @@ def resolve(pod: Pod, lookup: Lookup, scheduler_names: frozenset[str], unlisted:
         found = _unless_taken(found, lookup)
     if isinstance(found, Unresolved):
         return found
-    if found is not None and (gone := _owner_is_gone(pod, lookup)):
+    if found is not None and (gone := owner_is_gone(pod, lookup)):
         return gone
     if pod.state is State.PENDING and pod.scheduler in scheduler_names:
         return unread_request(pod, found, lookup) or found
@@ -93,7 +93,7 @@ def _native(pod: Pod, group: Group, lookup: Lookup, scheduler_names: frozenset[s
     return group.ref if found is None and not opts_out else found
 
 
-def _owner_is_gone(pod: Pod, lookup: Lookup) -> Unresolved | None:
+def owner_is_gone(pod: Pod, lookup: Lookup) -> Unresolved | None:
     """The pods of a deleted owner take a while to go, and must not stand in for those of its namesake meanwhile."""
     if pod.owner is None or (pod.owner.api_version, pod.owner.kind) not in OWNERS:
         return None

@@ -73,7 +73,9 @@ def _still_counts(forest: Forest, group: Group, *, tree_has_pods: bool) -> bool:
     """A finished leaf keeps its parent satisfied. And users may point pods and groups of their own at ours."""
     if group.leaf:
         members = forest.members[group.ref]
-        if members or (tree_has_pods and (members.successes.total if members.successes else group.status.succeeded)):
+        if members or group.ref in forest.derived.vacant:
+            return True
+        if tree_has_pods and (members.successes.total if members.successes else group.status.succeeded):
             return True
         return _may_be_resumed(forest, group)
     children = map(forest.group, forest.children.get(group.ref, ()))

@@ -2,6 +2,8 @@
 
 The nodes are those that are expected to be free soonest, and the set is kept for as long as it could serve. A
 reservation from which no pod leaves for a long time lapses, and its root pauses before it reserves again.
+
+A gang that was whole and has lost members reserves at once, however many others do.
 """
 
 import math
@@ -17,6 +19,8 @@ from py_scheduler.engine.room.displacement import displace
 from py_scheduler.engine.room.finishers import Finishers
 from py_scheduler.engine.room.holds import Hold
 from py_scheduler.engine.room.stays import HOUR, NEVER, ends, expected_stay
+from py_scheduler.engine.room.group_stakes import subtree_of
+from py_scheduler.engine.room.victims import bound_members
 from py_scheduler.engine.roots import Root
 from py_scheduler.engine.search.replay import current, replay
 from py_scheduler.engine.verdicts import facts
@@ -73,10 +77,17 @@ class Reserve(Remedy):
     def due(self, root: Root) -> float:
         if not self.settings.reserve_after_seconds or not self.settings.max_reservations:
             return math.inf
-        return root.since + self.settings.reserve_after_seconds
+        if self._mends(root):
+            return -math.inf
+        return min(root.since, root.age) + self.settings.reserve_after_seconds
+
+    def _mends(self, root: Root) -> bool:
+        return bool(self.settings.hold_seconds) and root.home is not None and root.home.bereft and root.short
 
     def _review(self, case: Case, so_far: Proposal, hold: Hold) -> Proposal:
         """Keeps the root's reservation, lets it lapse, or drops it because its nodes could no longer serve."""
+        if hold.mending and not self._mends(case.root):
+            return replace(so_far, hold=None)
         lapses = so_far.retries.remedies.get(Lapses)
         left = frozenset(filter(case.cluster.placements.__contains__, hold.blockers))
         if left != hold.blockers:
@@ -91,24 +102,33 @@ class Reserve(Remedy):
         return replace(so_far, hold=replace(hold, order=case.order))
 
     def _begin(self, case: Case, so_far: Proposal, lapses: Lapses) -> Proposal:
-        others = [hold.order for hold in self.holds.reservations if hold.order.ref != case.root.ref]
-        displaced = others[self.settings.max_reservations - 1 :]
+        mends = self._mends(case.root)
+        others = [
+            hold.order for hold in self.holds.reservations if hold.order.ref != case.root.ref and not hold.mending
+        ]
+        displaced = [] if mends else others[self.settings.max_reservations - 1 :]
         if displaced and case.order > displaced[0]:
             return replace(so_far, awaits_reservation=True)
         # A root that has had its turn takes one only from those that it outranks.
         if displaced and lapses.count and not self.policy.outranks(case.order, displaced[0]):
             return replace(so_far, awaits_reservation=True)
-        endless = so_far.shared.get(EndlessPods).at(case.now)
-        finishers = Finishers(case.root, self.world, case.cluster, case.now, endless)
+        staying = [*so_far.shared.get(EndlessPods).at(case.now), *(self._idle_members() if mends else ())]
+        finishers = Finishers(case.root, self.world, case.cluster, case.now, staying)
         found = displace(case.goal, case.rules, Nodes(case.cluster), finishers, case.budget, case.draft)
         if found is None:  # it would not fit even if every pod ended, until the nodes change or others' holds end
             return replace(
                 so_far, wakes=so_far.wakes | Change.NODE | (Change.POD_LEFT if case.held_against else Change.NONE)
             )
-        hold = Hold(order=case.order, placements=found.placements, since=case.now, reservation=True)
+        hold = Hold(order=case.order, placements=found.placements, since=case.now, reservation=True, mending=mends)
         blockers = (placement.pod.uid for unit in found.units for placement in unit.placements)
         revoked = (*so_far.revoked, *(order.ref for order in displaced))
         return replace(so_far, hold=self._waiting_for(case, blockers, hold, lapses), revoked=revoked)
+
+    def _idle_members(self) -> Iterator[str]:
+        """The UIDs of the pods in gangs that wait to be mended. Two such gangs must not wait for each other's end."""
+        for home in work.each(list(self.world.homes.by_ref.values()), 3):
+            if home.bereft and (whole := subtree_of(home.group, self.world)):
+                yield from bound_members(whole)
 
     def _waiting_for(self, case: Case, blockers: Iterable[str], hold: Hold, lapses: Lapses) -> Hold:
         """The hold with time enough for the blockers that are expected to end, and with more after each lapse."""

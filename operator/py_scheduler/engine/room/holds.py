@@ -2,7 +2,8 @@
 
 A nomination keeps what victims leave against the roots that don't outrank it. A reservation keeps what comes free on
 its nodes against roots that are behind it in the queue, unless their deadlines show that they will be gone in time.
-Both keep the grants of their placements too, such as volumes.
+The room of a gang's vacancies is kept like a nomination, but not against that gang's own pods.
+All keep the grants of their placements too, such as volumes.
 
 A hold takes effect as stand-in pods in the cluster. `arrange` puts in those that apply to the root being planned.
 """
@@ -11,11 +12,13 @@ import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+from py_scheduler.engine import work
 from py_scheduler.engine.nodes.cluster import Placement
 from py_scheduler.engine.policy import Policy
 from py_scheduler.engine.queue import Order
 from py_scheduler.engine.room.stand_ins import StandIns
 from py_scheduler.engine.roots import Root
+from py_scheduler.engine.vacancies.home import Home
 from py_scheduler.engine.world import World
 from py_scheduler.model.meta import Ref
 
@@ -29,6 +32,13 @@ class Hold:
     blockers: frozenset[str] = frozenset()  # the UIDs of the pods that have to go first
     lapses: float = math.inf
     needed_at: float = -math.inf  # the latest deadline among the blockers
+    home: Ref | None = None  # of the root
+    mending: bool = False  # a reservation for a gang that was whole, which doesn't count toward `maxReservations`
+    partial: bool = False  # it is for vacancies, and has no room yet for some of them
+
+    @property
+    def vacant(self) -> bool:
+        return self.home == self.order.ref
 
     @property
     def nodes(self) -> list[str]:
@@ -80,14 +90,24 @@ class Holds:
         old = self.by_root.get(ref)
         if old is None or old.placements is not hold.placements:
             self.drop(ref)
-            if not hold.reservation:
+            if not (hold.reservation or hold.vacant):
                 self._nominations |= {placement.pod.uid: placement.node for placement in hold.placements}
+        if (
+            hold.home
+            and not hold.vacant
+            and (old is None or (old.placements, old.home) != (hold.placements, hold.home))
+        ):
+            self._world.homes.reheld.add(hold.home)
+        if old is not None and hold.partial and not old.partial:
+            self._world.news.room_freed(hold.nodes, far=False)
         self.by_root[ref] = hold
 
     def drop(self, ref: Ref) -> None:
         if (hold := self.by_root.pop(ref, None)) is not None:
             for placement in hold.placements:
                 self._nominations.pop(placement.pod.uid, None)
+            if hold.home and not hold.vacant:
+                self._world.homes.reheld.add(hold.home)
             self._release(hold)
 
     def follow_other_schedulers(self) -> None:
@@ -102,18 +122,19 @@ class Holds:
                 order = self._policy.order(Root(pod.ref, [pod]))
                 self._foreign[uid] = Hold(order=order, placements=[Placement(pod, pod.nominated)], since=pod.created)
 
-    def against(self, order: Order, stay: float, now: float) -> list[Hold]:
+    def against(self, order: Order, stay: float, now: float, home: Home | None = None) -> list[Hold]:
         """The holds that keep out a root whose pods may run for `stay` seconds."""
-        return [hold for hold in self._every() if self._keeps_out(hold, order, now + stay)]
+        work.count(len(self.by_root))
+        return [hold for hold in self._every() if self._keeps_out(hold, order, now + stay, home)]
 
     def arrange(self, root: Root, now: float) -> list[Hold]:
         """Leaves in the cluster exactly the holds that keep a root out, and returns them."""
         if not (self.by_root or self._foreign or self._stand_ins):
             return []
-        return self.arrange_for(self._policy.order(root), longest_stay(root), now)
+        return self.arrange_for(self._policy.order(root), longest_stay(root), now, root.home)
 
-    def arrange_for(self, order: Order, stay: float, now: float) -> list[Hold]:
-        against = self.against(order, stay, now)
+    def arrange_for(self, order: Order, stay: float, now: float, home: Home | None = None) -> list[Hold]:
+        against = self.against(order, stay, now, home)
         self._stand_ins.arrange(placements_by_root(against))
         return against
 
@@ -126,9 +147,14 @@ class Holds:
     def _every(self) -> tuple[Hold, ...]:
         return *self.by_root.values(), *self._foreign.values()
 
-    def _keeps_out(self, hold: Hold, order: Order, leaves: float) -> bool:
+    def _keeps_out(self, hold: Hold, order: Order, leaves: float, home: Home | None) -> bool:
         if order.ref == hold.order.ref:
             return False
+        if home is not None and hold.home == home.ref and (hold.vacant or order.ref == home.ref):
+            return not hold.vacant
+        # Two gangs could each collect a part of what they lack, and wait for ever. One that can be mended goes first.
+        if hold.partial and home is not None and home.held and order.ref != home.ref:
+            return self._policy.outranks(hold.order, order)
         if not hold.reservation:
             return not self._policy.outranks(order, hold.order)
         return order > hold.order and leaves > hold.needed_at

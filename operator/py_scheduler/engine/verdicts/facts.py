@@ -133,6 +133,31 @@ class PlanLeftShort:
     obstacle: str | None  # why it can't be rolled back
 
 
+@dataclass(frozen=True)
+class LaterMembers:
+    """The plan had to place these too."""
+
+    pods: int
+    guessed: bool  # they stand for `minResources`
+
+
+@dataclass(frozen=True)
+class RecoveryIsOff:
+    owner: str  # what to annotate
+
+
+@dataclass(frozen=True)
+class RecoveryIsDue:
+    seconds: int  # after the loss
+
+
+@dataclass(frozen=True)
+class NoRecovery:
+    obstacle: str
+
+
+Recovery = RecoveryIsOff | RecoveryIsDue | NoRecovery
+
 Note = (
     PreemptionPaused
     | ForeignPodsInTheWay
@@ -141,4 +166,6 @@ Note = (
     | ReservationLapsed
     | RoomHeldFor
     | PlanLeftShort
+    | LaterMembers
+    | Recovery
 )

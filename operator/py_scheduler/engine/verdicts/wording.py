@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from py_scheduler.engine.nodes.plugin import PluginError
 from py_scheduler.engine.search.shortfall import Shortfall
 from py_scheduler.engine.verdicts import facts
-from py_scheduler.model import quantity
+from py_scheduler.model import keys, quantity
 from py_scheduler.model.evictions import SIGNATURE
 from py_scheduler.model.meta import Ref
 from py_scheduler.model.text import counted
@@ -58,6 +58,15 @@ def note(noted: facts.Note) -> str:
         case facts.PlanLeftShort(bound, obstacle):
             fate = f"can't be rolled back: {obstacle}" if obstacle else "will be rolled back unless the rest follows"
             return f"Its plan bound only {counted(bound, 'pod')}, which {fate}."
+        case facts.LaterMembers(pods, guessed):
+            what = "the rest of its minResources" if guessed else f"the {counted(pods, 'pod')} that will follow"
+            return f"It starts only where there is room for {what} too."
+        case facts.RecoveryIsOff(owner):
+            return f"To have it restarted when it stays short, annotate {owner} with {keys.RECOVER_AFTER}=SECONDS."
+        case facts.RecoveryIsDue(seconds):
+            return f"It will be restarted once it has been short for {seconds} s."
+        case facts.NoRecovery(obstacle):
+            return f"It can't be restarted: {obstacle}."
 
 
 def shortfall(short: Shortfall) -> str:
@@ -81,6 +90,10 @@ def preempted(root: Ref, priority: int) -> str:
 
 def rolled_back(root: Ref, why: str) -> str:
     return f"{SIGNATURE}rolled back, since the rest of {root} could not be bound: {why}"[:LONGEST_EVICTION_MESSAGE]
+
+
+def recovered(root: Ref, why: str) -> str:
+    return f"{SIGNATURE}restarted, since {root} could not be mended: {why}"[:LONGEST_EVICTION_MESSAGE]
 
 
 def _level(level: Shortfall) -> Iterator[str]:

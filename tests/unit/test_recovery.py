@@ -1,0 +1,88 @@
+"""A gang that stays short is restarted whole, but only if it has asked for that."""
+
+import pytest
+
+from py_scheduler.engine.decisions import Cause, Evict
+from py_scheduler.model import keys
+from tests.support.derived import owned
+from tests.support.losses import Life, gang_job, racks, rivals
+from tests.support.scenario import leaf, pod
+
+
+def stuck(recover_after=None, cluster=None, **gang):
+    """A Job in rack a has lost a node, and its replacement waits. Rack b is free."""
+    life = Life(racks(a=3), gang_job(3, recover_after=recover_after, topology=keys.RACK), **gang).store_statuses()
+    life.delete("Node", life.placed["train-0"]).delete("Pod", "train-0")
+    return life.add(racks(b=3) if cluster is None else cluster, owned(1, first=3, created=life.now))
+
+
+def evictions(life):
+    return [each for each in life.decisions if isinstance(each, Evict)]
+
+
+@pytest.mark.parametrize(
+    ("annotation", "setting"), [("60", 0), (None, 60), ("60", 5)], ids=["annotation", "setting", "both"]
+)
+def test_it_moves_to_a_free_rack_that_is_held_for_it(annotation, setting):
+    life = stuck(annotation, recover_after_seconds=setting).run(50)
+    assert life.evicted == []
+    assert "It will be restarted once it has been short for 60 s." in life.reasons["train-3"]
+    life.run(20).add(rivals(5))
+    assert [(each.cause, len(each.victims)) for each in evictions(life)] == [(Cause.RECOVERY, 2)]
+    assert life.held == ["b0", "b1", "b2"]
+    life.add(owned(2, first=4, created=life.now))
+    assert (life.domains(keys.RACK, "train"), sum(life.bound.values())) == ({"b"}, 3)
+    assert [what for what, _ in life.incidents()] == ["MemberLost", "GangStuck", "GangRestarted", "GangMended"]
+
+
+@pytest.mark.parametrize(("annotation", "setting"), [(None, 0), ("0", 60)])
+def test_it_stays_unless_asked_and_the_message_says_how_to_ask(annotation, setting):
+    life = stuck(annotation, recover_after_seconds=setting).run(100_000)
+    assert life.evicted == []
+    assert f"annotate Job train with {keys.RECOVER_AFTER}=SECONDS" in life.reasons["train-3"]
+
+
+def test_the_annotation_can_be_added_to_a_gang_that_is_stuck_already():
+    life = stuck().store_statuses().run(5000).restarted().run()
+    assert len(life.edit(gang_job(3, recover_after="60", topology=keys.RACK)[0]).evicted) == 2
+
+
+def test_a_value_that_is_no_number_is_named():
+    life = stuck("5m").run(1000)
+    assert life.evicted == []
+    assert f"{keys.RECOVER_AFTER} must be whole seconds, not '5m'" in life.reasons["train-3"]
+
+
+def test_bare_pods_are_never_evicted():
+    life = Life(racks(a=2), leaf(2, topology=keys.RACK), recover_after_seconds=10)
+    life.delete("Node", life.placed["job-0"]).delete("Pod", "job-0").add(racks(b=2), pod("job-2", group="job")).run(500)
+    assert life.evicted == []
+    assert "It can't be restarted: no controller that we know would recreate job-1." in life.reasons["job-2"]
+
+
+def test_a_gang_that_can_be_mended_is_not_restarted():
+    life = stuck("60").run(30).add(racks(a=4)[3]).run(500)
+    assert (life.evicted, sum(life.bound.values())) == ([], 3)
+
+
+@pytest.mark.parametrize("restart", [False, True])
+def test_with_no_room_it_goes_back_in_the_queue_with_its_age(restart):
+    life = stuck("60", cluster=[]).run(100)
+    assert (len(life.evicted), life.held) == (2, [])
+    life.add(gang_job(3, "younger")[0], owned(3, name="younger", created=1))
+    life = life.store_statuses().restarted() if restart else life
+    life.delete("Pod", "train-3").add(owned(3, first=4, created=life.now))
+    life.delete("Node", *life.world.cluster.nodes).add(racks(b=3))
+    assert {name.partition("-")[0] for name in life.placed} == {"train"}
+
+
+def test_a_new_process_keeps_the_room_of_a_gang_that_is_restarting():
+    life = stuck("60").run(70).store_statuses().restarted().add(rivals(5))
+    assert life.held == ["b0", "b1", "b2"]
+
+
+def test_repeats_back_off_also_in_a_new_process():
+    life = stuck("60").run(70).add(owned(2, first=4)).store_statuses().restarted().run()
+    life.delete("Node", life.placed["train-4"]).delete("Pod", "train-4").add(racks(c=3), owned(1, first=6))
+    assert life.run(100).evicted == []
+    assert len(life.run(30).evicted) == 2

@@ -8,6 +8,7 @@ from benchmarks.decisions.play import Player
 from py_scheduler.engine.attempt import Attempt
 from py_scheduler.engine.groups.review import review
 from py_scheduler.engine.groups.trees import Trees
+from py_scheduler.engine.pace import Ration
 from py_scheduler.engine.roots import root_at, root_of
 from py_scheduler.engine.view import group_pictures
 from py_scheduler.whatif import trees
@@ -93,6 +94,7 @@ def test_an_attempt_can_be_made_twice(seed, monkeypatch):
         vars(attempt).clear()
         begin(attempt, *arguments, **keywords)
 
+    monkeypatch.setattr(Ration, "charge", lambda *_: None)  # or twice the work would put some retries off
     once = Player(seed).play()
     monkeypatch.setattr(Attempt, "__init__", twice)
     assert Player(seed).play() == once

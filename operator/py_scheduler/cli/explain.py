@@ -12,6 +12,8 @@ from py_scheduler.model.text import counted, plain
 if TYPE_CHECKING:
     from py_scheduler.whatif.explanation import Explanation, Level, NodeScore
 
+VERBS = {"Waiting": "waits", "Fits": "fits now", "Failed": "has failed", "Settled": "has nothing left to place"}
+
 
 @click.command("explain")
 @click.argument("subject", metavar="[KIND/]NAME")
@@ -42,7 +44,7 @@ def command(subject: str, output: str | None, **flags: Any) -> None:
 
 
 def _lines(found: "Explanation") -> Iterator[str]:
-    verb = {"Waiting": "waits", "Fits": "fits now", "Settled": "has nothing left to place"}[found.state]
+    verb = VERBS[found.state]
     pods = ", ".join(f"{count} {state}" for state, count in found.pods.items()) or "none"
     yield from (click.style(line, bold=True) for line in wrapped(f"{found.subject} {verb}. Pods: {pods}."))
     if found.nodes:
@@ -67,6 +69,7 @@ def _lines(found: "Explanation") -> Iterator[str]:
     yield from _section("Check", _bullets(found.slips))
     held = [f"Room on {some(nodes)} is held for {root}." for root, nodes in list(found.held_for.items())[:3]]
     own = [f"It collects the room that comes free on {some(found.reserved)}."] if found.reserved else []
+    own += [f"Room on {some(found.held)} is held for its missing members."] if found.held else []
     yield from _section("Preemption", wrapped(found.preemption, "  "))
     yield from _section("Reservation", [line for text in own + held for line in wrapped(text, "  ")])
     if found.shortfall and not found.shortfall.absent and not found.suggestions:

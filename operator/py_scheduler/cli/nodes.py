@@ -7,15 +7,16 @@ from typing import Any
 import click
 
 from py_scheduler.cli import scene
-from py_scheduler.cli.terminal import natural, show, show_data, warn, width, wrapped
+from py_scheduler.cli.terminal import natural, show, show_data, some, warn, width, wrapped
 from py_scheduler.model import keys
+from py_scheduler.model.groups import COMPOSITE, LEAF
 from py_scheduler.model.text import counted, plain
 from py_scheduler.whatif.node_map import NodeView, Use, node_views, totals
 
 BAR = 16
 MOST_NODE_ROWS = 64
 MOST_RACK_ROWS = 64
-LEGEND = "A character is a node: . free, 1-9 tenths used, # full, x cordoned, - no accelerators. Zoom in with"
+LEGEND = "A character is a node: . free, 1-9 tenths used, # full, x cordoned, h held, - no accelerators. Zoom in with"
 
 
 @click.command("nodes")
@@ -31,10 +32,11 @@ def command(
     """Map the use of accelerators by zone and rack.
 
     A free accelerator is stranded if its node lacks the CPU, memory or pod slot that one typically comes with. A node
-    is wholly free if it is not cordoned and none of its accelerators is used or stranded.
+    is wholly free if it is not cordoned and none of its accelerators is used, stranded, or held for a gang's missing
+    member.
     """
     where = scene.Scene(**flags)
-    patterns, inventory = where.settings.profiles[0].accelerators, where.inventory(only=("Node",))
+    patterns, inventory = where.settings.profiles[0].accelerators, where.inventory(only=("Node", LEAF, COMPOSITE))
     warn(inventory.warnings)
     views = node_views(inventory.records.values(), patterns, zone_label, rack_label)
     views = [view for view in views if zone in (None, view.zone) and rack in (None, view.rack)]
@@ -71,6 +73,7 @@ def _summary(name: str, views: list[NodeView]) -> str:
     if not total.accelerators.total:
         return f"{name}: {counted(total.nodes, 'node')}, no accelerators"
     use = f"{total.accelerators.used}/{total.accelerators.total} accelerators used, {total.stranded} stranded"
+    use += f", {total.held} held" if total.held else ""
     return f"{name}: {counted(total.nodes, 'node')}, {total.wholly_free} wholly free; {use}"
 
 
@@ -80,10 +83,14 @@ def _rows(view: NodeView, names: int) -> Iterator[str]:
         yield from wrapped(name, "    ")
         name = ""
     filled = _share(cards, BAR)
-    bar = click.style("█" * filled, fg="cyan") + "░" * (BAR - filled) if cards.total else " " * BAR
+    held = _share(Use(cards.used + view.held, cards.total), BAR) - filled
+    bar = click.style("█" * filled, fg="cyan") + click.style("▒" * held, fg="yellow") * bool(held)
+    bar = bar + "░" * (BAR - filled - held) if cards.total else " " * BAR
     count = f"{cards.used}/{cards.total}" if cards.total else "-"
     others = f"cpu {_share(view.cpu, 100):3}% mem {_share(view.memory, 100):3}%"
     yield f"    {name:{names}} {bar} {count:>5}  {others} {'cordoned' if view.cordoned else ''}"
+    if view.held_for:
+        yield from wrapped(f"room is held for {some(view.held_for, 2)}", "      ")
 
 
 def _share(use: Use, steps: int) -> int:
@@ -94,7 +101,10 @@ def _share(use: Use, steps: int) -> int:
 
 
 def _strip(views: list[NodeView]) -> str:
-    return "".join(
-        "x" if view.cordoned else ".123456789#"[_share(view.accelerators, 10)] if view.accelerators.total else "-"
-        for view in views
-    )
+    return "".join(map(_character, views))
+
+
+def _character(view: NodeView) -> str:
+    if view.cordoned or view.held:
+        return "x" if view.cordoned else "h"
+    return ".123456789#"[_share(view.accelerators, 10)] if view.accelerators.total else "-"

@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from py_scheduler.cli import options, scene
-from py_scheduler.cli.terminal import show, show_data, some, warn, width, wrapped
+from py_scheduler.cli.terminal import natural, show, show_data, some, warn, width, wrapped
 from py_scheduler.model.errors import Failure
-from py_scheduler.model.text import plain
+from py_scheduler.model.text import counted, plain
 
 if TYPE_CHECKING:
     from py_scheduler.engine.world import World
@@ -105,6 +105,8 @@ def _lines(trees: list["GroupView"], with_namespace: bool, *, whole: bool) -> It
             yield from laid_out(row)
         for note in list(dict.fromkeys(_notes(tree)))[:3]:
             yield from wrapped(note, "  ! ", "    ")
+        if held := _held(tree):
+            yield from wrapped(held, "  + ", "    ")
 
 
 def _rows(view: "GroupView", lead: str, below: str, most: int | None) -> Iterator[tuple[str, ...]]:
@@ -130,3 +132,16 @@ def _notes(view: "GroupView") -> Iterator[str]:
             yield from _notes(child)
     if view.reserved and not view.from_operator:
         yield f"{view.name} reserves room on {some(view.reserved)}."
+
+
+def _held(tree: "GroupView") -> str:
+    vacancies = [each for view in tree.walk() for each in view.vacancies]
+    nodes = [node for each in vacancies for node in each.nodes]
+    if not vacancies:
+        return ""
+    missing = counted(sum(each.pods for each in vacancies), "missing member")
+    if not nodes:
+        return f"Room will be held for {missing} as it comes free."
+    until = max((each.until for each in vacancies if each.until), default=None)
+    end = f", until {until:%H:%M:%S} UTC" if until else ""
+    return f"Room is held for {len(nodes)} of {missing}, on {some(sorted(set(nodes), key=natural))}{end}."

@@ -62,7 +62,7 @@ class Journal:
             self._metrics.victims.observe(len(eviction.victims))
             nodes = _nodes(eviction.nominations)
             log.info("preempting", root=root, pods=len(eviction.nominations), nodes=nodes, victims=victims, ms=ms)
-        else:
+        elif eviction.cause is Cause.ROLLBACK:
             self._metrics.rollbacks.inc()
             log.warning("rolling back", root=root, victims=victims, message=eviction.message, ms=ms)
 

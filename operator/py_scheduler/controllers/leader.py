@@ -106,6 +106,12 @@ class Leader:
         metrics.gauge(
             "py_scheduler_reservations", "Roots that are reserving room.", lambda: len(scheduler.holds.reservations)
         )
+        gangs = loop.gangs
+        metrics.gauge("py_scheduler_vacancies", "Missing members, by whether room is held.", gangs.vacancies, "state")
+        metrics.gauge("py_scheduler_held_resources", "Room held for missing members.", gangs.held_resources, "resource")
+        metrics.counter(
+            "py_scheduler_gang_incidents_total", "What befell running gangs.", lambda: gangs.counts, "reason"
+        )
         metrics.gauge(
             "py_scheduler_watch_age_seconds",
             "Time since a watch was last known to be current.",

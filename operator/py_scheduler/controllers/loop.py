@@ -10,6 +10,7 @@ from typing import Any
 import structlog
 
 from py_scheduler.controllers.extenders import ExtenderClient
+from py_scheduler.controllers.gang_reports import GangReports
 from py_scheduler.controllers.group_reports import GroupReports
 from py_scheduler.controllers.journal import Journal
 from py_scheduler.controllers.pod_reports import PodReports
@@ -49,6 +50,7 @@ class Loop:
         self.waits = Waits(scheduler, self._report, self.binding)
         self.rollouts = Rollouts(api, scheduler, feed, Recorder(api, self.writer))
         self.pods = PodReports(api, scheduler, self.writer)
+        self.gangs = GangReports(scheduler, Recorder(api, self.writer))
         self._evictor = Evictor(api, self.binder, scheduler.world, scheduler.still_needs)
         self._preparers: list[Preparer] = [VolumePreparer(api, scheduler)]
         self._scheduler = scheduler
@@ -99,11 +101,12 @@ class Loop:
         while self.binder.sending + started < PLANS_AHEAD:
             decision = self._step()
             self.groups.due.set()
+            more = self.gangs.report_some()
             seconds = time.perf_counter() - last
             if seconds > SLOW_STEP_SECONDS:
                 self._journal.slow(scheduler.last_root, seconds)
             if decision is None:
-                pause = scheduler.alarm - time.time()
+                pause = 0 if more else scheduler.alarm - time.time()
                 if pause > 0:
                     self._spent_on.clear()
                 elif scheduler.last_root:

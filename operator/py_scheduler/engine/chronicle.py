@@ -25,6 +25,9 @@ class Chronicle:
         self._incidents: deque[Incident] = deque(maxlen=MOST_KEPT)
         self.failures: deque[tuple[Ref, Exception]] = deque(maxlen=MOST_KEPT)
 
+    def __bool__(self) -> bool:
+        return bool(self._incidents or self.failures)
+
     def take(self) -> Iterator[Incident]:
         while self._incidents:
             yield self._incidents.popleft()

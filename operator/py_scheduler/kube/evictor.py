@@ -60,8 +60,9 @@ class Evictor:
         by_suspension = {pod.uid for suspension in suspensions for pod in suspension.pods}
         # Only a preemption may lose work, if a suspension fails. This is judged now: a suspended Job spares no failure.
         at_risk = {each.owner.uid: survival.losses_by_deletion(each.pods, self._world) for each in suspensions}
-        nodes = {placement.pod.uid: placement.node for placement in eviction.nominations}
-        if eviction.victims and (refused := await self._binder.rehearse(eviction.nominations)):
+        nominations = [placement for placement in eviction.nominations if not placement.pod.vacant]
+        nodes = {placement.pod.uid: placement.node for placement in nominations}
+        if eviction.victims and (refused := await self._binder.rehearse(nominations)):
             uid, why = next(iter(refused.items()))
             there = [pod.uid for pod in eviction.victims if pod.node == nodes[uid]]
             raise EvictionRefused(f"a bind to {nodes[uid]} would fail: {why}", there)
@@ -73,7 +74,7 @@ class Evictor:
 
             return await self._each(if_wanted, pods)
 
-        if not all(await prepare(partial(self._nominate, nodes), [p.pod for p in eviction.nominations])):
+        if not all(await prepare(partial(self._nominate, nodes), [p.pod for p in nominations])):
             raise EvictionRefused("a pod that the room was for is gone")
         await prepare(partial(self._delete, dry_run=True), eviction.victims)
         for suspension in suspensions:

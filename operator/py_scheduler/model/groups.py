@@ -1,5 +1,6 @@
 """PodGroups and CompositePodGroups of every API that we read, as one record."""
 
+from contextlib import suppress
 from datetime import datetime
 from typing import Any, Literal
 
@@ -35,6 +36,15 @@ class VacancyStatus(Record, frozen=True):
     nodes: tuple[str, ...] = ()  # one entry for each that room is held for
     priority: int = 0
     until: datetime | None = None  # None for a later stage, whose room is held for as long as the first one runs
+
+    @property
+    def amounts(self) -> dict[str, int]:
+        """The requests as a shape has them, without any that can't be read."""
+        found = {"pods": 1}
+        for name, amount in self.requests.items():
+            with suppress(ValueError):
+                found[name] = quantity.amount(name, amount)
+        return {name: amount for name, amount in found.items() if amount}
 
 
 class RestartStatus(Record, frozen=True):

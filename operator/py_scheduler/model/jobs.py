@@ -51,6 +51,7 @@ class Job(Record, frozen=True, kw_only=True):
     governed: bool = False  # see `governed`
     handles_disruption: bool = False  # its podFailurePolicy says what an eviction means for it
     recover_after: str | None = None
+    failure: str | None = None  # see `failure`
 
     @property
     def run(self) -> str:
@@ -65,7 +66,7 @@ class Job(Record, frozen=True, kw_only=True):
     @property
     def without_progress(self) -> "Job":
         return msgspec.structs.replace(
-            self, spare_failures=0, succeeded=0, given_up=0, ended=None, paused=False, marked=False
+            self, spare_failures=0, succeeded=0, given_up=0, ended=None, failure=None, paused=False, marked=False
         )
 
 
@@ -149,6 +150,7 @@ def decode_job(raw: bytes) -> Job:
         given_up=_indexes(status.failed_indexes or ""),
         created=meta.created,
         ended=_ended(job),
+        failure=failure(status.conditions),
         size=spec.size,
         wishes=wishes_of(marks),
         scheduling=_scheduling(spec.scheduling) if spec.scheduling else NO_WISHES,
@@ -180,6 +182,12 @@ def decode_cron_job(raw: bytes) -> CronJob:
         slips=owner_slips(marks),
         recover_after=recover_after(marks),
     )
+
+
+def failure(conditions: tuple[Condition, ...]) -> str | None:
+    """Why a Job or JobSet has failed, in its controller's words."""
+    failed = (each for each in conditions if each.type in ("Failed", "FailureTarget") and each.status == "True")
+    return next((": ".join(filter(None, (each.reason or each.type, each.message))) for each in failed), None)
 
 
 def paused(meta: Meta, *, suspend: bool) -> bool:

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 import msgspec
 
 from py_scheduler.model import keys
-from py_scheduler.model.jobs import Job, JobSize, governed, paused, sample_pod
-from py_scheduler.model.meta import Meta, Ref
+from py_scheduler.model.jobs import Job, JobSize, failure, governed, paused, sample_pod
+from py_scheduler.model.meta import Condition, Meta, Ref
 from py_scheduler.model.pods import JOBSET
 from py_scheduler.model.selectors import Record
 from py_scheduler.model.slips import Slip, owner_slips
@@ -47,11 +47,12 @@ class JobSet(Record, frozen=True, kw_only=True):
     marked: bool = False  # as suspended by us
     governed: bool = False  # see `jobs.governed`
     ended: bool = False
+    failure: str | None = None  # see `jobs.failure`
     recover_after: str | None = None
 
     @property
     def without_progress(self) -> "JobSet":
-        return msgspec.structs.replace(self, finished=(), paused=False, marked=False, ended=False)
+        return msgspec.structs.replace(self, finished=(), paused=False, marked=False, ended=False, failure=None)
 
 
 class _JobSpec(JobSize, frozen=True):
@@ -94,6 +95,7 @@ class _ReplicatedStatus(Record, frozen=True):
 class _Status(Record, frozen=True):
     restarts: int = 0
     terminal_state: str = ""
+    conditions: tuple[Condition, ...] = ()
     replicated_jobs_status: tuple[_ReplicatedStatus, ...] = ()
 
 
@@ -141,6 +143,7 @@ def decode_jobset(raw: bytes) -> JobSet:
         marked=keys.SUSPENDED in meta.annotations,
         governed=governed(meta, found.spec.managed_by),
         ended=bool(found.status.terminal_state),
+        failure=failure(found.status.conditions),
         recover_after=recover_after(meta.annotations | meta.labels),
     )
 

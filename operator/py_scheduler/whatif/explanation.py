@@ -11,6 +11,8 @@ from py_scheduler.engine.nodes.plugin import Filter, Refusal, Shortage
 from py_scheduler.engine.nodes.rules import Rules
 from py_scheduler.engine.nodes.view import Nodes
 from py_scheduler.engine.offline import carry_out, decisions
+from py_scheduler.engine.room.group_stakes import subtree_of
+from py_scheduler.engine.room.vacant_room import later_members
 from py_scheduler.engine.roots import root_at
 from py_scheduler.engine.scheduler import Scheduler
 from py_scheduler.engine.search.problem import Problem
@@ -18,7 +20,9 @@ from py_scheduler.engine.search.shortfall import Shortfall, shortfall
 from py_scheduler.engine.survival import losses
 from py_scheduler.engine.verdicts import facts, wording
 from py_scheduler.engine.verdicts.verdict import Verdict
+from py_scheduler.engine.world import World
 from py_scheduler.model import quantity
+from py_scheduler.model.meta import Ref
 from py_scheduler.model.pods import Pod, State
 from py_scheduler.model.selectors import Record
 from py_scheduler.whatif import subjects, trees
@@ -61,7 +65,7 @@ class NodeScore(Record, frozen=True):
 
 class Explanation(msgspec.Struct, rename="camel", kw_only=True):
     subject: str
-    state: str = "Settled"  # Waiting, Fits, or Settled if no pod of it is unbound
+    state: str = "Settled"  # Waiting, Fits, Failed, or Settled if no pod of it is unbound
     pods: dict[str, int]  # by state
     nodes: list[str]  # of its bound pods
     root: str | None = None
@@ -80,6 +84,7 @@ class Explanation(msgspec.Struct, rename="camel", kw_only=True):
     losses: list[str] = []  # why the work of some victims may not survive
     preemption: str = ""
     reserved: list[str] = []
+    held: list[str] = []  # the nodes on which room is kept for its missing members
     held_for: dict[str, list[str]] = {}  # the nodes on which room is kept for others
     suggestions: list[str] = []
 
@@ -95,15 +100,18 @@ def explain(scheduler: Scheduler, text: str, namespace: str, now: float) -> Expl
         nodes=sorted({pod.node for pod in subject.pods if pod.node and pod.uses_node}),
         queue_length=len(places),
         slips=list(subjects.slips(world, subject)),
+        held=subjects.held_nodes(world, subject),
         operator_said=next((pod.unscheduled.message for pod in subject.pods if pod.unscheduled and not pod.node), ""),
     )
     if states[State.PENDING.value] or states[State.WITHHELD.value] or not subject.pods:
         found.state = "Waiting"
+    if failure := subjects.failure(world, subject):
+        found.state, found.message, found.slips = "Failed", failure, []
+        return found
     open_uids = {pod.uid for pod in subject.pods if pod.ref in world.pending}
     if not open_uids:
-        tree = world.trees.of(subject.ref)
-        if tree and (group := trees.view(tree, places).find(subject.ref.name)) and group.message:
-            found.state, found.message = "Waiting", group.message
+        if message := _lacking(world, subject, places):
+            found.state, found.message = "Waiting", message
         return found
     restore_reservations(scheduler, now)
     for decision, moment in decisions(scheduler, now):
@@ -127,6 +135,17 @@ def explain(scheduler: Scheduler, text: str, namespace: str, now: float) -> Expl
             found.state = "Fits"
             break
     return found
+
+
+def _lacking(world: World, subject: subjects.Subject, places: dict[Ref, int]) -> str:
+    """What a group with no pending pod waits for; or for an owner, the first of its gangs that is short."""
+    if tree := world.trees.of(subject.ref):
+        group = trees.view(tree, places).find(subject.ref.name)
+        return group.message if group else ""
+    short = (leaf for ref in subject.leaves if (leaf := subtree_of(ref, world)) and leaf.nodes and not leaf.satisfied)
+    if subject.ref.kind == "Pod" or (first := next(short, None)) is None:
+        return ""
+    return _lacking(world, subject._replace(ref=first.group.ref), places)
 
 
 def _scores(scheduler: Scheduler, plan: Bind, pod: Pod) -> list[NodeScore]:
@@ -156,7 +175,8 @@ def _diagnose(found: Explanation, scheduler: Scheduler, wait: Wait, now: float) 
     if root is None or not verdict.shortfalls:
         return
     rules = scheduler.rules[root.scheduler]
-    recorder, short, goal = _Recorder(rules), verdict.shortfalls[0], wanted_goal(root)
+    later = later_members(root, world, rules, Nodes(world.cluster), scheduler.settings.gang.hold_seconds)
+    recorder, short, goal = _Recorder(rules), verdict.shortfalls[0], wanted_goal(root, later)
     held = scheduler.holds.arrange(root, now)
     if verdict.reason is not Reason.WAITING_FOR_MEMBERS and goal.reachable:
         found.held_for = {str(hold.order.ref): hold.nodes for hold in sorted(held, key=lambda hold: hold.order)}
@@ -166,12 +186,12 @@ def _diagnose(found: Explanation, scheduler: Scheduler, wait: Wait, now: float) 
             found.preemption = ""
         elif not root.goal().missing:
             found.preemption = "The minimum is met, and nothing is evicted for surplus."
-    if left_short := verdict.note(facts.PlanLeftShort):
-        found.slips.append(wording.note(left_short))
+    told = facts.PlanLeftShort | facts.LaterMembers | facts.RecoveryIsDue | facts.NoRecovery
+    found.slips += [wording.note(note) for note in verdict.notes if isinstance(note, told)]
     own = scheduler.holds.by_root.get(root.ref)
     found.reserved = own.nodes if own and own.reservation else []
     found.shortfall = _level(short, recorder.seen)
-    found.suggestions = Suggestions(world, root, rules, now).suggest(short)
+    found.suggestions = Suggestions(world, root, later, rules, now).suggest(short, verdict)
 
 
 def _about_preemption(verdict: Verdict, priority: int, rules: Rules, *, never: bool) -> str:

@@ -52,7 +52,10 @@ def fetch(connection: Connection, only: Collection[str] = ()) -> tuple[list[Serv
             # Pods come first: an owner or group that one of them names is then in the later lists.
             found = await _list(api, KINDS["Pod"])
             others = [kind for kind in KINDS.values() if kind.name != "Pod" and (not only or kind.name in only)]
-            for listed in await asyncio.gather(*(_list(api, kind) for kind in others), return_exceptions=True):
+            lists = await asyncio.gather(*(_list(api, kind) for kind in others), return_exceptions=True)
+            for kind, listed in zip(others, lists, strict=True):
+                if only and kind.group == keys.GROUP and isinstance(listed, ApiError) and listed.status == 403:
+                    continue  # a map of the nodes needs no right to our groups; it then shows no held room
                 if isinstance(listed, BaseException):
                     raise listed
                 found += listed

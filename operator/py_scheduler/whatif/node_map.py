@@ -1,11 +1,12 @@
 """How the accelerators of each node are used."""
 
 import math
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 from fractions import Fraction
 
 from py_scheduler.model.accelerators import accelerator_count
+from py_scheduler.model.groups import Group
 from py_scheduler.model.meta import Object
 from py_scheduler.model.nodes import Node
 from py_scheduler.model.pods import Pod
@@ -31,8 +32,10 @@ class NodeView(Record, frozen=True):
     accelerators: Use
     cpu: Use  # in millicores
     memory: Use
-    wholly_free: bool  # it is not cordoned, and has accelerators of which none is used or stranded
+    wholly_free: bool  # it is not cordoned, and has accelerators of which none is used, held or stranded
     stranded: int  # free accelerators that lack the CPU, memory or pod slot that one typically comes with
+    held: int = 0  # accelerators that are kept for gangs' missing members
+    held_for: tuple[str, ...] = ()  # the groups for which any room is kept, as NAMESPACE/NAME
 
 
 class Totals(Record, frozen=True):
@@ -40,20 +43,27 @@ class Totals(Record, frozen=True):
     wholly_free: int
     accelerators: Use
     stranded: int
+    held: int = 0
 
 
 def totals(views: list[NodeView]) -> Totals:
     use = Use(sum(view.accelerators.used for view in views), sum(view.accelerators.total for view in views))
-    return Totals(len(views), sum(view.wholly_free for view in views), use, sum(view.stranded for view in views))
+    stranded, held = sum(view.stranded for view in views), sum(view.held for view in views)
+    return Totals(len(views), sum(view.wholly_free for view in views), use, stranded, held)
 
 
 def node_views(records: Iterable[Object], patterns: tuple[str, ...], zone_key: str, rack_key: str) -> list[NodeView]:
     nodes: list[Node] = []
     used: dict[str, Counter[str]] = {}
     appetite: Counter[str] = Counter()  # all that the pods with accelerators request
+    held: defaultdict[str, Counter[str]] = defaultdict(Counter)  # accelerators, by node and group
     for record in records:
         if isinstance(record, Node):
             nodes.append(record)
+        elif isinstance(record, Group):
+            for vacancy in record.status.vacancies or ():
+                for name in vacancy.nodes:
+                    held[name][record.ref.path] += accelerator_count(vacancy.amounts, patterns)
         elif isinstance(record, Pod) and record.uses_node and record.node:
             used.setdefault(record.node, Counter()).update(record.shape.requests)
             if accelerator_count(record.shape.requests, patterns):
@@ -70,7 +80,11 @@ def node_views(records: Iterable[Object], patterns: tuple[str, ...], zone_key: s
                 typical = Fraction(appetite[name], max(1, accelerator_count(appetite, patterns)))
                 each = min(typical, Fraction(use.total, cards.total))
                 usable = min(usable, math.ceil(use.free / each) if each else usable if use.free else 0)
-        free = 0 < cards.total == usable and not node.unschedulable
+        kept, groups = min(cards.free, held[node.name].total()), tuple(sorted(held[node.name]))
+        free = 0 < cards.total == usable and not node.unschedulable and not kept
         zone, rack = node.labels.get(zone_key, ""), node.labels.get(rack_key, "")
-        views.append(NodeView(node.name, zone, rack, node.unschedulable, cards, cpu, memory, free, cards.free - usable))
+        stranded = cards.free - usable
+        views.append(
+            NodeView(node.name, zone, rack, node.unschedulable, cards, cpu, memory, free, stranded, kept, groups)
+        )
     return views

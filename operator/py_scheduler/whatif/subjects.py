@@ -8,6 +8,9 @@ from typing import NamedTuple, cast
 from py_scheduler.engine.world import World
 from py_scheduler.model import jobsets, keys, leaderworkersets
 from py_scheduler.model.errors import BadInput, Failure
+from py_scheduler.model.groups import Group
+from py_scheduler.model.jobs import Job
+from py_scheduler.model.jobsets import JobSet
 from py_scheduler.model.kinds import KINDS
 from py_scheduler.model.meta import Object, Ref
 from py_scheduler.model.pods import JOBSET, LEADERWORKERSET, Pod, State
@@ -58,6 +61,24 @@ def find(world: World, text: str, namespace: str) -> Subject:
         pods = [pod for pod in world.pods.values() if pod.namespace == namespace and _belongs(pod, ref)]
         leaves = sorted({leaf for pod in pods if (leaf := world.forest.leaf_of.get(pod.uid))})
     return Subject(ref, sorted(pods, key=lambda pod: pod.name), leaves)
+
+
+def failure(world: World, subject: Subject) -> str | None:
+    """Why a Job or JobSet has failed, if it has."""
+    found = world.cluster.objects.find(subject.ref)
+    return found.failure if isinstance(found, Job | JobSet) else None
+
+
+def held_nodes(world: World, subject: Subject) -> list[str]:
+    """Where the operator holds room for the subject's missing members."""
+    own = [group for group in groups(world) if group.status.vacancies and _is_of(group, subject, world)]
+    return sorted({node for group in own for each in group.status.vacancies or () for node in each.nodes})
+
+
+def _is_of(group: Group, subject: Subject, world: World) -> bool:
+    if group.derived and group.owner and group.owner.ref(group.ref.namespace) == subject.ref:
+        return True
+    return any(above.ref == group.ref for leaf in subject.leaves for above in world.forest.lineage(leaf))
 
 
 def slips(world: World, subject: Subject) -> Iterator[str]:

@@ -3,7 +3,7 @@
 import dataclasses
 from bisect import bisect_left
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache, partial
 
@@ -17,30 +17,45 @@ from py_scheduler.engine.nodes.view import Nodes
 from py_scheduler.engine.room.displacement import displace
 from py_scheduler.engine.room.finishers import Finishers
 from py_scheduler.engine.room.occupancy import permanent
+from py_scheduler.engine.room.vacant_room import with_later_members
 from py_scheduler.engine.roots import Root
 from py_scheduler.engine.search.goal import Goal
 from py_scheduler.engine.search.problem import Problem, StepBudget
 from py_scheduler.engine.search.shortfall import Shortfall
 from py_scheduler.engine.search.solver import DEFAULT_STEPS, NoFit, solve
+from py_scheduler.engine.vacancies.home import whole_of
+from py_scheduler.engine.vacancies.incidents import listed
+from py_scheduler.engine.vacancies.vacancy import Vacancy
+from py_scheduler.engine.verdicts.facts import Recovery, RecoveryIsOff
+from py_scheduler.engine.verdicts.verdict import Verdict
 from py_scheduler.engine.world import World
 from py_scheduler.model import keys, quantity
 from py_scheduler.model.meta import Ref
 from py_scheduler.model.nodes import Node, Taint
-from py_scheduler.model.pods import Pod
+from py_scheduler.model.pods import Pod, State
 from py_scheduler.model.selectors import Selector
 from py_scheduler.model.shapes import Shape, Toleration
 from py_scheduler.model.text import counted
+from py_scheduler.whatif.minimums import minimum_advice
 
 MOST_NEW_NODES = 1024
 CANDIDATES = 3  # of each sort
 CORDON = Taint("node.kubernetes.io/unschedulable", "NoSchedule")
+NODE_TROUBLE = (
+    "node.kubernetes.io/",
+    "node.cloudprovider.kubernetes.io/",
+    "ToBeDeletedByClusterAutoscaler",
+    "karpenter.sh/disrupt",
+)
 
 Edit = Callable[[Goal], None]
 
 
-def wanted_goal(root: Root) -> Goal:
-    """The root's minimum; or, once it has that, the first group with pods left over."""
+def wanted_goal(root: Root, later: Sequence[Vacancy] = ()) -> Goal:
+    """The root's minimum with its later members; or, once it has that, the first group with pods left over."""
     goal = root.goal()
+    if later and goal.missing and goal.reachable:
+        return with_later_members(goal, later, root)
     path: list[Goal] = []
     while not goal.missing and not goal.leaf:
         path.append(goal)
@@ -51,14 +66,15 @@ def wanted_goal(root: Root) -> Goal:
 
 
 class Suggestions:
-    def __init__(self, world: World, root: Root, rules: Rules, now: float) -> None:
+    def __init__(self, world: World, root: Root, later: Sequence[Vacancy], rules: Rules, now: float) -> None:
         self._world = world
         self._cluster = world.cluster
         self._root = root
+        self._later = later
         self._rules = Rules(rules.profile, rules.filters, ())  # only whether it fits matters, and scores take the time
         self._now = now
 
-    def suggest(self, short: Shortfall) -> list[str]:
+    def suggest(self, short: Shortfall, verdict: Verdict) -> list[str]:
         found = [*self._lower_minimum(short)]
         if stuck := next((level for level in short.walk() if level.refused), None):
             assert stuck.refused is not None
@@ -67,10 +83,37 @@ class Suggestions:
             found += self._request_less(stuck.ref, pod)
         if not short.absent:
             found += [*self._drop_topology(), *self._wait()]
-        return found
+        return [*self._restart(verdict), *found]
+
+    def _restart(self, verdict: Verdict) -> Iterator[str]:
+        """For a gang that has lost members, and would fit somewhere if it began again."""
+        root, off = self._root, verdict.note(RecoveryIsOff)
+        whole = whole_of(root.subtree) if root.subtree else None
+        if whole is None or root.tree is None or not any(isinstance(note, Recovery) for note in verdict.notes):
+            return
+        goal = root.tree.goal(whole, None, ())
+        for part in goal.walk():
+            members = list(root.tree.subtrees[part.ref].members.bound.values())
+            part.pods += [replace(pod, node=None, state=State.PENDING) for pod in members]
+            part.have, part.near = part.have - len(members), set()
+            part.pinned = part.pinned if part.context else None
+            if not (part.leaf or part.context or root.tree.subtrees[part.ref].group.gang):
+                part.need = len(part.children)  # its stages
+        with self._cluster.trial():
+            for pod in whole.bound():
+                self._cluster.lift(pod.uid)
+            problem = Problem(goal, self._rules, Nodes(self._cluster))
+            found = solve(problem, StepBudget(DEFAULT_STEPS)) if goal.reachable and goal.missing else NoFit.PROVED
+        if not isinstance(found, NoFit):
+            keys_used = [part.topology for part in goal.walk() if part.topology]
+            places = sorted(
+                {self._cluster.nodes[each.node].labels.get(key, "") for each in found for key in keys_used[:1]}
+            )
+            how = f"; annotate {off.owner} with {keys.RECOVER_AFTER}=SECONDS" if off else ""
+            yield f"fits if it is restarted whole{', in ' + listed(places) if places else ''}{how}"
 
     def _fits(self, edit: Edit | None = None) -> bool:
-        goal = wanted_goal(self._root)
+        goal = wanted_goal(self._root, self._later)
         if edit:
             edit(goal)
         if not goal.reachable:
@@ -80,7 +123,7 @@ class Suggestions:
             return not goal.missing or not isinstance(solve(problem, StepBudget(DEFAULT_STEPS), 0), NoFit)
 
     def _more_nodes(self, pod: Pod, short: Shortfall) -> Iterator[str]:
-        most = min(MOST_NEW_NODES, len(self._root.pods))
+        most = min(MOST_NEW_NODES, len(self._root.pods) + len(self._later))
         for model in self._models(pod, short):
 
             def enough(count: int, model: Node = model) -> bool:
@@ -139,13 +182,12 @@ class Suggestions:
                 return self._fits(partial(_set_need, level.ref, level.fits + 1 - less))
 
             if less := _least(fits, level.fits):
-                field = "minCount" if level.leaf else "minGroupCount"
-                yield f"fits with {field} {level.fits + 1 - less} on {level.ref.name}"
+                yield from minimum_advice(group, level.fits + 1 - less, self._world)
 
     def _tolerate(self, pod: Pod) -> Iterator[str]:
         nodes = self._cluster.layout.nodes
-        taints = Counter(taint for node in nodes for taint in node.taints if taint.effect != "PreferNoSchedule")
-        barring = [taint for taint, _ in taints.most_common() if not pod.shape.tolerates(taint) and taint != CORDON]
+        taints = Counter(taint for node in nodes for taint in node.taints if _may_be_tolerated(taint))
+        barring = [taint for taint, _ in taints.most_common() if not pod.shape.tolerates(taint)]
         for taint in barring[:CANDIDATES]:
             if self._fits(_reshape(partial(_tolerating, taint))):
                 yield f"fits if it tolerates {taint.key}{'=' + taint.value if taint.value else ''}"
@@ -185,7 +227,7 @@ class Suggestions:
                 yield f"fits if {who} requests {quantity.spell(resource, (steps + 1 - less) * unit)} {resource}"
 
     def _drop_topology(self) -> Iterator[str]:
-        required = [(part.ref, part.topology) for part in wanted_goal(self._root).walk() if part.topology]
+        required = [(part.ref, part.topology) for part in wanted_goal(self._root, self._later).walk() if part.topology]
         for key in list(dict.fromkeys(key for _, key in required))[:CANDIDATES]:
             refs = [ref for ref, own in required if own == key]
 
@@ -196,12 +238,21 @@ class Suggestions:
 
             if self._fits(loosen):
                 who = f"{refs[0].name} doesn't" if len(refs) == 1 else f"its {len(refs)} groups don't"
+                top = self._root.tree.top.group if self._root.tree else None
+                if top and top.derived and top.owner and top.owner.kind != "Workload":
+                    if self._root.tree and self._root.tree.top.bound_pods:
+                        continue  # the topology of a derived group doesn't change under bound pods
+                    who = f"{top.owner.kind} {top.owner.name} doesn't"
                 yield f"fits if {who} require one {key}"
 
     def _wait(self) -> Iterator[str]:
         finishers = Finishers(self._root, self._world, self._world.cluster, self._now)
         found = displace(
-            wanted_goal(self._root), self._rules, Nodes(self._cluster), finishers, StepBudget(DEFAULT_STEPS)
+            wanted_goal(self._root, self._later),
+            self._rules,
+            Nodes(self._cluster),
+            finishers,
+            StepBudget(DEFAULT_STEPS),
         )
         if found and (pods := sorted(each.pod.ref.path for unit in found.units for each in unit.placements)):
             more = f" and {len(pods) - 2} more" if len(pods) > 2 else ""
@@ -240,6 +291,11 @@ def _reshape(change: Callable[[Shape], Shape], only: Ref | None = None) -> Edit:
                 part.pods = [replace(pod, shape=changed(pod.shape)) for pod in part.pods]
 
     return edit
+
+
+def _may_be_tolerated(taint: Taint) -> bool:
+    """False for one that bars nothing, and for one which says that the node is dead, sick or on its way out."""
+    return taint.effect != "PreferNoSchedule" and not taint.key.startswith(NODE_TROUBLE)
 
 
 def _tolerating(taint: Taint, shape: Shape) -> Shape:

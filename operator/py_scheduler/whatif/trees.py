@@ -1,5 +1,6 @@
 """The trees of groups as they stand, counted from the pods and not from what a status says."""
 
+from collections.abc import Iterator
 from functools import cache
 
 from py_scheduler.engine.decisions import Reason, Verdict
@@ -10,7 +11,7 @@ from py_scheduler.engine.status import SCHEDULED
 from py_scheduler.engine.verdicts.diagnosis import lacks_members
 from py_scheduler.engine.view import group_pictures
 from py_scheduler.engine.world import World
-from py_scheduler.model.groups import MOST_LEVELS, Group, GroupStatus
+from py_scheduler.model.groups import MOST_LEVELS, Group, GroupStatus, VacancyStatus
 from py_scheduler.model.kinds import KINDS
 from py_scheduler.model.meta import Ref
 from py_scheduler.model.selectors import Record
@@ -29,9 +30,15 @@ class GroupView(Record, frozen=True, kw_only=True):
     domain: dict[str, str] = {}
     queue: int | None = None  # from 1; for a basic leaf, the place of its first pod
     reserved: tuple[str, ...] = ()
+    vacancies: tuple[VacancyStatus, ...] = ()  # as the operator wrote them
     message: str = ""
     from_operator: bool = False  # the message is the one in the group's status, which also names reserved nodes
     children: tuple["GroupView", ...] = ()
+
+    def walk(self) -> Iterator["GroupView"]:
+        yield self
+        for child in self.children:
+            yield from child.walk()
 
     def find(self, name: str) -> "GroupView | None":
         return self if self.name == name else next(filter(None, (child.find(name) for child in self.children)), None)
@@ -92,6 +99,7 @@ def view(tree: Tree, places: dict[Ref, int]) -> GroupView:
             domain=status.domain,
             queue=places.get(group.ref, min(own, default=None)),
             reserved=group.status.reservation.nodes if group.status.reservation else (),
+            vacancies=group.status.vacancies or (),
             message=message,
             from_operator=from_operator,
             children=tuple(map(of, subtree.children)) if subtree.level <= MOST_LEVELS else (),

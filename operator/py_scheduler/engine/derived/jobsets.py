@@ -131,4 +131,5 @@ def _staging(jobset: JobSet, stages: dict[Stage, list[str]]) -> tuple[Note, ...]
             "With exclusive-topology a Job's other pods are created only once its first is bound, so the first pods "
             "are placed as a gang and the others after them."
         )
-    return (staged(" ".join(causes)),) if causes else ()
+    held = "Each is placed only where those that will run beside it fit too, and room is held for them."
+    return (staged(" ".join([*causes, held])),) if causes else ()

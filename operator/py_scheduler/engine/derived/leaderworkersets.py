@@ -64,7 +64,7 @@ def from_leaderworkerset(pod: Pod, lookup: Lookup, scheduler_names: frozenset[st
         leaf, each = wished(source, root, LEAF, (role,), wishes, need, count), len(root.lineage) + 2
         if owner.leader_first:
             cause = f"With {owner.leader_first} the workers are created only once their leader is bound"
-            notes += (staged(f"{cause}, so the leader is placed alone and then the workers as a gang."),)
+            notes += (staged(f"{cause}, so the leader is placed only where they fit too, and room is held for them."),)
     groups = owner.replicas * each
     if groups > MOST_DERIVED:
         return source.too_large(groups)

@@ -17,8 +17,8 @@ from py_scheduler.model.wishes import NO_WISHES, Wishes
 OWNERS = {("batch/v1", "Job"), ("apps/v1", "StatefulSet"), ("apps/v1", "ReplicaSet")}
 
 _ORDERED = staged(
-    "With podManagementPolicy: OrderedReady each pod is created only once the one before is ready, so they are placed "
-    "one at a time. For a gang, use podManagementPolicy: Parallel."
+    "With podManagementPolicy: OrderedReady each pod is created only once the one before is ready, so the first is "
+    "placed only where all fit, and room is held for the others."
 )
 
 

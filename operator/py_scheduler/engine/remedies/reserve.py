@@ -17,9 +17,9 @@ from py_scheduler.engine.nodes.view import Nodes
 from py_scheduler.engine.remedies.remedy import Case, Proposal, Remedy
 from py_scheduler.engine.room.displacement import displace
 from py_scheduler.engine.room.finishers import Finishers
+from py_scheduler.engine.room.group_stakes import subtree_of
 from py_scheduler.engine.room.holds import Hold
 from py_scheduler.engine.room.stays import HOUR, NEVER, ends, expected_stay
-from py_scheduler.engine.room.group_stakes import subtree_of
 from py_scheduler.engine.room.victims import bound_members
 from py_scheduler.engine.roots import Root
 from py_scheduler.engine.search.replay import current, replay

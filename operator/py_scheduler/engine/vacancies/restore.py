@@ -10,7 +10,7 @@ from py_scheduler.engine.derived.leaderworkersets import group_index
 from py_scheduler.engine.groups.forest import Forest
 from py_scheduler.engine.groups.subtree import Subtree
 from py_scheduler.engine.vacancies.vacancy import MOST_VACANCIES, requests_key
-from py_scheduler.model import jobsets, leaderworkersets, quantity
+from py_scheduler.model import jobsets, leaderworkersets
 from py_scheduler.model.groups import Group, VacancyStatus
 from py_scheduler.model.meta import Owner
 from py_scheduler.model.pods import JOBSET, LEADERWORKERSET, Pod, State
@@ -70,7 +70,7 @@ def _condition_since(group: Group, kind: str, status: str) -> float | None:
 
 
 def _stored(stored: VacancyStatus, leaf: Subtree, models: list[Pod], forest: Forest) -> Iterator[Loss]:
-    requests = {name: quantity.amount(name, amount) for name, amount in stored.requests.items()} | {"pods": 1}
+    requests = stored.amounts
     alike = [pod for pod in models if requests_key(pod) == tuple(sorted(requests.items()))]
     by_node = {pod.node: pod for pod in reversed(alike)}
     model = alike[0] if alike else _from_requests(requests, stored.priority, leaf, forest)

@@ -6,6 +6,8 @@ from datetime import datetime
 from itertools import islice
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from py_scheduler.engine.derived.leaderworkersets import group_index
 from py_scheduler.engine.groups.forest import Forest
 from py_scheduler.engine.groups.subtree import Subtree
@@ -16,6 +18,8 @@ from py_scheduler.model.meta import Owner
 from py_scheduler.model.pods import JOBSET, LEADERWORKERSET, Pod, State
 from py_scheduler.model.shapes import Shape, Toleration
 
+_GONE = "gone"  # a UID that no pod has
+_ENDED = (State.TERMINATING, State.FAILED)
 _ANY_TAINT = (Toleration(operator="Exists"),)
 
 
@@ -37,7 +41,7 @@ def losses(leaf: Subtree, whole: Subtree, forest: Forest) -> list[Loss]:
     if not stored and (lacks <= 0 or not (just_now or is_short or (restarts and restarts.age))):
         return []
     by_state = leaf.members.by_state
-    ended = [pod for state in (State.TERMINATING, State.FAILED) for pod in by_state[state].values() if pod.node]
+    ended = [pod for state in _ENDED for pod in by_state[state].values() if pod.node]
     ended.sort(key=lambda pod: (pod.state is State.FAILED, -pod.created, pod.name))
     live = [*leaf.members.pending.values(), *leaf.members.bound.values()]
     ended, live = ([pod for pod in pods if is_ours(pod, forest)] for pods in (ended, live))
@@ -47,7 +51,7 @@ def losses(leaf: Subtree, whole: Subtree, forest: Forest) -> list[Loss]:
     until = None if just_now or (not group.ours and ended) else -math.inf
     listed = {loss.node for loss in found}
     further = [Loss(pod, pod.node, until) for pod in ended if pod.node not in listed]
-    like = models[0] if models else found[0].pod if found else None
+    like = _like(models[0], leaf) if models else found[0].pod if found else None
     further += [Loss(like, None, until, guessed=not models)] * lacks if like else []
     return found + further[: max(0, lacks - len(found))]
 
@@ -72,12 +76,17 @@ def _condition_since(group: Group, kind: str, status: str) -> float | None:
 def _stored(stored: VacancyStatus, leaf: Subtree, models: list[Pod], forest: Forest) -> Iterator[Loss]:
     requests = stored.amounts
     alike = [pod for pod in models if requests_key(pod) == tuple(sorted(requests.items()))]
-    by_node = {pod.node: pod for pod in reversed(alike)}
-    model = alike[0] if alike else _from_requests(requests, stored.priority, leaf, forest)
+    by_node = {pod.node: pod for pod in reversed(alike) if pod.state in _ENDED}
+    model = _like(alike[0], leaf) if alike else _from_requests(requests, stored.priority, leaf, forest)
     until = stored.until.timestamp() if stored.until else None
     for index in range(stored.pods):
         node = stored.nodes[index] if index < len(stored.nodes) else None
         yield Loss(by_node.get(node, model), node, until, guessed=not alike)
+
+
+def _like(pod: Pod, leaf: Subtree) -> Pod:
+    """Stands for a lost pod that is gone. It must not be taken for the one that it copies."""
+    return replace(pod, uid=_GONE, name=f"a pod of {leaf.group.ref.name}")
 
 
 def _from_requests(requests: dict[str, int], priority: int, leaf: Subtree, forest: Forest) -> Pod:
@@ -92,9 +101,9 @@ def _from_requests(requests: dict[str, int], priority: int, leaf: Subtree, fores
     elif jobs := [job for job in forest.jobs.of(leaf.group) if job.ended is None]:
         owner = Owner("batch/v1", "Job", jobs[0].ref.name, jobs[0].uid, True)
     return Pod(
-        uid=leaf.group.uid,
+        uid=_GONE,
         namespace=top.ref.namespace,
-        name=f"{leaf.group.ref.name}-vacancy",
+        name=f"a pod of {leaf.group.ref.name}",
         shape=Shape(requests=requests, scoring_requests=requests, tolerations=_ANY_TAINT),
         labels=labels,
         scheduler=min(forest.scheduler_names),

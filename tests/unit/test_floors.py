@@ -68,6 +68,10 @@ class Churn:
         self.priorities = range(rng.choice([1, 2, 6]))
         self.groups = [f"g{i}" for i in range(rng.choice([3, 30]))]
         self.in_gangs, self.born = rng.choice([0, 0.7, 1]), 0
+        jobs = [("Job", "j0"), ("Job", "j1")]
+        self.owners = rng.choice([[None, None, ("ReplicaSet", "web")], jobs, [None, ("ReplicaSet", "web"), *jobs]])
+        for _ in range(3):
+            self.put_job()
         for _ in self.groups * 2:
             self.put_group()
         for _ in range(rng.choice([0, 5])):
@@ -81,7 +85,7 @@ class Churn:
                 self.born += 1
                 own = {"cpu": min(free, rng.choice([1, 1, 2, 4])), "memory": rng.choice(["512Mi", "1Gi"])}
                 own["group"] = rng.choice(self.groups) if rng.random() < self.in_gangs else None
-                own |= {"created": rng.randrange(9), "owner": rng.choice([None, None, ("ReplicaSet", "web")])}
+                own |= {"created": rng.randrange(9), "owner": rng.choice(self.owners)}
                 labels = {"app": rng.choice("abc"), "tier": rng.choice("xy")}
                 self.scenario.put(
                     pod(f"p{self.born}", on=name, labels=labels, priority=rng.choice(self.priorities), **own)
@@ -101,6 +105,13 @@ class Churn:
     def put_composite(self):
         name, need = self.rng.choice(["c0", "c1"]), self.rng.choice([None, 1, 2])
         self.scenario.put(group(name, need, kind="CompositePodGroup", whole=self.rng.random() < 0.4))
+
+    def put_job(self):
+        rng = self.rng
+        metadata = {"name": rng.choice(["j0", "j1"]), "namespace": "default"}
+        metadata["labels"] = rng.choice([{}, {keys.KUEUE_QUEUE: "main"}])
+        spec = {"parallelism": rng.choice([1, 4]), "backoffLimit": rng.choice([0, 0, 2, 6])}
+        self.scenario.put({"apiVersion": "batch/v1", "kind": "Job", "metadata": metadata, "spec": spec})
 
     def put_budget(self):
         rng = self.rng
@@ -137,6 +148,7 @@ class Churn:
 
     def move(self):
         moves = [self.put_group, self.put_composite, self.put_budget, self.delete_object, self.end_pods, self.relabel]
+        moves += [self.put_job, self.put_job]
         self.rng.choice(
             [*moves, *moves, self.annotate, self.annotate, self.swap_node, self.scenario.world.cluster.sweep]
         )()
@@ -197,6 +209,15 @@ def crowded(*, gangs=None, priorities=1, allowed=None, node_count=NODES):
 @pytest.mark.parametrize("gangs", [None, "singly", "whole"])
 def test_few_nodes_are_priced(gangs, priorities, allowed):
     pricer, peers, scope = pricing(crowded(gangs=gangs, priorities=priorities, allowed=allowed), cpu=3)
+    assert CheapestNodes(pricer, peers, scope, 1).best(1)
+    assert pricer.nodes_priced <= NODES // 10
+
+
+def test_few_nodes_are_priced_where_every_victim_would_fail_its_job():
+    job = {"apiVersion": "batch/v1", "kind": "Job", "metadata": {"name": "j", "namespace": "default"}}
+    scenario = Scenario().put(nodes(NODES, cpu=1), job | {"spec": {"parallelism": NODES, "backoffLimit": 0}})
+    scenario.put([pod(f"j-{index}", on=f"n{index}", owner=("Job", "j")) for index in range(NODES)])
+    pricer, peers, scope = pricing(scenario)
     assert CheapestNodes(pricer, peers, scope, 1).best(1)
     assert pricer.nodes_priced <= NODES // 10
 

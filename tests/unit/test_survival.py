@@ -124,6 +124,41 @@ def test_explain_says_whose_work_may_be_lost():
     ]
 
 
+def one_of(owner):
+    return [owner, *running(1)]
+
+
+def all_of(owner):
+    return [owner, leaf(need=2, whole=True, on="n0", cpu=0.5, owner=("Job", "train"))]
+
+
+@pytest.mark.parametrize("node_count", [2, 40], ids=["priced", "with floors"])
+@pytest.mark.parametrize(
+    ("candidate", "survives"),
+    [
+        pytest.param(pod("web", on="n0", owner=("ReplicaSet", "web")), True, id="a replica"),
+        pytest.param(pod("bare", on="n0"), False, id="a bare pod"),
+        pytest.param(one_of(job()), True, id="a Job's only pod"),
+        pytest.param(one_of(job(metadata=KUEUE)), False, id="the same under Kueue"),
+        pytest.param(one_of(job(parallelism=2)), False, id="one pod of two"),
+        pytest.param(one_of(job(parallelism=2, backoffLimit=1)), True, id="with a failure to spare"),
+        pytest.param(all_of(job(parallelism=2)), True, id="a whole Job"),
+        pytest.param(all_of(job(metadata=KUEUE, parallelism=2, backoffLimit=1)), False, id="a whole one under Kueue"),
+    ],
+)
+def test_a_victim_that_survives_is_preferred_among_its_priority(candidate, survives, node_count):
+    """Any other node would cost a whole gang of four replicas, so the candidate is cheaper in all other ways."""
+    replicas = {"need": 4, "cpu": 0.25, "owner": ("ReplicaSet", "web")}
+    others = [leaf(on=f"n{index}", **replicas).named(f"web-{index}") for index in range(1, node_count)]
+    result = schedule(nodes(node_count, cpu=1), candidate, others, pod("urgent", priority=10))
+    assert (result.placed["urgent"] == "n0") is survives
+
+
+def test_lower_priority_counts_for_more_than_survival():
+    victims = [pod("bare", on="n0"), pod("web", on="n0", priority=1, owner=("ReplicaSet", "web"))]
+    assert preempted(victims, cpu=1).run().evicted == ["bare"]
+
+
 def marked(cause):
     """The fields of a pod that an earlier leader marked, in order to suspend its owner."""
     condition = {"type": "DisruptionTarget", "status": "True", "reason": cause.value, "message": "py-scheduler: go"}

@@ -18,6 +18,8 @@ from py_scheduler.model.meta import Object, Owner
 from py_scheduler.model.owners import Controller
 from py_scheduler.model.pods import Pod, State
 
+_RECREATING = frozenset({"Job", "ReplicaSet", "ReplicationController", "StatefulSet"})
+
 
 class Suspension(NamedTuple):
     """The victims that go by suspending their owner."""
@@ -63,6 +65,22 @@ def losses(eviction: Evict, world: World) -> list[Loss]:
 
 def losses_by_deletion(pods: Iterable[Pod], world: World) -> list[Loss]:
     return list(_losses(pods, world, {}))
+
+
+def is_recreated(pod: Pod) -> bool:
+    """Whether its owner is of a kind that we know to replace it."""
+    return pod.owner is not None and pod.owner.kind in _RECREATING
+
+
+def would_fail_its_job(pod: Pod, world: World, *, with_its_group: bool) -> bool:
+    """An estimate for choosing victims, before the others are known: a group that goes together is the whole Job."""
+    job = _find(pod.owner, pod.namespace, world)
+    if not isinstance(job, Job) or job.spare_failures is None:
+        return False
+    if job.spare_failures >= (job.size if with_its_group else 1):
+        return False
+    owner = suspendable_owner(pod, world)
+    return owner is None or not (with_its_group or (owner is job and job.size == 1))
 
 
 def suspendable_owner(pod: Pod, world: World) -> Job | JobSet | None:

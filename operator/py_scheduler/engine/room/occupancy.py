@@ -1,5 +1,6 @@
 """What the pods of each priority and scheduler use, so that the room which they would leave is known at once."""
 
+import math
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import NamedTuple
@@ -13,10 +14,13 @@ from py_scheduler.engine.nodes.layout import Layout
 from py_scheduler.engine.nodes.plugin import Cure
 from py_scheduler.engine.nodes.view import Nodes
 from py_scheduler.engine.search.problem import Peers, Problem
+from py_scheduler.engine.survival import is_recreated
 from py_scheduler.model.pods import MIRROR, Pod, State
 from py_scheduler.model.quantity import LARGEST
 
 KEPT_SUMS = 8
+# A victim whose work would be lost costs more than the others of its priority, and less than any of the next.
+FRAGILE = 0.5
 _NOTHING: dict[str, Tally] = {}
 
 
@@ -24,6 +28,12 @@ class PodClass(NamedTuple):
     priority: int
     scheduler: str
     terminating: bool
+    fragile: bool = False  # their work would not survive an eviction
+
+    @property
+    def level(self) -> float:
+        """What evicting one costs, as `Cost.level`."""
+        return -math.inf if self.terminating else self.priority + FRAGILE * self.fragile
 
 
 def permanent(pod: Pod) -> bool:
@@ -32,10 +42,12 @@ def permanent(pod: Pod) -> bool:
 
 
 def class_of(placement: Placement) -> PodClass | None:
+    """From the pod alone. One that is not fragile here may yet be so because of its Job."""
     pod = placement.pod
     if placement.held or not pod.uses_node or permanent(pod):
         return None
-    return PodClass(pod.priority, pod.scheduler, pod.state is State.TERMINATING)
+    terminating = pod.state is State.TERMINATING
+    return PodClass(pod.priority, pod.scheduler, terminating, not (terminating or is_recreated(pod)))
 
 
 class PodClasses:

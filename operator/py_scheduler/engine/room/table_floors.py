@@ -15,7 +15,7 @@ from py_scheduler.engine.room.floors import PODS, free_of_charge
 from py_scheduler.engine.room.occupancy import PodClass
 from py_scheduler.engine.room.stays import expected_stays
 from py_scheduler.engine.room.units import Allowance, Need
-from py_scheduler.engine.room.victim_table import VictimTable, level_of
+from py_scheduler.engine.room.victim_table import VictimTable
 from py_scheduler.model.meta import Ref
 
 
@@ -42,7 +42,7 @@ class PreemptionFloors:
         work.spend(len(table.classes) + len(used) + len(ceilings) + len(table.groups.left) / 100)
         self._table = table
         self._evictable = np.array([False, *(pod_class in classes for pod_class in table.classes)])
-        self._levels = np.array([math.inf, *map(level_of, table.classes)])
+        self._levels = np.array([math.inf, *(pod_class.level for pod_class in table.classes)])
         self._gangs_left, self._budgets_left = table.left(ceilings, used)
 
     def counted(self, need: Need) -> Floats:

@@ -31,7 +31,7 @@ class Unit:
     """Pods that can only leave together. `charges` says how much of each allowance their leaving uses."""
 
     placements: list[Placement]
-    level: float  # the priority, or the time until it ends
+    level: float  # the priority (see `PodClass.level`), or the time until it ends
     size: int  # the pods that would be lost; none if they are leaving anyway
     charges: Charges = ()
 

@@ -3,7 +3,6 @@
 A change only marks its node. The rows of marked nodes are made again when floors are next asked for.
 """
 
-import math
 from array import array
 from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
@@ -19,14 +18,16 @@ from py_scheduler.engine.nodes.recent import Recent
 from py_scheduler.engine.nodes.selecting import selected_by
 from py_scheduler.engine.nodes.store import Changes
 from py_scheduler.engine.room.disruption_budgets import DisruptionBudgets
-from py_scheduler.engine.room.group_stakes import GroupStakes
+from py_scheduler.engine.room.group_stakes import GroupStakes, eviction_unit, subtree_of
 from py_scheduler.engine.room.occupancy import PodClass, class_of
 from py_scheduler.engine.room.rows import Rows
 from py_scheduler.engine.room.stays import in_whole_seconds
 from py_scheduler.engine.room.units import Allowance
+from py_scheduler.engine.survival import would_fail_its_job
 from py_scheduler.engine.world import World
 from py_scheduler.model.context import DisruptionBudget
 from py_scheduler.model.groups import Group
+from py_scheduler.model.jobs import Job
 from py_scheduler.model.meta import Object, Ref
 from py_scheduler.model.pods import Pod, State
 from py_scheduler.model.shapes import Shape
@@ -129,7 +130,10 @@ class VictimTable:
             return self.groups.regroup(ref, world)
         if leaf := world.forest.leaf_of.get(world.forest.a_looker(ref) or ""):
             self.groups.doubt(leaf)
-        return ()
+        if isinstance(old, Job) and isinstance(new, Job) and replace(old, succeeded=new.succeeded) == new:
+            return ()
+        # A Job or JobSet decides whether its pods are fragile.
+        return {world.pods[uid].node or "" for uid in work.each(list(world.job_pods.running(ref)), 0.2)}
 
     def _budget_changed(self, ref: Ref, old: DisruptionBudget | None, new: DisruptionBudget | None) -> Iterable[str]:
         if new and ref in self._budgets:
@@ -156,13 +160,11 @@ class VictimTable:
     def _make_row(self, node: str, world: World, budgets: DisruptionBudgets) -> None:
         work.spend(20)
         placements = work.each(self._cluster.on_node(node).values(), 1)
-        pods = [(pod_class, each.pod) for each in placements if (pod_class := class_of(each))]
+        pods = [(_with_its_job(own, each.pod, world), each.pod) for each in placements if (own := class_of(each))]
         row: list[tuple[int, ...]] = []
         first_of_group: dict[int, int] = {}
         first_of_budget: dict[int, int] = {}
-        for column, (pod_class, pod) in enumerate(
-            work.each(work.ordered(pods, lambda each: level_of(each[0]), 0.5), 2)
-        ):
+        for column, (pod_class, pod) in enumerate(work.each(work.ordered(pods, lambda each: each[0].level, 0.5), 2)):
             group, budget = (0, 0) if pod_class.terminating else self._stakes(pod, world, budgets)
             row.append(
                 (
@@ -223,5 +225,11 @@ def _warm_up(world: World) -> None:
         work.spend(0)
 
 
-def level_of(pod_class: PodClass) -> float:
-    return -math.inf if pod_class.terminating else pod_class.priority
+def _with_its_job(pod_class: PodClass, pod: Pod, world: World) -> PodClass:
+    """The class, made fragile if the pod's eviction would fail its Job."""
+    if pod_class.terminating or pod.owner is None or pod.owner.kind != "Job":
+        return pod_class
+    ref = world.forest.leaf_of.get(pod.uid)
+    leaf = subtree_of(ref, world) if ref else None
+    whole = leaf is not None and eviction_unit(leaf) is not None
+    return pod_class._replace(fragile=would_fail_its_job(pod, world, with_its_group=whole))

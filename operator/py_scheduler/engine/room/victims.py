@@ -11,6 +11,7 @@ import math
 from collections.abc import Collection, Sequence
 from functools import partial
 from itertools import groupby
+from operator import attrgetter
 
 from py_scheduler.engine import work
 from py_scheduler.engine.groups.tree import Subtree
@@ -19,11 +20,12 @@ from py_scheduler.engine.nodes.cluster import Cluster, Placement
 from py_scheduler.engine.policy import Policy
 from py_scheduler.engine.room.disruption_budgets import DisruptionBudgets, SpentBudgets
 from py_scheduler.engine.room.group_stakes import eviction_unit, subtree_of, surplus
-from py_scheduler.engine.room.occupancy import PodClass, PodClasses, permanent
+from py_scheduler.engine.room.occupancy import FRAGILE, PodClass, PodClasses, permanent
 from py_scheduler.engine.room.table_floors import PreemptionFloors
 from py_scheduler.engine.room.units import Allowance, Charges, LiftedUnits, Need, Unit, with_others
 from py_scheduler.engine.room.victim_table import current_table
 from py_scheduler.engine.roots import Root
+from py_scheduler.engine.survival import is_recreated, would_fail_its_job
 from py_scheduler.engine.world import World
 from py_scheduler.model.meta import Ref
 from py_scheduler.model.pods import Pod, State
@@ -99,6 +101,7 @@ class Victims:
     def _preemption_floors(self, lifted: LiftedUnits) -> PreemptionFloors:
         table = current_table(self._cluster, self._world)
         classes = {pod_class for _, some in self.tiers for pod_class in some}
+        classes |= {pod_class._replace(fragile=True) for pod_class in classes}  # the table knows their Jobs too
         return PreemptionFloors(table, classes=classes, ceilings=self._spent.at(self._now), used=lifted.used)
 
     def _tiers(self, present: list[PodClass]) -> Sequence[tuple[float, Sequence[PodClass]]]:
@@ -110,8 +113,8 @@ class Victims:
         if not lower:
             return []
         leaving = [pod_class for pod_class in present if pod_class.terminating]
-        running = [pod_class for pod_class in lower if not pod_class.terminating]
-        tiers = [(level, list(classes)) for level, classes in groupby(running, lambda pod_class: pod_class.priority)]
+        running = sorted((pod_class for pod_class in lower if not pod_class.terminating), key=attrgetter("level"))
+        tiers = [(level, list(classes)) for level, classes in groupby(running, attrgetter("level"))]
         return [(-math.inf, leaving), *tiers] if leaving else tiers
 
     def _may(self, scheduler: str) -> bool:
@@ -126,15 +129,15 @@ class Victims:
         leaf, whole = self._subtrees(pod) or (None, None)
         if whole is None:
             gang = self._gang_allowance(leaf) if leaf else None
-            return self._priced([placement], [(gang, 1)] if gang else [])
+            return self._priced([placement], [(gang, 1)] if gang else [], whole=False)
         ref = whole.group.ref
         if ref not in self._units:
             broken = [(Allowance(ref, 0, budget=False), 1)] if whole.group.gang and whole.satisfied else []
             members = with_others(placement, bound_members(whole), self._cluster)
-            self._units[ref] = self._priced(work.ordered(members, lambda each: each.pod.name, 0.5), broken)
+            self._units[ref] = self._priced(work.ordered(members, lambda each: each.pod.name, 0.5), broken, whole=True)
         return self._units[ref]
 
-    def _priced(self, placements: list[Placement], charges: list[tuple[Allowance, int]]) -> Unit | None:
+    def _priced(self, placements: list[Placement], charges: list[tuple[Allowance, int]], *, whole: bool) -> Unit | None:
         level = -math.inf
         covered: dict[Allowance, int] = {}
         for pod, _, _ in placements:
@@ -146,7 +149,8 @@ class Victims:
             if self._world.being_bound(pod.uid):
                 self.passed_over = True
                 return None
-            level = max(level, pod.priority)
+            fragile = not is_recreated(pod) or would_fail_its_job(pod, self._world, with_its_group=whole)
+            level = max(level, pod.priority + FRAGILE * fragile)
             for budget in self._budgets.covering(pod):
                 if budget.ref not in self._allowances:
                     self._allowances[budget.ref] = Allowance(

@@ -4,7 +4,7 @@ import itertools
 
 import pytest
 
-from py_scheduler.engine import limits, work
+from py_scheduler.engine import limits, slow_lane, work
 from py_scheduler.engine.decisions import Bind, Evict, Reason
 from py_scheduler.engine.pace import LIVE, Pace
 from py_scheduler.model import keys
@@ -161,6 +161,38 @@ def test_a_slow_preemption_heeds_a_budget_that_came_meanwhile():
     ]
     victims = under_way(nodes(20, cpu=1), running, leaf(10, priority=5)).put(BUDGET).next().victims
     assert [victim.labels["app"] for victim in victims] == ["open"] * 10
+
+
+def test_a_long_search_for_victims_keeps_nobody_waiting_while_it_is_checked(monkeypatch):
+    monkeypatch.setattr(slow_lane, "CHECK_TICKS", 50_000)
+    cluster = Crowded(100, pace=Pace(head_start=0))
+    for number in range(40):  # under so many budgets every node has to be priced
+        cluster.put(BUDGET | {"metadata": {"name": f"b{number}", "namespace": "default"}, "spec": {"selector": {}}})
+    cluster.put(pod("urgent", cpu=4, priority=5))
+    while not cluster.counts["evicted"]:
+        assert cluster.now < 10
+        cluster.plain_pod().work(0.1, until=lambda end=cluster.now + 0.1: cluster.now >= end)
+    assert cluster.counts["evicted"] == 2
+    assert cluster.waited < 0.1 < cluster.now / 5
+
+
+def test_a_preemption_whose_check_was_cut_short_sees_that_another_pod_took_its_room(monkeypatch):
+    monkeypatch.setattr(slow_lane, "CHECK_TICKS", 2000)
+    monkeypatch.setattr(slow_lane, "CHECK_TICKS_PER_POD", 0)
+    running = [pod(f"old-{index}-{side}", on=f"n{index}") for index in range(10) for side in "ab"]
+    result = under_way(nodes(10, cpu=3), running, leaf(10, cpu=2, priority=5)).put(node("tiny", cpu="1m"))
+    (run,) = result.scheduler._slow_lane._running.values()
+    while not run.check_ends or run.checking:
+        assert result.scheduler.step(0) is None
+    assert isinstance(result.put(pod("quick", priority=9)).next(), Bind)
+    assert len(result.next().victims) == 11
+
+
+def test_a_root_that_needs_a_new_index_keeps_others_waiting_only_for_its_head_start():
+    cluster = Crowded(1000, pace=Pace(step=2000, attempt=5000, head_start=20_000))
+    cluster.put(pod("urgent", cpu=4, priority=5)).plain_pod().work()
+    assert cluster.counts["evicted"] == 2
+    assert cluster.waited < 0.05 < cluster.now / 4
 
 
 def test_a_new_gang_does_not_wait_for_the_costly_failures_of_its_namespace():

@@ -11,6 +11,7 @@ from py_scheduler.engine.attempt import Context, Outcome
 from py_scheduler.engine.attempter import Attempter, Site
 from py_scheduler.engine.decisions import Bind, Cause, Decision, Evict, Wait
 from py_scheduler.engine.inbox import Inbox
+from py_scheduler.engine.index_wait import IndexWait
 from py_scheduler.engine.keeper import Keeper
 from py_scheduler.engine.nodes.plugin import Change
 from py_scheduler.engine.nodes.rules import Rules
@@ -62,6 +63,7 @@ class Scheduler:
         self._states = RootStates()
         self._attempter = Attempter(Context(settings, world, policy, self.queue, holds, remedies), rules, self._states)
         self._slow_lane = SlowLane(world, pace, self._attempter)
+        self._index_wait = IndexWait(world.cluster, pace)
         self._inherited: deque[Evict] | None = None  # None until the first step
         self._changed: set[Ref] = set()  # groups whose status may be out of date
         self._inbox = Inbox(world, self._states)
@@ -197,6 +199,8 @@ class Scheduler:
         self._overruns = 0 if self._keep_house(now) else self._overruns + 1
         if self._overruns % MOST_OVERRUNS:
             return False
+        for ref in self._index_wait.take_ended():
+            self._release(ref)
         return self.world.news == NO_NEWS or self._keep_up(now)  # a root that was forgotten may have had a hold
 
     def _keep_house(self, now: float) -> bool:
@@ -282,7 +286,8 @@ class Scheduler:
         except work.Overrun:
             cluster.rollback(0)
             if held is None or cluster.indexing:  # that work is kept, and all roots gain by it
-                self._release(root.ref)
+                if not self._index_wait.sets_aside(root.ref, meter.spent, now):
+                    self._release(root.ref)
             else:
                 self._slow_lane.add(root, failed_before=False)
         else:

@@ -2,7 +2,8 @@
 
 Other roots wait for a short head start, and after that take turns with it. So what it proposes is only a draft, if the
 cluster has changed meanwhile. A second attempt then checks the draft against the cluster as it is, and plans anew where
-it must. No other root is planned during that one, so it is as sound as an attempt that is made in one step.
+it must. No other root is planned during that one, so it is as sound as an attempt that is made in one step. A check
+that takes too long lets the others go on, and then makes only the next draft. The last check is never cut short.
 
 Roots of one namespace and priority have one first attempt and one repeated attempt running at a time. Repeated attempts
 share a small ration of the time. So do first attempts for a while after one of their namespace and priority has failed.
@@ -27,6 +28,8 @@ from py_scheduler.model.meta import Ref
 
 MOST_RUNNING = 4
 MOST_CHECKS = 3  # of one plan, if pods keep arriving or nodes changing during the check
+# For how long a check keeps other roots waiting: so many ticks, and so many more for each of the root's pods.
+CHECK_TICKS, CHECK_TICKS_PER_POD = 250_000, 300
 FLOOD = 4  # first attempts that wait in one track
 # While other roots are ready too, they get so many ticks for each that the slow lane gets.
 OTHERS_TICKS = 4
@@ -60,11 +63,15 @@ class _Run:
     replica: Replica | None = None
     site: Site | None = None
     task: work.Task[tuple[Root, Outcome] | None] = field(init=False)
-    checking: bool = False  # it is on its second attempt
+    check_ends: float = 0  # the ticks that it will have spent when its check stops keeping others waiting
     catching_up: float = 0  # the ticks that the replica took, which are not the root's doing
     missed: Change = Change.NONE
     changed: bool = False
     overtaken: bool = False  # another root has had an outcome
+
+    @property
+    def checking(self) -> bool:
+        return self.task.spent < self.check_ends
 
     @property
     def alone(self) -> bool:
@@ -181,21 +188,32 @@ class SlowLane:
         run.replica.cluster.rollback(0)  # what an attempt that was cancelled may have left
         run.replica.catch_up()
         run.catching_up = work.spent()
-        run.missed, run.changed, run.overtaken = Change.NONE, False, False
-        revision = self._world.revision
-        result = self._attempter.attempt_slowly(run.root.ref, run.site, self._now)
-        outdated = run.overtaken or run.missed or run.changed or revision != self._world.revision
-        for _ in range(MOST_CHECKS):
+        result, outdated = self._attempt(run, run.site, None)
+        cut_short = False
+        for checks_left in reversed(range(MOST_CHECKS)):
             if result is None or not outdated or not self._attempter.affects_others(*result):
                 break
-            run.checking = True
+            root, outcome = result
+            run.check_ends = math.inf
             drift = run.replica.catch_up()
-            draft = None if run.changed else Draft(result[1], drift)
-            run.missed, run.changed = Change.NONE, False
-            result = self._attempter.attempt_slowly(run.root.ref, run.site, self._now, draft)
-            is_plan = result is not None and isinstance(result[1].action, Bind)
-            outdated = run.changed or (is_plan and bool(run.missed & (Change.POD_ARRIVED | Change.NODE)))
+            if checks_left:
+                run.check_ends = work.spent() + CHECK_TICKS + CHECK_TICKS_PER_POD * len(root.pods)
+            # Other victims may have become cheaper, or none be needed. So they are chosen anew if there is time.
+            if outcome.hold and not outcome.hold.reservation and not cut_short:
+                outcome = outcome._replace(hold=None)
+            result, outdated = self._attempt(run, run.site, None if run.changed else Draft(outcome, drift))
+            cut_short = not run.checking
         return result
+
+    def _attempt(self, run: _Run, site: Site, draft: Draft | None) -> tuple[tuple[Root, Outcome] | None, bool]:
+        """The result, and whether what has happened meanwhile may have outdated it."""
+        run.missed, run.changed, run.overtaken = Change.NONE, False, False
+        revision = self._world.revision
+        result = self._attempter.attempt_slowly(run.root.ref, site, self._now, draft)
+        if not run.checking:
+            return result, run.overtaken or bool(run.missed) or run.changed or revision != self._world.revision
+        is_plan = result is not None and isinstance(result[1].action, Bind)
+        return result, run.changed or (is_plan and bool(run.missed & (Change.POD_ARRIVED | Change.NODE)))
 
     def _finish(self, run: _Run, now: float) -> Finished:
         ref, result = run.root.ref, run.task.result

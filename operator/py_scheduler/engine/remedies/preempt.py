@@ -52,8 +52,8 @@ class Preempt(Remedy):
     def _search(self, case: Case, so_far: Proposal) -> Proposal:
         nodes, retries = Nodes(case.cluster), so_far.retries
         victims = self._victims(case, so_far, foreign=self.settings.preempt_foreign_pods)
-        # No draft is taken over: other victims may have become cheaper since, or none be needed.
-        if found := displace(case.goal, case.rules, nodes, victims, case.budget):
+        draft = case.draft if case.draft and not case.draft.reservation else None
+        if found := displace(case.goal, case.rules, nodes, victims, case.budget, draft):
             return self._evict(case, so_far, found)
         if retries.eviction.protected:  # there is no other choice, and nothing tells us when the server relents
             retries = replace(retries, eviction=replace(retries.eviction, protected=frozenset()))

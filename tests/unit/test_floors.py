@@ -15,6 +15,7 @@ from py_scheduler.engine.room.disruption_budgets import DisruptionBudgets, Spent
 from py_scheduler.engine.room.finishers import Finishers
 from py_scheduler.engine.room.floors import as_cost
 from py_scheduler.engine.room.obstacles import EvictionProblem
+from py_scheduler.engine.room.occupancy import Occupancy, PodClasses, class_of
 from py_scheduler.engine.room.pricing import VictimPricer
 from py_scheduler.engine.room.units import Need
 from py_scheduler.engine.room.victims import Victims
@@ -236,6 +237,15 @@ def test_victims_of_one_size_are_found_without_close_floors(victims):
     assert CheapestNodes(pricer, peers, scope, 1).best(1)
     assert pricer.nodes_priced <= 10
     assert counted < close
+
+
+@pytest.mark.parametrize("owners", [(None, ("ReplicaSet", "web")), (("DaemonSet", "logs"), None)], ids=str)
+def test_a_running_pod_that_is_adopted_or_orphaned_changes_its_class(owners):
+    scenario = Scenario().put(nodes(1), pod("p", on="n0", owner=owners[0]))
+    cluster = scenario.world.cluster
+    classes, occupancy = cluster.index(PodClasses), cluster.index(Occupancy)
+    scenario.put(pod("p", on="n0", owner=owners[1]))
+    assert classes.present == list(occupancy.used) == list(map(class_of, cluster.placements.values()))
 
 
 def under_budgets(scenario, count):

@@ -210,7 +210,8 @@ class Cluster:
         """Takes a newer record of a placed pod, whose shape, labels and state must be the same."""
         old = self.placements[pod.uid]
         self.placements[pod.uid] = self._on_node[old.node][pod.uid] = new = old._replace(pod=pod)
-        if pod.labels is not old.pod.labels:  # `Cohorts` knows a pod by that very map
+        # Indexes know a pod by that very map of labels, and class it by its owner, which can adopt or orphan it.
+        if pod.labels is not old.pod.labels or pod.owner != old.pod.owner:
             self._charge(old, -1)
             self._charge(new, 1)
         for changed in self.followers:

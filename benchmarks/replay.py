@@ -2,6 +2,8 @@
 
 A trace is a CSV file with the columns submission_time, duration (both in seconds) and num_gpu. Without one, a seeded
 workload of the same kind is made up. The engine never sees a duration.
+
+With --failures, members crash and nodes fail, and it is holding and recovery that are switched off and on.
 """
 
 import argparse
@@ -16,14 +18,14 @@ from functools import partial
 import numpy as np
 from msgspec.structs import replace
 
+from benchmarks import outages
+from benchmarks.outages import HOUR, NODE_GPUS
 from py_scheduler.engine.decisions import Bind, Wait
 from py_scheduler.model import keys
 from py_scheduler.model.pods import State
 from py_scheduler.model.settings import GangSettings, Settings
 from tests.support.scenario import Scenario, group, nodes, pod, record
 
-NODE_GPUS = 8
-HOUR = 3600
 SIZES = {"1": (1, 1), "2 to 4": (2, 4), "5 to 8": (5, 8), "9 to 16": (9, 16), "above 16": (17, math.inf)}
 SUMMARIES = {"up to 8": (1, 8), "above 8": (9, math.inf)}
 
@@ -121,16 +123,34 @@ def plot(jobs, runs, path):
     figure.savefig(path, dpi=110)
 
 
+def compare_under_failures(jobs, arguments):
+    odds = outages.Odds(arguments.crash_days, arguments.node_days, arguments.repair_hours)
+    settings = {
+        "off": Settings(gang=GangSettings(hold_seconds=0)),
+        "holding and recovery": Settings(gang=GangSettings(recover_after_seconds=arguments.recover_after)),
+    }
+    with ProcessPoolExecutor(2) as pool:
+        runs = pool.map(partial(outages.replay, jobs, arguments.nodes, odds, arguments.seed), settings.values())
+        outages.report(dict(zip(settings, runs, strict=True)))
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("trace", nargs="?")
     parser.add_argument("--nodes", type=int, default=64)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--plot", metavar="FILE")
+    parser.add_argument("--failures", action="store_true")
+    for name, default in vars(outages.Odds()).items():
+        parser.add_argument(f"--{name.replace('_', '-')}", type=float, default=default)
+    parser.add_argument("--recover-after", type=int, default=300, metavar="SECONDS")
     arguments = parser.parse_args()
     capacity = arguments.nodes * NODE_GPUS
     jobs = read_trace(arguments.trace) if arguments.trace else synthetic(arguments.seed, capacity)
     jobs = [job for job in jobs if 0 < job.gpus <= capacity]
+    if arguments.failures:
+        compare_under_failures(jobs, arguments)
+        return
     settings = {"no reservation": Settings(gang=GangSettings(reserve_after_seconds=0)), "reservation": Settings()}
     with ProcessPoolExecutor(2) as pool:
         runs = dict(zip(settings, pool.map(partial(replay, jobs, arguments.nodes), settings.values()), strict=True))

@@ -98,7 +98,8 @@ def recovered(root: Ref, why: str) -> str:
 
 def _level(level: Shortfall) -> Iterator[str]:
     name, needed = level.ref.name, counted(level.need, "pod" if level.leaf else "group")
-    alone = level.need == 1 and level.topology is None
+    # A leaf that is planned with vacancies of its own has a level above it under the same name.
+    alone = (level.need == 1 or any(child.ref == level.ref for child in level.children)) and level.topology is None
     if lacking := absence(level):
         yield lacking
     elif level.topology and level.domain is None:

@@ -21,6 +21,7 @@ parser.add_argument("--exit-codes", type=int, nargs="+", default=EXIT_CODES, hel
 parser.add_argument(
     "--operator", type=shlex.split, default=Options.command, help="another py-scheduler command to test"
 )
+parser.add_argument("--no-recovery", action="store_true", help="for a build that has no recoverAfterSeconds")
 parser.add_argument("--save", type=Path, metavar="DIR", help="write each seed's history and the operator's log here")
 arguments = parser.parse_args()
 options = Options(
@@ -28,6 +29,7 @@ options = Options(
     kinds=tuple(kind for kind in KINDS if kind not in arguments.without),
     exit_codes=tuple(arguments.exit_codes),
     allowed=tuple(move for move in MOVES if move not in arguments.without),
+    recovery=not arguments.no_recovery,
     command=tuple(arguments.operator),
 )
 if not options.kinds or options.moves < 1:

@@ -33,6 +33,7 @@ class Options:
     kinds: tuple = KINDS
     exit_codes: tuple = EXIT_CODES
     allowed: tuple = tuple(MOVES)
+    recovery: bool = True
     command: tuple = (sys.executable, "-m", "py_scheduler")
 
 
@@ -59,7 +60,8 @@ class Result:
 
 def run(sandbox, kubeconfig, seed, options):
     # Reserved room looks free to the observer, so nothing is reserved.
-    flag = configuration(sandbox.directory / "lifecycle.json", gang={"reserveAfterSeconds": 0})
+    gang = {"reserveAfterSeconds": 0, "recoverAfterSeconds": 1} if options.recovery else {"reserveAfterSeconds": 0}
+    flag = configuration(sandbox.directory / "lifecycle.json", gang=gang)
     result = Result()
     with Cluster(sandbox) as cluster:
         cluster.add_nodes(NODES, cpu=CPUS, gpus=0)
@@ -137,4 +139,6 @@ def _judge(result):
     for line in result.log.splitlines():
         if "internal error" in line or "cannot handle an object" in line:
             result.violations.append(Violation("the operator meets no internal error", line, []))
+    for line in ("member lost", "gang mended", "gang restarted", "preempting"):
+        result.checked[line] = result.log.count(f" {line} ")
     result.checked["binds"] = sum(1 for _ in binds(result.history))

@@ -21,6 +21,7 @@ _IGNORE = [
 STYLES = {
     "Job": {
         "plain": {"backoffLimit": 1000},
+        "fragile": {"backoffLimit": 0},
         "tolerant": {"podFailurePolicy": {"rules": _IGNORE}},
         "indexed": {"completionMode": "Indexed", "podFailurePolicy": {"rules": _IGNORE}},
         "giving up indexes": {"completionMode": "Indexed", "backoffLimitPerIndex": 0},
@@ -74,7 +75,10 @@ class Workload:
         return "parallelism" if self.kind == "Job" else "replicas"
 
     def group(self):
-        return group(self.name, self.number or max(1, min(self.size, self.completions or self.size)))
+        manifest = group(self.name, self.number or max(1, min(self.size, self.completions or self.size)))
+        if self.style == "fragile":
+            manifest["spec"]["disruptionMode"] = {"all": {}}
+        return manifest
 
     def owner(self):
         spec = {self.size_field: self.size, **STYLES[self.kind][self.style]}

@@ -8,8 +8,11 @@ from pathlib import Path
 
 import pytest
 
+from py_scheduler.sandbox.kubelet import FAIL_AFTER
 from tests.lifecycle.observer.barrier import KILLED, LAG_SECONDS, PLAN, binds_below_the_minimum
 from tests.lifecycle.observer.gangs import GANG, JOB_INDEX, JOB_TRACKING, POD_GROUP
+from tests.lifecycle.observer.harm import GIVEN_UP, deleted_bare_pods, jobs_that_we_failed
+from tests.lifecycle.observer.holds import room_held_for_nobody
 from tests.lifecycle.observer.progress import gangs_that_could_start
 from tests.lifecycle.observer.state import Event, replay
 
@@ -283,3 +286,61 @@ def test_outdated_pods_are_no_reason_to_wait_once_an_updated_one_is_there():
     story.pods("3")
     (fault,) = story.stuck
     assert "waits behind outdated pods" in fault
+
+
+def disrupted(reason):
+    return {"status": {"conditions": [DISRUPTED[0] | {"reason": reason}]}}
+
+
+@pytest.mark.parametrize(
+    ("change", "faults"),
+    [
+        ({}, 1),
+        (disrupted("RecoveryByScheduler"), 1),
+        (disrupted("RollbackByScheduler"), 1),
+        (disrupted("PreemptionByScheduler"), 0),
+        (disrupted("EvictionByEvictionAPI"), 0),
+        ({"metadata": {"annotations": {GIVEN_UP: "true"}}}, 0),
+    ],
+)
+def test_a_deleted_bare_pod_is_seen(change, faults):
+    story = Story()
+    story.start("0", owner=None)
+    story.change("0", **change)
+    story.delete("0")
+    assert len(list(deleted_bare_pods(replay(story.events)))) == faults
+
+
+@pytest.mark.parametrize(
+    ("gang", "change", "faults"),
+    [
+        ("true", {}, 1),
+        ("true", disrupted("PreemptionByScheduler"), 1),
+        ("2", disrupted("RecoveryByScheduler"), 1),
+        ("2", disrupted("PreemptionByScheduler"), 0),
+        ("true", disrupted("DeletionByTaintManager"), 0),
+        ("true", {"metadata": {"annotations": {FAIL_AFTER: "0"}}}, 0),
+    ],
+)
+def test_a_job_that_fails_by_our_doing_is_seen(gang, change, faults):
+    story = Story("Job", gang=gang)
+    story.start("012")
+    story.change("0", **change)
+    story.change("w", status={"conditions": [{"type": "Failed", "status": "True"}]})
+    assert len(list(jobs_that_we_failed(replay(story.events)))) == faults
+
+
+@pytest.mark.parametrize(
+    ("change", "faults"),
+    [({}, 0), ({"spec": {"suspend": True}}, 1), ({"spec": {"parallelism": 2}}, 1), ({"how": "DELETED"}, 1)],
+)
+def test_room_that_is_held_for_nobody_is_seen(change, faults):
+    story = Story("Job")
+    held = {"pods": 1, "nodes": ["n"], "priority": 0, "requests": {"cpu": "1"}}
+    spec = {"schedulingPolicy": {"gang": {"minCount": 3}}}
+    story.add("PodGroup", "g", {"ownerReferences": [{"uid": "w"}]}, spec, {"vacancies": [held]})
+    story.start("01")
+    story.pods("x", owner=None)
+    assert story.stuck == []
+    story.change("w", **change)
+    assert len(list(room_held_for_nobody(replay(story.events)[-1].state))) == faults

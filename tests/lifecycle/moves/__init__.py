@@ -3,7 +3,7 @@
 A move takes the `World` and a random generator. It returns a line that says what it did, or None if nothing suits it.
 """
 
-from tests.lifecycle.moves import members, nodes, operator, owners, rivals
+from tests.lifecycle.moves import bare, members, nodes, operator, owners, rivals
 
 MOVES = {
     "create": (owners.create, 10),
@@ -21,6 +21,9 @@ MOVES = {
     "crash": (members.crash, 6),
     "finish": (members.finish, 8),
     "collect": (members.collect, 4),
+    "top-up-bare": (bare.top_up, 4),
+    "lose-bare": (bare.lose_one, 2),
+    "end-bare": (bare.end, 2),
     "drain": (nodes.drain, 3),
     "uncordon": (nodes.uncordon, 12),
     "lose-node": (nodes.lose, 3),

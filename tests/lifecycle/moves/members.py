@@ -1,6 +1,7 @@
 """What happens to single pods."""
 
 from py_scheduler.sandbox.kubelet import FAIL_AFTER, SUCCEED_AFTER
+from tests.lifecycle.moves.bare import give_up
 from tests.lifecycle.observer.objects import has_ended, is_deleted, is_placed, name
 from tests.lifecycle.world import one_of, unless_gone
 
@@ -17,8 +18,7 @@ def finish(world, rng):
 def collect(world, _):
     ended = [name(pod) for pod in world.state.all("Pod") if has_ended(pod) and not is_deleted(pod)]
     for each in ended:
-        with unless_gone():
-            world.cluster.delete("Pod", each)
+        give_up(world, each)
     return ", ".join(ended) or None
 
 

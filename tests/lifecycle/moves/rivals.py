@@ -1,8 +1,8 @@
 """Lone pods that compete with the gangs for room."""
 
+from tests.lifecycle.moves.bare import give_up
 from tests.lifecycle.observer.objects import is_deleted, name, takes_pods
 from tests.lifecycle.workloads import URGENT
-from tests.lifecycle.world import unless_gone
 from tests.support.cluster import pod
 
 MOST_RIVALS = 8
@@ -31,8 +31,7 @@ def free_room(world, rng):
         return None
     leaving = rng.sample(rivals, rng.choice((rng.randint(1, len(rivals)), len(rivals))))
     for each in leaving:
-        with unless_gone():
-            world.cluster.delete("Pod", each)
+        give_up(world, each)
     return ", ".join(leaving)
 
 

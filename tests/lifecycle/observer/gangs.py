@@ -63,6 +63,11 @@ def size(owner):
     return spec["replicas"]
 
 
+def group_of(state, pod):
+    """The PodGroup that it names, if that exists."""
+    return state.find("PodGroup", _group_name(pod))
+
+
 def _group_name(pod):
     return pod["metadata"].get("labels", {}).get(POD_GROUP)
 

@@ -1,9 +1,10 @@
 """A gang for which there is room gets going.
 
-Room is what is free on the nodes that take pods, less what is nominated for others. Room that only a preemption would
-make is not counted.
+Room is what is free on the nodes that take pods, less what is nominated for others, and less what a status shows as
+held for another gang of no lower priority. Room that only a preemption would make is not counted.
 """
 
+from tests.lifecycle.observer import holds
 from tests.lifecycle.observer.gangs import gang_of, size
 from tests.lifecycle.observer.objects import cpus, is_waiting, name, revision, takes_pods, uid
 
@@ -27,6 +28,13 @@ def _room(state, gang, waiting):
     for pod in waiting:
         if (node := pod["status"].get("nominatedNodeName")) in room and uid(pod) not in members:
             room[node] -= cpus(pod)
+    priority = min(pod["spec"].get("priority", 0) for pod in gang.waiting)
+    for group in filter(holds.vacancies, state.all("PodGroup")):
+        if members.isdisjoint(map(uid, holds.members(state, group))):
+            for held in holds.vacancies(group):
+                for node in held["nodes"] if held["priority"] >= priority else ():
+                    if node in room:
+                        room[node] -= int(held["requests"]["cpu"])
     return room
 
 

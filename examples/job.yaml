@@ -3,7 +3,9 @@ apiVersion: batch/v1
 kind: Job
 metadata:
   name: train
-  annotations: {py-scheduler.io/gang: "true"}
+  annotations:
+    py-scheduler.io/gang: "true"
+    py-scheduler.io/recover-after: "300"  # restart it if it lacks a member for five minutes
 spec:
   parallelism: 4
   completions: 4

@@ -3,7 +3,9 @@ apiVersion: jobset.x-k8s.io/v1alpha2
 kind: JobSet
 metadata:
   name: pretrain
-  annotations: {py-scheduler.io/preferred-topology: topology.kubernetes.io/zone}
+  annotations:
+    py-scheduler.io/preferred-topology: topology.kubernetes.io/zone
+    py-scheduler.io/recover-after: "300"  # restart a gang that lacks a member for five minutes
 spec:
   replicatedJobs:
     - name: driver

@@ -3,7 +3,9 @@ apiVersion: leaderworkerset.x-k8s.io/v1
 kind: LeaderWorkerSet
 metadata:
   name: llm
-  annotations: {py-scheduler.io/preferred-topology: kubernetes.io/hostname}
+  annotations:
+    py-scheduler.io/preferred-topology: kubernetes.io/hostname
+    py-scheduler.io/recover-after: "300"  # restart a gang that lacks a member for five minutes
 spec:
   replicas: 2
   leaderWorkerTemplate:

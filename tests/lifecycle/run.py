@@ -140,5 +140,5 @@ def _judge(result):
         if "internal error" in line or "cannot handle an object" in line:
             result.violations.append(Violation("the operator meets no internal error", line, []))
     for line in ("member lost", "gang mended", "gang restarted", "preempting"):
-        result.checked[line] = result.log.count(f" {line} ")
+        result.checked[line] = result.log.count(f'"event":"{line}"')
     result.checked["binds"] = sum(1 for _ in binds(result.history))

@@ -107,6 +107,13 @@ def test_a_key_that_few_pods_have_is_counted_without_reading_the_others():
     assert cost(1000) == cost(10)
 
 
+def test_filing_a_selector_is_charged_by_its_values():
+    index = BySelector()
+    match = PodMatch(Selector((Requirement("app", "In", tuple(map(str, range(1000)))),)), ("default",))
+    assert ticks(lambda: index.add(match, "key")) >= 1000
+    assert ticks(lambda: index.remove("key")) >= 1000
+
+
 def test_pods_of_one_template_are_passed_over_at_once():
     def cost(count):
         first = placed("first", app="a")

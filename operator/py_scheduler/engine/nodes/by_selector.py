@@ -3,6 +3,7 @@
 from collections.abc import Hashable
 from typing import Generic, TypeVar
 
+from py_scheduler.engine import work
 from py_scheduler.model.pods import Pod
 from py_scheduler.model.selectors import Requirement
 from py_scheduler.model.terms import PodMatch
@@ -19,7 +20,7 @@ MOST_PAIRS = 64
 
 
 class BySelector(Generic[K]):
-    """Finds the few keys whose `PodMatch` may select a pod, without trying them all. It charges no work.
+    """Finds the few keys whose `PodMatch` may select a pod, without trying them all. It never interrupts.
 
     Each is filed under its namespaces and one of its requirements: the one under which the fewest are filed so far.
     So selectors that share one label and differ in another end up apart.
@@ -39,10 +40,12 @@ class BySelector(Generic[K]):
         rules = match.selector.requirements
         choices = [_slots(match, rule) for operator in ("In", "Exists") for rule in rules if rule.operator == operator]
         self._slots[key] = slots = min(choices, key=self._filed) if choices else _slots(match, None)
+        work.count(len(slots) + sum(map(len, choices)))
         for namespace, label in slots:
             self._by_namespace.setdefault(namespace, {}).setdefault(label, {})[key] = None
 
     def remove(self, key: K) -> None:
+        work.count(len(self._slots[key]))
         for namespace, label in self._slots.pop(key):
             by_label = self._by_namespace[namespace]
             del by_label[label][key]

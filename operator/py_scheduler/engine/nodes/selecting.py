@@ -46,6 +46,7 @@ class Selecting(Generic[T]):
             self._changes.note(found.ref, None, found)
 
     def of(self, pod: Pod) -> Sequence[T]:
+        work.spend(0.2)
         while self._changes:
             for ref, _, _ in self._changes.unseen():
                 work.spend(10)

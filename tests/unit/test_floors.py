@@ -159,7 +159,7 @@ class Churn:
 
 @pytest.mark.parametrize("seed", range(30))
 def test_no_floor_is_above_a_nodes_price_and_the_cheapest_node_is_found(seed, monkeypatch):
-    monkeypatch.setattr(victim_table, "WIDE_BUDGET_TICKS", (10_000, 50)[seed % 2])
+    monkeypatch.setattr(victim_table, "WIDE_BUDGET_TICKS", (5_000, 50)[seed % 2])
     churn = Churn(seed)
     rng, cluster = churn.rng, churn.scenario.world.cluster
     for _ in range(15):

@@ -9,8 +9,9 @@ from msgspec.structs import replace
 from py_scheduler.engine import work
 from py_scheduler.engine.nodes.by_selector import BySelector
 from py_scheduler.engine.nodes.census import Census, Query, matches
-from py_scheduler.engine.nodes.cluster import Cluster, Placement
+from py_scheduler.engine.nodes.cluster import Cluster, HeldPlacement, Placement
 from py_scheduler.model import keys
+from py_scheduler.model.pods import State
 from py_scheduler.model.selectors import EVERYTHING, Requirement, Selector
 from py_scheduler.model.terms import PodMatch
 from py_scheduler.plugins.inter_pod_affinity import CarriedTerms
@@ -107,6 +108,18 @@ def test_a_key_that_few_pods_have_is_counted_without_reading_the_others():
     assert cost(1000) == cost(10)
 
 
+@pytest.mark.parametrize("held", [False, True])
+@pytest.mark.parametrize("terminating", [False, True])
+def test_held_and_terminating_pods_of_a_template_count_only_where_they_are_asked_for(held, terminating):
+    first = placed("first", app="a")
+    leaving = first._replace(pod=replace(first.pod, uid="leaving", state=State.TERMINATING), node="left")
+    cluster = cluster_of([first, leaving, HeldPlacement(twin(first, "held").pod, "kept")])
+    query = Query((PodMatch(Selector.of({"app": "a"}), ("default",)),), terminating=terminating, held=held)
+    expected = Counter(["n1"] + ["left"] * terminating + ["kept"] * held)
+    assert cluster.index(Census).tally(query).by_node == expected
+    assert Counter(each.node for each in cluster.index(Census).selected(query)) == expected
+
+
 def test_filing_a_selector_is_charged_by_its_values():
     index = BySelector()
     match = PodMatch(Selector((Requirement("app", "In", tuple(map(str, range(1000)))),)), ("default",))
@@ -134,8 +147,7 @@ def test_placing_a_pod_costs_the_same_however_many_keys_were_asked_about():
     assert cost(300) == cost(1)
 
 
-@pytest.mark.parametrize("templates", [1, 4, 1000])
-@pytest.mark.parametrize("allowed", [300, 1500])
+@pytest.mark.parametrize(("allowed", "templates"), [(100, 4), (200, 20), (300, 1000), (1500, 1000)])
 def test_a_count_that_is_interrupted_leaves_nothing_behind(allowed, templates):
     firsts = [placed(i, app="a") for i in range(templates)]
     cluster = cluster_of(twin(firsts[i % templates], i) for i in range(1000))

@@ -1,5 +1,6 @@
 """Per-node counts of the pods that a selector matches, kept current so that no rule has to scan pods."""
 
+from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -10,11 +11,12 @@ from py_scheduler.engine.nodes.cohorts import Cohort, Cohorts, draining
 from py_scheduler.engine.nodes.recent import Recent
 from py_scheduler.model.context import Namespace
 from py_scheduler.model.meta import Ref
-from py_scheduler.model.pods import Pod, State
+from py_scheduler.model.pods import Pod
 from py_scheduler.model.selectors import Selector
 from py_scheduler.model.terms import PodMatch
 
 KEPT_QUERIES = 2048
+PODS_PER_TICK = 4  # of one cohort, which are counted at once
 
 
 def matches(match: PodMatch, pod: Pod | Cohort, cluster: Cluster) -> bool:
@@ -62,9 +64,9 @@ class Query(NamedTuple):
 
 class _Count(NamedTuple):
     tally: Tally
+    by_node: Counter[str]  # the tally's own. Nobody reads that until all are counted, so it has no arrays to correct
     ticks: float  # `Query.ticks`
     unseen: set[Cohort]  # have yet to be counted
-    rest: set[str]  # the UIDs that are left of the cohort which is being counted
 
 
 class Census:
@@ -85,7 +87,7 @@ class Census:
             self._namespaces = self._cluster.objects.revision["Namespace"]
             self._tallies.discard(lambda kept: any(match.namespace_selector for match in kept.matches))
         count = self._tallies.get(query, lambda: self._begin(query))
-        if count.unseen or count.rest:
+        if count.unseen:
             self._finish(query, count)
         return count.tally
 
@@ -93,14 +95,11 @@ class Census:
         self._tallies.sweep()
 
     def update(self, placement: Placement, change: int) -> None:
-        pod = placement.pod
-        cohort, ticks = self._cohorts.add(pod) if change > 0 else self._cohorts.remove(pod), 1.0
-        for query in self._queries.candidates(pod) if self._queries else ():
-            tally, check, unseen, rest = self._tallies.peek(query)
+        cohort, ticks = self._cohorts.add(placement) if change > 0 else self._cohorts.remove(placement), 1.0
+        for query in self._queries.candidates(placement.pod) if self._queries else ():
+            tally, _, check, unseen = self._tallies.peek(query)
             ticks += 1 + check
-            if pod.uid in rest:
-                rest.remove(pod.uid)
-            elif cohort not in unseen and _in_state(query, placement) and self._meets(query, cohort):
+            if cohort not in unseen and self._meets(query, cohort):
                 tally.add(placement.node, change)
         work.count(ticks)
 
@@ -109,52 +108,41 @@ class Census:
         work.spend(5 + 4 * (check := query.ticks))
         for cohort in work.each(self._cohorts.candidates(query.matches), 1 + check):
             if self._meets(query, cohort):
-                work.count(len(cohort.uids) / 50)
-                for uid in work.each(list(cohort.uids), 1.5):
-                    if _in_state(query, placement := self._cluster.placements[uid]):
-                        yield placement
+                work.count(len(cohort.nodes) / 50)
+                yield from map(self._cluster.placements.__getitem__, work.each(list(cohort.nodes), 1.5))
 
     def hosts(self, query: Query, most_ticks: float) -> set[str] | None:
-        """The nodes with pods that meet the query's `matches`. None if it takes more than so many ticks to tell."""
+        """The nodes with pods that the query counts. None if it takes more than so many ticks to tell."""
         cohorts = self._cohorts.candidates(query.matches)
         checks = len(cohorts) * (1 + query.ticks)
         work.count(5 + len(cohorts) / 50)
         if checks > most_ticks:
             return None
         work.count(checks)
-        meeting = [cohort.uids for cohort in cohorts if self._meets(query, cohort)]
-        if (pods := sum(map(len, meeting))) > most_ticks:
+        meeting = [cohort.nodes for cohort in cohorts if self._meets(query, cohort)]
+        if (reading := sum(map(len, meeting)) / PODS_PER_TICK) > most_ticks:
             return None
-        work.count(pods)
-        return {self._cluster.placements[uid].node for uids in meeting for uid in uids}
+        work.count(reading)
+        return {node for nodes in meeting for node in nodes.values()}
 
     def _begin(self, query: Query) -> _Count:
         work.spend(5 + 4 * query.ticks)
         unseen = set(self._cohorts.candidates(query.matches))
         work.count(len(unseen) / 10)
         self._queries.add(query.matches[0], query)
-        return _Count(Tally(), query.ticks, unseen, set())
+        by_node: Counter[str] = Counter()
+        return _Count(Tally(by_node), by_node, query.ticks, unseen)
 
     def _finish(self, query: Query, count: _Count) -> None:
-        self._count_rest(query, count)
         for cohort in draining(count.unseen, 1 + count.ticks):
             if self._meets(query, cohort):
-                count.rest.update(cohort.uids)
-                work.count(len(count.rest) / 10)
-                self._count_rest(query, count)
-
-    def _count_rest(self, query: Query, count: _Count) -> None:
-        placements, add = self._cluster.placements, count.tally.add
-        for uid in draining(count.rest, 1.5):
-            if _in_state(query, placement := placements[uid]):
-                add(placement.node, 1)
+                work.count(1 + len(cohort.nodes) / PODS_PER_TICK)
+                count.by_node.update(cohort.nodes.values())
 
     def _meets(self, query: Query, cohort: Cohort) -> bool:
+        if (cohort.held and not query.held) or (cohort.terminating and not query.terminating):
+            return False
         return all(matches(match, cohort, self._cluster) for match in query.matches)
 
     def _unlist(self, query: Query) -> None:
         self._queries.remove(query)
-
-
-def _in_state(query: Query, placement: Placement) -> bool:
-    return (query.held or not placement.held) and (query.terminating or placement.pod.state is not State.TERMINATING)

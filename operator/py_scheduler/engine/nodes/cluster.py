@@ -77,8 +77,8 @@ class Tally:
 
     __slots__ = ("_column", "_edition", "_layout", "_missed", "_totals", "by_node")
 
-    def __init__(self) -> None:
-        self.by_node: dict[str, int] = {}
+    def __init__(self, by_node: dict[str, int] | None = None) -> None:
+        self.by_node = {} if by_node is None else by_node
         self._layout: ref[Layout] | None = None  # weak, or each idle tally could keep another old layout alive
         self._column: Ints = _NO_COLUMN
         self._totals: dict[Domains, Ints] = {}

@@ -5,7 +5,8 @@ from itertools import chain
 from typing import TypeVar
 
 from py_scheduler.engine import work
-from py_scheduler.model.pods import Pod
+from py_scheduler.engine.nodes.cluster import Placement
+from py_scheduler.model.pods import State
 from py_scheduler.model.terms import PodMatch
 
 T = TypeVar("T")
@@ -15,47 +16,61 @@ FEW_COHORTS = 8
 
 
 class Cohort:
-    """The pods of one namespace that share one map of labels. Equal maps that are not shared make several cohorts."""
+    """The pods of one namespace that share one map of labels, and are alike in being held or terminating.
 
-    __slots__ = ("labels", "namespace", "uids")
+    Equal maps that are not shared make several cohorts.
+    """
 
-    def __init__(self, first: Pod) -> None:
-        self.namespace = first.namespace
-        self.labels = first.labels
-        self.uids: tuple[str, ...] | dict[str, None] = (first.uid,)  # most have one pod, and a tuple is far smaller
+    __slots__ = ("_nodes", "held", "labels", "namespace", "terminating")
+
+    def __init__(self, first: Placement) -> None:
+        self.namespace = first.pod.namespace
+        self.labels = first.pod.labels
+        self.held = first.held
+        self.terminating = first.pod.state is State.TERMINATING
+        self._nodes: tuple[str, str] | dict[str, str] = first.pod.uid, first.node  # many have one pod: this is smaller
+
+    @property
+    def nodes(self) -> dict[str, str]:
+        """By the pod's UID."""
+        return self._nodes if isinstance(self._nodes, dict) else {self._nodes[0]: self._nodes[1]}
+
+    def add(self, placement: Placement) -> None:
+        self._nodes = self.nodes
+        self._nodes[placement.pod.uid] = placement.node
+
+    def remove(self, placement: Placement) -> None:
+        self._nodes = self.nodes
+        del self._nodes[placement.pod.uid]
 
 
 class Cohorts:
     def __init__(self) -> None:
-        self._by_namespace: dict[str, dict[int, Cohort]] = {}  # and by the identity of the labels
+        self._by_namespace: dict[str, dict[int, Cohort]] = {}  # and by `_identity`
         self._all: set[Cohort] = set()
         # Many labels have a value for each pod, so a key is split by value only once it is asked for.
         self._by_key: dict[str, set[Cohort]] = {}
         self._by_value: dict[str, dict[str, set[Cohort]]] = {}
         self._unsplit: dict[str, set[Cohort]] = {}  # by key, those that `_by_value` has yet to take in
 
-    def add(self, pod: Pod) -> Cohort:
-        neighbours = self._by_namespace.setdefault(pod.namespace, {})
-        if (cohort := neighbours.get(id(pod.labels))) is None:
-            cohort = neighbours[id(pod.labels)] = Cohort(pod)
+    def add(self, placement: Placement) -> Cohort:
+        neighbours, identity = self._by_namespace.setdefault(placement.pod.namespace, {}), _identity(placement)
+        if (cohort := neighbours.get(identity)) is None:
+            cohort = neighbours[identity] = Cohort(placement)
             self._file(cohort)
-        elif isinstance(cohort.uids, dict):
-            cohort.uids[pod.uid] = None
         else:
-            cohort.uids = dict.fromkeys((*cohort.uids, pod.uid))
+            cohort.add(placement)
         return cohort
 
-    def remove(self, pod: Pod) -> Cohort:
-        neighbours = self._by_namespace[pod.namespace]
-        cohort = neighbours[id(pod.labels)]
-        if isinstance(cohort.uids, dict) and len(cohort.uids) > 1:
-            del cohort.uids[pod.uid]
-            return cohort
-        cohort.uids = ()
-        del neighbours[id(pod.labels)]
-        if not neighbours:
-            del self._by_namespace[pod.namespace]
-        self._unfile(cohort)
+    def remove(self, placement: Placement) -> Cohort:
+        neighbours, identity = self._by_namespace[placement.pod.namespace], _identity(placement)
+        cohort = neighbours[identity]
+        cohort.remove(placement)
+        if not cohort.nodes:
+            del neighbours[identity]
+            if not neighbours:
+                del self._by_namespace[cohort.namespace]
+            self._unfile(cohort)
         return cohort
 
     def candidates(self, every: Sequence[PodMatch]) -> list[Cohort]:
@@ -111,6 +126,11 @@ def draining(items: set[T], ticks: float) -> Iterator[T]:
         work.spend(ticks)
         yield items.pop()
     items.clear()  # an emptied set keeps its size until it is cleared
+
+
+def _identity(placement: Placement) -> int:
+    """Of its cohort within its namespace. One number takes less memory than a tuple."""
+    return 4 * id(placement.pod.labels) + 2 * placement.held + (placement.pod.state is State.TERMINATING)
 
 
 def _size(sets: Sequence[Collection[Cohort]]) -> int:

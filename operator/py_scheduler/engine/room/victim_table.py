@@ -38,7 +38,7 @@ from py_scheduler.model.shapes import Shape
 FIELDS = CLASS, SHAPE, GROUP, BUDGET, TO_GROUP, TO_BUDGET, NAME, RULE, TIME = range(9)
 KEPT_RESOURCES = 16
 # If it takes more than this to find a budget's pods, they are taken to be on every node.
-WIDE_BUDGET_TICKS = 10_000
+WIDE_BUDGET_TICKS = 5_000
 # The ticks in one slice of `_warm_up`. One after which the backlog is no shorter is followed by the next.
 SLICES = (10_000, 20_000, *[40_000] * 8)
 

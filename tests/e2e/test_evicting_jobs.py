@@ -3,7 +3,6 @@
 import signal
 import sys
 import threading
-from contextlib import contextmanager
 
 import pytest
 
@@ -11,6 +10,7 @@ from py_scheduler.model import keys
 from py_scheduler.sandbox.kubelet import EXIT_CODE_ON_DELETE
 from tests.support import deployment, owners
 from tests.support.cluster import pod
+from tests.support.controller_manager import controller_manager_stopped
 from tests.support.operator import Operator, configuration
 from tests.support.proxy import Fault
 
@@ -90,16 +90,6 @@ def kill_at(proxy, leader, matches, *, passing=0):
     return killed
 
 
-@contextmanager
-def job_controller_stopped(cluster):
-    process = cluster.sandbox.components["kube-controller-manager"].popen
-    process.send_signal(signal.SIGSTOP)
-    try:
-        yield
-    finally:
-        process.send_signal(signal.SIGCONT)
-
-
 def test_a_preempted_job_runs_again_with_no_failure_counted(cluster, operator, proxy, urgent):
     operator(through=proxy)
     before = train(cluster)
@@ -134,7 +124,7 @@ def test_a_new_leader_finishes_the_eviction(cluster, operator, proxy, urgent, st
 def test_it_is_not_resumed_before_its_controller_has_acted_even_by_a_new_leader(cluster, operator, proxy, urgent):
     leader = operator()
     before = train(cluster)
-    with job_controller_stopped(cluster):
+    with controller_manager_stopped(cluster.sandbox):
         cluster.create(urgent)
         cluster.wait_until(lambda: state(cluster) == (True, True))
         leader.kill()
@@ -211,7 +201,7 @@ def test_so_are_those_of_a_job_that_the_server_will_not_let_us_suspend(cluster, 
 def test_and_those_of_a_job_whose_controller_does_not_act(cluster, operator, urgent):
     operator(command=(sys.executable, "-c", QUICK_TO_GIVE_UP))
     train(cluster)
-    with job_controller_stopped(cluster):
+    with controller_manager_stopped(cluster.sandbox):
         cluster.create(urgent)
         fails_and_is_told_so(cluster)
 

@@ -5,6 +5,7 @@ import pytest
 from py_scheduler.sandbox.control_plane import Sandbox
 from tests.support.owner_lifecycles import jobsets
 from tests.support.owner_lifecycles.bench import Bench, name_of
+from tests.support.owner_lifecycles.failures import FailureScenarios
 from tests.support.owner_lifecycles.leaderworkersets import LeaderWorkerSetScenarios
 from tests.support.owners import JOBSETS
 from tests.support.stand_ins.jobset import JobSetController
@@ -27,6 +28,21 @@ def exit_code():
     return 0
 
 
+@pytest.fixture
+def killed():
+    return True
+
+
+@pytest.fixture
+def kind():
+    return "JobSet"
+
+
+@pytest.fixture
+def end():
+    return "suspended"
+
+
 class TestJobSet(jobsets.JobSetScenarios):
     def test_a_job_that_is_restarted_alone_starts_from_nothing(self, cluster):
         """Not in `make integration`, since only recent controllers have `RestartJob`, and behind a feature gate."""
@@ -46,4 +62,8 @@ class TestJobSet(jobsets.JobSetScenarios):
 
 
 class TestLeaderWorkerSet(LeaderWorkerSetScenarios):
+    pass
+
+
+class TestFailures(FailureScenarios):
     pass

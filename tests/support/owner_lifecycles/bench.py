@@ -1,15 +1,19 @@
 """What the scenarios run on: one operator for all, and for each a namespace with a record of its binds."""
 
+from contextlib import contextmanager
+
 import pytest
 
 from py_scheduler.kube.resources import COMPOSITE_POD_GROUPS, POD_GROUPS, PODS
 from tests.support import deployment
 from tests.support.cluster import Cluster, pod
+from tests.support.controller_manager import CONTROLLER_MANAGER
 from tests.support.mirror import Mirror
 from tests.support.operator import Operator
 from tests.support.owners import JOBSETS, LEADER_WORKER_SETS
 
-CONTROLLER_MANAGER = "kube-controller-manager"
+# The labels of a pod that `RecordedCluster` takes no note of.
+UNRECORDED = {"unrecorded": ""}
 
 
 class Bench:
@@ -23,17 +27,35 @@ class Bench:
         self.operator = Operator(sandbox, deployment.operator_kubeconfig(sandbox), **how)
         self.operator.wait_for("ready")
 
+    @contextmanager
+    def outage(self, killed):
+        """If `killed`, the operator gets SIGKILL before the block, and a new one is ready after it."""
+        if killed:
+            self.operator.kill()
+        try:
+            yield
+        finally:
+            if killed:
+                self.operator.restart()
+                self.operator.wait_for("ready")
+
+    def restart_if(self, killed):
+        with self.outage(killed):
+            pass
+
 
 class Scenarios:
     @pytest.fixture
     def cluster(self, bench):
         bench.sandbox.check()
+        first = len(bench.operator.processes) - 1
         with RecordedCluster(bench.sandbox) as cluster:
             yield cluster
-        print("\n".join(line for line in bench.operator.output.splitlines() if cluster.namespace in line))
+        output = "".join(process.log.read_text() for process in bench.operator.processes[first:])
+        print("\n".join(line for line in output.splitlines() if cluster.namespace in line))
         bench.sandbox.check()
         bench.operator.process.check()
-        assert "internal error" not in bench.operator.output and "cannot handle an object" not in bench.operator.output
+        assert "internal error" not in output and "cannot handle an object" not in output
 
 
 class RecordedCluster(Cluster):
@@ -74,6 +96,10 @@ class RecordedCluster(Cluster):
         self._cordoned += nodes
         self._probe(f"{len(self._cordoned)} node(s) were unschedulable")
 
+    def catch_up(self):
+        """Returns once the operator has planned the pods that exist."""
+        self._probe("Insufficient")
+
     def waits(self, count):
         """Waits until `count` new pods are told that they don't fit. Fails as soon as any new pod has been bound."""
 
@@ -84,7 +110,7 @@ class RecordedCluster(Cluster):
 
         self.wait_until(lambda: self._new_binds() or told(), f"{count} pods to be told that they don't fit")
         # They may have been told while the old pods still held room. The probe is planned after them.
-        self._probe("Insufficient")
+        self.catch_up()
         self._assert_no_bind(before=float("inf"), why="with too little room")
 
     def starts(self, count, *, gang=None, room_since=None):
@@ -134,7 +160,7 @@ class RecordedCluster(Cluster):
         """Waits until a pod that fits nowhere is told `text`, which shows how the operator sees the cluster."""
 
         def told():
-            metadata = {"generateName": "probe-", "labels": {"probe": ""}}
+            metadata = {"generateName": "probe-", "labels": UNRECORDED}
             name = name_of(self.create(pod("", cpu=1000) | {"metadata": metadata}))
             why = self.wait_until(lambda: self.why(name), "the probe to be told why it waits")
             self.delete("Pod", name)
@@ -144,7 +170,7 @@ class RecordedCluster(Cluster):
 
     def _note(self, found):
         metadata = found["metadata"]
-        if metadata["namespace"] == self.namespace and "probe" not in metadata.get("labels", {}):
+        if metadata["namespace"] == self.namespace and UNRECORDED.keys().isdisjoint(metadata.get("labels", {})):
             self._created.setdefault(metadata["uid"], _time(found))
             self._names[metadata["uid"]] = metadata["name"]
             if "nodeName" in found["spec"]:

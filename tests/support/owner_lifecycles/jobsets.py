@@ -140,13 +140,9 @@ class JobSetScenarios(Scenarios):
         if short:
             cluster.cordon(*idle, cluster.nodes_of("js-work")[0])
         suspend(cluster)
-        bench.operator.kill()
-        try:
+        with bench.outage(killed=True):
             for kind, name in cluster.groups():
                 cluster.delete(kind, name)
-        finally:
-            bench.operator.restart()
-            bench.operator.wait_for("ready")
         resume(cluster)
         assert labels(cluster.starts(2), "replicatedjob-name") == {"work"}
 

@@ -1,12 +1,16 @@
 """A gang that stays short is restarted whole, but only if it has asked for that."""
 
 import pytest
+from msgspec.structs import replace
 
 from py_scheduler.engine.decisions import Cause, Evict
 from py_scheduler.model import keys
+from py_scheduler.model.evictions import EvictionMark
+from py_scheduler.model.meta import Condition
+from py_scheduler.model.pods import State
 from tests.support.derived import owned
 from tests.support.losses import Life, gang_job, racks, rivals
-from tests.support.scenario import leaf, pod
+from tests.support.scenario import leaf, pod, timestamp
 
 
 def stuck(recover_after=None, cluster=None, **gang):
@@ -86,3 +90,43 @@ def test_repeats_back_off_also_in_a_new_process():
     life.delete("Node", life.placed["train-4"]).delete("Pod", "train-4").add(racks(c=3), owned(1, first=6))
     assert life.run(100).evicted == []
     assert len(life.run(30).evicted) == 2
+
+
+def mark(life, *names, **changes):
+    """As a leader marks the victims of a restart, and is then killed before it has written any status."""
+    time = timestamp(life.now)
+    condition = Condition("DisruptionTarget", "True", Cause.RECOVERY.value, "py-scheduler: restarted", time)
+    for victim in map(life.pod, names):
+        annotations = victim.annotations | {keys.EVICTED: str(EvictionMark(Cause.RECOVERY, time))}
+        life.world.put(replace(victim, disruption=condition, annotations=annotations, **changes))
+    return life
+
+
+@pytest.mark.parametrize(
+    ("names", "changes"),
+    [
+        pytest.param(["train-1"], {}, id="the first marked"),
+        pytest.param(["train-2"], {}, id="the last marked"),
+        pytest.param(["train-1", "train-2"], {}, id="all marked"),
+        pytest.param(["train-1", "train-2"], {"state": State.TERMINATING, "deleted": 60}, id="all terminating"),
+    ],
+)
+def test_a_new_process_finishes_and_counts_a_restart_that_no_status_shows(names, changes):
+    life = mark(stuck("60").run(50).store_statuses(), *names, **changes).restarted().put(rivals(5, created=-1))
+    life.decide()
+    assert {life.pod(name).state for name in ("train-1", "train-2")} == {State.TERMINATING}
+    assert life.held == ["b0", "b1", "b2"]
+    assert [status.restarts.count for _, status, _ in life.changed_groups()] == [1]
+
+
+def test_it_does_not_count_one_again_that_the_status_shows():
+    life = stuck("60").run(50)
+    assert any(isinstance(each, Evict) for each in life.decide(20))
+    life = mark(life, "train-1", "train-2", deleted=70).store_statuses().restarted()
+    life.decide()
+    assert [status.restarts.count for _, status, _ in life.changed_groups()] == [1]
+
+
+def test_marks_of_a_restart_that_was_called_off_do_not_restart_a_gang_that_is_whole_again():
+    life = stuck("60").run(30).add(racks(a=4)[3])
+    assert mark(life, "train-1", "train-2").store_statuses().restarted().run().evicted == []

@@ -179,7 +179,8 @@ def marked(cause):
     ],
 )
 def test_a_new_leader_takes_all_of_a_job_that_was_partly_marked_or_none(cause, owner, whole, finished):
-    gang = leaf(need=2, pods=[marked(cause), {}], whole=whole, on="n0", owner=("Job", "train"))
+    need = 2 if cause is Cause.PREEMPTION else 3
+    gang = leaf(need=need, pods=[marked(cause), {}], whole=whole, on="n0", owner=("Job", "train"))
     result = Scenario().put(nodes(1), owner, gang)
     evictions = [each for each in result.decide() if isinstance(each, Evict)]
     taken = [[each.name for each in found.pods] for ev in evictions for found in survival.suspensions(ev, result.world)]

@@ -78,10 +78,8 @@ class Ledger:
         self.mark_stale([home.ref])
 
     def restart(self, home: Home, eviction: Evict, now: float) -> None:
-        age = min(home.age, *(pod.created for pod in eviction.victims))
-        times = (datetime.fromtimestamp(int(time), UTC) for time in (now, age))
-        home.restarts, home.recovering = RestartStatus(restarts_in_a_row(home) + 1, *times), True
-        home.since = now
+        _count_restart(home, eviction.victims, now)
+        home.since, home.recovering = now, True
         for vacancy in home.lost():
             vacancy.until = now + self._hold_seconds
         self._chronicle.restarted(home, f"It is {eviction.message.removeprefix(SIGNATURE)}")
@@ -147,7 +145,11 @@ class Ledger:
         pod, ref, until = loss.pod, leaf.group.ref, loss.until
         if until is None:
             mark = eviction_mark(pod)
-            home.recovering |= mark is not None and mark.cause is Cause.RECOVERY
+            if mark is not None and mark.cause is Cause.RECOVERY and not home.recovering:
+                # An earlier leader began the restart, and may have ended before a status counted it.
+                home.recovering, home.evicted = True, False
+                if not (home.restarts and home.restarts.time and home.restarts.time.timestamp() > pod.created):
+                    _count_restart(home, [pod], now)
             until = max(now, pod.deleted or now) + self._hold_seconds if self._hold_seconds else -math.inf
             if (evicted or mark) and not home.recovering:
                 home.evicted, until = True, -math.inf
@@ -237,3 +239,9 @@ class Ledger:
         self._lookers.forget(home.ref)
         self._timers.discard(home.ref)
         self._homes.by_ref.pop(home.ref, None)
+
+
+def _count_restart(home: Home, victims: Iterable[Pod], now: float) -> None:
+    age = min(home.age, *(pod.created for pod in victims))
+    times = (datetime.fromtimestamp(int(time), UTC) for time in (now, age))
+    home.restarts = RestartStatus(restarts_in_a_row(home) + 1, *times)

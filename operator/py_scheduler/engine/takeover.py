@@ -6,6 +6,7 @@ from contextlib import suppress
 from datetime import datetime
 
 from py_scheduler.engine.decisions import Evict
+from py_scheduler.engine.groups.subtree import Subtree
 from py_scheduler.engine.nodes.plugin import PluginError
 from py_scheduler.engine.nodes.rules import Rules
 from py_scheduler.engine.policy import Policy
@@ -13,7 +14,8 @@ from py_scheduler.engine.room.group_stakes import eviction_unit
 from py_scheduler.engine.room.holds import Hold
 from py_scheduler.engine.room.victims import leaf_of
 from py_scheduler.engine.roots import root_at, root_of
-from py_scheduler.engine.survival import suspendable_owner
+from py_scheduler.engine.survival import obstacle, suspendable_owner
+from py_scheduler.engine.vacancies.home import whole_of
 from py_scheduler.engine.world import World
 from py_scheduler.model.evictions import Cause, EvictionMark, eviction_mark
 from py_scheduler.model.meta import Ref
@@ -47,6 +49,7 @@ def unfinished_evictions(world: World) -> list[Evict]:
     # All the victims of one eviction have the same message. They must stay together, to be seen as a whole Job.
     begun: dict[tuple[Cause, str], tuple[Ref, EvictionMark, dict[str, Pod]]] = {}
     seen: set[tuple[Ref, str]] = set()
+    not_restarted: set[tuple[Ref, str]] = set()  # so that a large gang is not judged again for each of its pods
     for pod, mark in _marked(world):
         if pod.disruption is None:
             continue
@@ -56,11 +59,11 @@ def unfinished_evictions(world: World) -> list[Evict]:
         ref = subtree.group.ref if subtree else pod.ref
         *_, victims = begun.setdefault((mark.cause, pod.disruption.message), (ref, mark, {}))
         pods: list[Pod] = []
-        if mark.suspends and pod.state is State.BOUND and pod.uid not in victims:
-            pods = _with_its_owner(pod, finish=unit is not None or mark.cause is not Cause.PREEMPTION, world=world)
-        if mark.cause is not Cause.PREEMPTION:
-            pods += [pod] if pod.state is State.BOUND and not mark.suspends else []
-        elif unit is not None and (unit.group.ref, mark.time) not in seen:
+        if pod.state is State.BOUND and pod.uid not in victims and (ref, mark.time) not in not_restarted:
+            pods = _to_go_with(pod, mark, leaf, world)
+            if mark.cause is Cause.RECOVERY and not pods:
+                not_restarted.add((ref, mark.time))
+        if mark.cause is Cause.PREEMPTION and unit is not None and (unit.group.ref, mark.time) not in seen:
             seen.add((unit.group.ref, mark.time))
             pods += [member for member in unit.bound() if _ran_with(member, pod, mark)]
         victims.update((victim.uid, victim) for victim in pods)
@@ -71,10 +74,16 @@ def unfinished_evictions(world: World) -> list[Evict]:
     ]
 
 
-def _with_its_owner(pod: Pod, *, finish: bool, world: World) -> list[Pod]:
-    """The running pods of the Job or JobSet that was to be suspended. Without `finish`, only if it has been."""
+def _to_go_with(pod: Pod, mark: EvictionMark, leaf: Subtree | None, world: World) -> list[Pod]:
+    """The pods to evict for one that is marked and still runs, apart from the rest of a preempted unit."""
+    if mark.cause is Cause.RECOVERY and leaf and (whole := whole_of(leaf)) and not whole.satisfied:
+        members = list(whole.bound())
+        return [] if obstacle(members, whole, world) else members
+    if not mark.suspends:
+        return [pod] if mark.cause is Cause.ROLLBACK else []
     owner = suspendable_owner(pod, world)
-    if owner is None or not (finish or owner.marked):
+    in_a_preempted_unit = mark.cause is Cause.PREEMPTION and leaf is not None and eviction_unit(leaf) is not None
+    if owner is None or not (owner.marked or in_a_preempted_unit or mark.cause is Cause.ROLLBACK):
         return []
     return [world.pods[uid] for uid in sorted(world.job_pods.running(owner.ref))]
 

@@ -10,7 +10,7 @@ from py_scheduler.model.pods import State
 from tests.support import owners, sets
 from tests.support.derived import owned, with_uid
 from tests.support.losses import Life, gang_job, racks, rivals
-from tests.support.scenario import leaf, node, nodes, pod
+from tests.support.scenario import leaf, node, nodes, pod, timestamp
 
 SILENT = [{"key": UNREACHABLE, "effect": "NoSchedule"}, {"key": UNREACHABLE, "effect": "NoExecute"}]
 
@@ -219,6 +219,19 @@ def test_a_new_process_finds_the_room_of_a_jobset_that_has_no_pods():
     life = restarting_jobset().store_statuses().restarted().run()
     assert (len(life.held), rivals_placed(life)) == (4, [])
     assert sum(life.add(owners.jobset_pods(JOBSET, attempt=1)).bound.values()) == 4
+
+
+def test_a_new_process_finds_the_room_of_pods_whose_job_a_restarting_jobset_is_deleting():
+    job = owners.job("js-w-0", 2)
+    reference = owned(1, name="js-w-0")[0]["metadata"]["ownerReferences"]
+    pods = owners.jobset_pods(JOBSET)
+    for each in pods[:2]:
+        each["metadata"]["ownerReferences"] = reference
+    life = Life(nodes(4, cpu=1), JOBSET, job, pods).add(rivals(2)).store_statuses()
+    job["metadata"]["deletionTimestamp"] = timestamp(life.now)
+    life.put(job, JOBSET | {"status": {"restarts": 1}}).turn(State.TERMINATING, *life.placed)
+    life = life.restarted().run().delete("Pod", *(each["metadata"]["name"] for each in pods)).run()
+    assert (len(life.held), rivals_placed(life)) == (4, [])
 
 
 def test_a_new_process_holds_nothing_for_a_gang_whose_hold_was_over():

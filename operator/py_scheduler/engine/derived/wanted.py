@@ -36,6 +36,7 @@ class Unresolved(NamedTuple):
     message: str
     reason: Reason = Reason.MISSING_OBJECT
     unlisted: bool = False  # what is missing is of a kind whose API keeps failing
+    former_leaf: Ref | None = None  # that the pod was a member of until its owner was deleted
 
 
 class Source(NamedTuple):

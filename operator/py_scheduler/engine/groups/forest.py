@@ -33,6 +33,7 @@ class Forest:
         self.children: dict[Ref, set[Ref]] = {}  # also of composites that don't exist
         self.leaf_of: dict[str, Ref] = {}  # by the pod's UID
         self.unresolved: dict[str, Unresolved] = {}
+        self.former_members: dict[Ref, dict[str, Pod]] = {}  # by leaf and UID: those whose owner is being deleted
         self.unlisted: set[str] = set()  # optional kinds whose objects we don't know; see `unlisted.py`
         self.derived = DerivedIndex()
         self.jobs = JobIndex(objects, self.derived, scheduler_names)
@@ -51,6 +52,8 @@ class Forest:
             self.rollouts.add(pod, owner, _home(found, owner, lookup), counts=not isinstance(found, Unresolved))
         if isinstance(found, Unresolved):
             self.unresolved[pod.uid] = found
+            if found.former_leaf:
+                self.former_members.setdefault(found.former_leaf, {})[pod.uid] = pod
             return None
         if isinstance(found, Blueprint):
             found = self._ask(pod, found)
@@ -64,7 +67,10 @@ class Forest:
     def leave(self, pod: Pod) -> Ref | None:
         self._lookers.forget(pod.uid)
         self.rollouts.remove(pod.uid)
-        self.unresolved.pop(pod.uid, None)
+        if (unresolved := self.unresolved.pop(pod.uid, None)) and (former := unresolved.former_leaf):
+            del self.former_members[former][pod.uid]
+            if not self.former_members[former]:
+                del self.former_members[former]
         leaf = self.leaf_of.pop(pod.uid, None)
         if leaf is not None:
             self.members[leaf].remove(pod)

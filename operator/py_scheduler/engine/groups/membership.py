@@ -42,7 +42,7 @@ def resolve(pod: Pod, lookup: Lookup, scheduler_names: frozenset[str], unlisted:
     if isinstance(found, Unresolved):
         return found
     if found is not None and (gone := owner_is_gone(pod, lookup)):
-        return gone
+        return gone._replace(former_leaf=found.leaf.ref if isinstance(found, Blueprint) else found)
     if pod.state is State.PENDING and pod.scheduler in scheduler_names:
         return unread_request(pod, found, lookup) or found
     return found

@@ -42,6 +42,9 @@ def losses(leaf: Subtree, whole: Subtree, forest: Forest) -> list[Loss]:
         return []
     by_state = leaf.members.by_state
     ended = [pod for state in _ENDED for pod in by_state[state].values() if pod.node]
+    # A JobSet restarts by deleting its Jobs, whose pods leave their leaves at once.
+    former = forest.former_members.get(group.ref, {}).values()
+    ended += [pod for pod in former if pod.node and pod.state is not State.SUCCEEDED]
     ended.sort(key=lambda pod: (pod.state is State.FAILED, -pod.created, pod.name))
     live = [*leaf.members.pending.values(), *leaf.members.bound.values()]
     ended, live = ([pod for pod in pods if is_ours(pod, forest)] for pods in (ended, live))

@@ -78,6 +78,21 @@ def _team(rng, shapes, pods, levels, *, top=False):
 
 
 def feasible(instance):
+    model, _ = placement_model(instance)
+    return solved(model) is not None
+
+
+def solved(model):
+    """The solver, at the optimum; or None if there is no solution."""
+    solver = cp_model.CpSolver()
+    solver.parameters.num_workers = 1
+    status = solver.solve(model)
+    assert status in (cp_model.OPTIMAL, cp_model.INFEASIBLE)
+    return solver if status == cp_model.OPTIMAL else None
+
+
+def placement_model(instance):
+    """The model, and its variable for each member on each machine."""
     model, machines, members = cp_model.CpModel(), instance.machines, instance.root.everyone()
     on = {(member, machine): model.new_bool_var("") for member in members for machine in machines}
     chosen = {team: model.new_bool_var("") for team in instance.root.walk()}
@@ -115,11 +130,7 @@ def feasible(instance):
     ]
     for one, other in itertools.permutations(counts, 2):
         model.add(one - other <= 1)
-    solver = cp_model.CpSolver()
-    solver.parameters.num_workers = 1
-    status = solver.solve(model)
-    assert status in (cp_model.OPTIMAL, cp_model.INFEASIBLE)
-    return status == cp_model.OPTIMAL
+    return model, on
 
 
 def outcome(instance):

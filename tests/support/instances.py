@@ -59,14 +59,15 @@ class Instance:
             for index, member in enumerate(team.members):
                 member.name = f"{team.name}-{index}"
 
-    def manifests(self):
+    def manifests(self, **each):
+        """The keywords go to every pod."""
         for machine in self.machines:
-            yield scenario.node(machine.name, labels=machine.labels, **_amounts(machine.size))
+            yield scenario.node(machine.name, labels=machine.labels, **amounts(machine.size))
         parents = {child: team.name for team in self.root.walk() for child in team.children}
         for team in self.root.walk():
             kind = "CompositePodGroup" if team.children else "PodGroup"
             yield scenario.group(team.name, team.need, kind=kind, parent=parents.get(team), topology=team.topology)
-            yield from (_pod(member, team) for member in team.members)
+            yield from (_pod(member, team, **each) for member in team.members)
 
     def loaded(self):
         return scenario.Scenario().put(list(self.manifests()))
@@ -131,11 +132,11 @@ def _satisfied(team, on):
     return sum(member in on for member in team.members) + sum(_satisfied(c, on) for c in team.children) >= team.need
 
 
-def _amounts(size):
+def amounts(size):
     return {"cpu": size[0], "memory": size[1] and f"{size[1]}Gi", "gpu": size[2]}
 
 
-def _pod(member, team):
+def _pod(member, team, **fields):
     rules = {}
     for kind, term in (("podAntiAffinity", member.avoids), ("podAffinity", member.joins)):
         rules |= scenario.affinity(kind, term[0], app=term[1]) if term else {}
@@ -149,5 +150,6 @@ def _pod(member, team):
         nodeSelector=member.selector,
         affinity=rules,
         topologySpreadConstraints=[spread] if member.spreads else [],
-        **_amounts(member.size),
+        **amounts(member.size),
+        **fields,
     )

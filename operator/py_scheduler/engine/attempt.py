@@ -27,7 +27,7 @@ from py_scheduler.engine.search.planner import Planner
 from py_scheduler.engine.search.problem import Problem, StepBudget
 from py_scheduler.engine.search.redraft import redraft
 from py_scheduler.engine.search.replay import current, replay
-from py_scheduler.engine.search.solver import DEFAULT_STEPS, MOST_STEPS
+from py_scheduler.engine.search.solver import DEFAULT_STEPS, TIMED_RETRIES, steps_for
 from py_scheduler.engine.vacancies.vacancy import Vacancy
 from py_scheduler.engine.verdicts import diagnosis
 from py_scheduler.engine.verdicts.facts import BadObject, LaterMembers, OverHeadroom, Reason
@@ -36,9 +36,6 @@ from py_scheduler.engine.waking.awaited import Awaited, Evictable, awaited, wake
 from py_scheduler.engine.world import World
 from py_scheduler.model.meta import Ref
 from py_scheduler.model.settings import Settings
-
-# A search that gave up is repeated this many times with more steps, whether or not the cluster changes.
-TIMED_RETRIES = 4
 
 
 @dataclass(frozen=True)
@@ -101,7 +98,7 @@ class Attempt:
         self._nodes = Nodes(cluster)
         self._backing_off = state.retries.bind.backing_off(now)
         self._tries = tries = state.retries.search.gave_up
-        self._budget = StepBudget(min(MOST_STEPS, DEFAULT_STEPS << tries) if tries <= TIMED_RETRIES else DEFAULT_STEPS)
+        self._budget = StepBudget(steps_for(tries))
         self._gave_up = False
         self._own_goal = self._make_goal()
         self._later = self._later_members() if root.home and self._own_goal.reachable else []
@@ -301,6 +298,7 @@ class Attempt:
             now=self._now,
             needs_room=needs_room,
             may_yet_fit=self._gave_up and self._tries < TIMED_RETRIES,
+            tries=self._tries,
             held_against=self._held_against,
             draft=self._draft.outcome.hold if self._draft else None,
             budget=self._budget,
@@ -318,7 +316,8 @@ class Attempt:
     def _conclude(self, key: Hashable, proposal: Proposal, verdict: Verdict, helps: Awaited) -> Outcome:
         """Parks the root, unless the proposal evicts."""
         retries = proposal.retries
-        if self._gave_up:
+        gave_up = self._gave_up or proposal.gave_up
+        if gave_up:
             retries = replace(retries, search=replace(retries.search, gave_up=self._tries + 1))
         if isinstance(proposal.action, Evict):
             return Outcome(proposal.action, proposal.hold, retries, proposal.shared, proposal.revoked)
@@ -327,16 +326,16 @@ class Attempt:
             key=self._root.ref if self._has_history(retries, proposal.hold) else key,
             verdict=replace(verdict, notes=proposal.notes) if proposal.notes else verdict,
             wakes=helps.changes | proposal.wakes,
-            until=min([proposal.until, *self._timers()]),
+            until=min([proposal.until, *self._timers(gave_up=gave_up)]),
             urgency=Urgency.URGENT if urgent else Urgency.USUAL,
             awaits_reservation=proposal.awaits_reservation,
         )
         behind = any(hold.reservation for hold in self._held_against)
         return Outcome(park, proposal.hold, retries, proposal.shared, proposal.revoked, helps, behind)
 
-    def _timers(self) -> Iterator[float]:
+    def _timers(self, *, gave_up: bool) -> Iterator[float]:
         """The times at which another attempt is worthwhile although nothing has changed."""
-        if self._gave_up and self._tries < TIMED_RETRIES:
+        if gave_up and self._tries < TIMED_RETRIES:
             yield self._now + 2**self._tries
         if self._backing_off:
             yield self._state.retries.bind.after

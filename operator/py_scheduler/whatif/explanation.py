@@ -197,8 +197,8 @@ def _diagnose(found: Explanation, scheduler: Scheduler, wait: Wait, now: float) 
 def _about_preemption(verdict: Verdict, priority: int, rules: Rules, *, never: bool) -> str:
     if never or not rules.profile.preemption:
         return "Its preemptionPolicy is Never." if never else "The configuration switches it off."
-    if foreign := verdict.note(facts.ForeignPodsInTheWay):
-        return wording.note(foreign)
+    if note := verdict.note(facts.ForeignPodsInTheWay) or verdict.note(facts.RemedyGaveUp):
+        return wording.note(note)
     return f"Evicting pods of lower priority (its own is {priority}) would not make room."
 
 

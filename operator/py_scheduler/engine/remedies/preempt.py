@@ -8,10 +8,12 @@ from py_scheduler.engine.decisions import Cause, Evict
 from py_scheduler.engine.nodes.plugin import Change
 from py_scheduler.engine.nodes.view import Nodes
 from py_scheduler.engine.remedies.remedy import Await, Case, Proposal, Remedy
-from py_scheduler.engine.room.displacement import Displacement, displace
+from py_scheduler.engine.room.displacement import displace
 from py_scheduler.engine.room.disruption_budgets import DisruptionBudgets, SpentBudgets
 from py_scheduler.engine.room.holds import Hold
+from py_scheduler.engine.room.units import Displacement
 from py_scheduler.engine.room.victims import OVERDUE_SECONDS, Victims
+from py_scheduler.engine.search.solver import NoFit
 from py_scheduler.engine.verdicts import facts, wording
 from py_scheduler.engine.verdicts.verdict import Verdict
 from py_scheduler.model.pods import State
@@ -53,8 +55,10 @@ class Preempt(Remedy):
         nodes, retries = Nodes(case.cluster), so_far.retries
         victims = self._victims(case, so_far, foreign=self.settings.preempt_foreign_pods)
         draft = case.draft if case.draft and not case.draft.reservation else None
-        if found := displace(case.goal, case.rules, nodes, victims, case.budget, draft):
+        if found := displace(case.goal, case.rules, nodes, victims, case.budget, draft, tries=case.tries, least=True):
             return self._evict(case, so_far, found)
+        if found is NoFit.GAVE_UP:
+            return replace(so_far.noting(facts.RemedyGaveUp("victims")), gave_up=True)
         if retries.eviction.protected:  # there is no other choice, and nothing tells us when the server relents
             retries = replace(retries, eviction=replace(retries.eviction, protected=frozenset()))
             return self._search(case, replace(so_far, retries=retries))

@@ -39,6 +39,7 @@ class Case:
     now: float
     needs_room: bool  # its minimum was planned and found no place; otherwise more room would not help it now
     may_yet_fit: bool  # the search gave up, and a larger one is due soon
+    tries: int = 0  # its searches that have given up so far
     held_against: list[Hold]  # the holds of others that keep it out; they are in the cluster
     draft: Hold | None  # what was proposed on an older picture of the cluster; checking it may spare a search
     budget: StepBudget  # renewed for each remedy
@@ -62,6 +63,7 @@ class Proposal:
     until: float = math.inf  # when to try again, even if nothing has changed
     wakes: Change = Change.NONE  # what else is worth another try, beyond changes that could let the root fit or preempt
     awaits_reservation: bool = False  # to be tried again when another root's reservation ends
+    gave_up: bool = False  # a remedy's search ran out of steps, and should be repeated
     retries: RetryState  # what is remembered of this root; a remedy's own record is in `retries.remedies`
     shared: Records  # what is remembered across all roots
 

@@ -23,6 +23,7 @@ from py_scheduler.engine.room.stays import HOUR, NEVER, ends, expected_stay
 from py_scheduler.engine.room.victims import bound_members
 from py_scheduler.engine.roots import Root
 from py_scheduler.engine.search.replay import current, replay
+from py_scheduler.engine.search.solver import NoFit
 from py_scheduler.engine.verdicts import facts
 from py_scheduler.model.backoff import backoff
 from py_scheduler.model.pods import Pod
@@ -114,8 +115,12 @@ class Reserve(Remedy):
             return replace(so_far, awaits_reservation=True)
         staying = [*so_far.shared.get(EndlessPods).at(case.now), *(self._idle_members() if mends else ())]
         finishers = Finishers(case.root, self.world, case.cluster, case.now, staying)
-        found = displace(case.goal, case.rules, Nodes(case.cluster), finishers, case.budget, case.draft)
-        if found is None:  # it would not fit even if every pod ended, until the nodes change or others' holds end
+        found = displace(
+            case.goal, case.rules, Nodes(case.cluster), finishers, case.budget, case.draft, tries=case.tries
+        )
+        if found is NoFit.GAVE_UP:
+            return replace(so_far.noting(facts.RemedyGaveUp("nodes to reserve")), gave_up=True)
+        if not found:  # it would not fit even if every pod ended, until the nodes change or others' holds end
             return replace(
                 so_far, wakes=so_far.wakes | Change.NODE | (Change.POD_LEFT if case.held_against else Change.NONE)
             )

@@ -6,7 +6,6 @@ Preemption and reservation both rest on this. They differ in which pods may go, 
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from itertools import chain
-from typing import NamedTuple
 
 import numpy as np
 
@@ -17,43 +16,54 @@ from py_scheduler.engine.nodes.cluster import Cluster, Placement
 from py_scheduler.engine.nodes.plugin import Cure
 from py_scheduler.engine.nodes.rules import Rules
 from py_scheduler.engine.nodes.view import Nodes
+from py_scheduler.engine.room.cheapest_set import cheapest_set
 from py_scheduler.engine.room.holds import Hold
 from py_scheduler.engine.room.obstacles import EvictionProblem
 from py_scheduler.engine.room.preempting_greedy import PreemptingGreedy
 from py_scheduler.engine.room.pricing import VictimPricer
-from py_scheduler.engine.room.sparing import Sparing
-from py_scheduler.engine.room.units import Candidates, Unit, cost, lift
+from py_scheduler.engine.room.sparing import without_needless_units
+from py_scheduler.engine.room.units import Candidates, Displacement, Unit, cost, lift
 from py_scheduler.engine.search.bounds import CapacityBounds
 from py_scheduler.engine.search.goal import Goal
 from py_scheduler.engine.search.problem import OutOfSteps, Peers, Problem, StepBudget
 from py_scheduler.engine.search.replay import current
-from py_scheduler.engine.search.solver import NoFit, solve
+from py_scheduler.engine.search.solver import NoFit, solve, steps_for
 from py_scheduler.model.terms import PodMatch
 
 SEARCHED_TIERS = 2  # the levels below the highest at which a full search is tried
 LIFTS_PER_STEP = 3  # an estimate of the pods that can be lifted and put back in one step
 
 
-class Displacement(NamedTuple):
-    placements: list[Placement]
-    units: list[Unit]
-
-
 def displace(
-    goal: Goal, rules: Rules, nodes: Nodes, candidates: Candidates, budget: StepBudget, draft: Hold | None = None
-) -> Displacement | None:
-    """The cluster is left as it was. A `draft`, made on an older picture of it, is kept if it still serves."""
+    goal: Goal,
+    rules: Rules,
+    nodes: Nodes,
+    candidates: Candidates,
+    budget: StepBudget,
+    draft: Hold | None = None,
+    *,
+    tries: int = 0,
+    least: bool = False,
+) -> Displacement | NoFit:
+    """The cluster is left as it was. A `draft`, made on an older picture of it, is kept if it still serves.
+
+    `tries` counts the earlier searches that gave up. With `least`, cheaper sets than the first are searched for.
+    """
     if not candidates.tiers:
-        return None
+        return NoFit.PROVED
     problem = EvictionProblem(goal, rules, nodes, candidates)
     if CapacityBounds(problem, problem.after_evictions(nodes)).rules_out(goal):
-        return None
-    for found in chain(_drafted(goal, draft, candidates, nodes.cluster), _attempts(problem, budget)):
-        with nodes.cluster.trial():
-            units = Sparing(found.placements, rules, nodes).needed(found.units)
-        if units is not None:
-            return Displacement(found.placements, units)
-    return None
+        return NoFit.PROVED
+    for drafted in _drafted(goal, draft, candidates, nodes.cluster):
+        if spared := without_needless_units(drafted, rules, nodes):
+            return spared
+    outcome = NoFit.PROVED
+    for found in _attempts(problem, budget, tries):
+        if isinstance(found, NoFit):
+            outcome = found
+        elif spared := without_needless_units(found, rules, nodes):
+            return cheapest_set(problem, spared) if least else spared
+    return outcome
 
 
 def _drafted(goal: Goal, draft: Hold | None, candidates: Candidates, cluster: Cluster) -> Iterator[Displacement]:
@@ -62,8 +72,11 @@ def _drafted(goal: Goal, draft: Hold | None, candidates: Candidates, cluster: Cl
         yield Displacement(placements, list(dict.fromkeys(filter(None, map(candidates.unit, blockers)))))
 
 
-def _attempts(problem: EvictionProblem, budget: StepBudget) -> Iterator[Displacement]:
-    """Placements to try: a greedy pass at the lowest cost, and then full searches with more and more pods lifted."""
+def _attempts(problem: EvictionProblem, budget: StepBudget, tries: int) -> Iterator[Displacement | NoFit]:
+    """Placements to try: a greedy pass at the lowest cost, and then full searches with more and more pods lifted.
+
+    The last search has all the steps that it would have on an empty cluster. If it fails, why is yielded.
+    """
     goal, cluster = problem.goal, problem.cluster
     found = None
     pricer = VictimPricer(problem)
@@ -80,9 +93,13 @@ def _attempts(problem: EvictionProblem, budget: StepBudget) -> Iterator[Displace
         _charge(budget, sum(len(unit.placements) for unit in work.each(units, 0.2)) // LIFTS_PER_STEP)
         with cluster.trial():
             lift(units, cluster)
-            solved = solve(Problem(goal, problem.rules, problem.scope), budget)
+            last = units is everyone
+            steps = StepBudget(steps_for(tries)) if last else budget
+            solved = solve(Problem(goal, problem.rules, problem.scope), steps, tries)
         if not isinstance(solved, NoFit):
             yield Displacement(solved, units)
+        elif last:
+            yield solved
 
 
 def _charge(budget: StepBudget, steps: int) -> None:

@@ -7,9 +7,16 @@ from py_scheduler.engine.nodes.cluster import Placement
 from py_scheduler.engine.nodes.plugin import Cure
 from py_scheduler.engine.nodes.rules import Rules
 from py_scheduler.engine.nodes.view import Nodes
-from py_scheduler.engine.room.units import Unit, costliest_first, lift
+from py_scheduler.engine.room.units import Displacement, Unit, costliest_first, lift
 from py_scheduler.engine.search.replay import replay
 from py_scheduler.model.pods import Pod
+
+
+def without_needless_units(found: Displacement, rules: Rules, nodes: Nodes) -> Displacement | None:
+    """None if the placements fail with the units gone. The cluster is left as it was."""
+    with nodes.cluster.trial():
+        units = Sparing(found.placements, rules, nodes).needed(found.units)
+    return None if units is None else found._replace(units=units)
 
 
 class Sparing:

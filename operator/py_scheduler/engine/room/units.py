@@ -45,6 +45,13 @@ class Cost(NamedTuple):
     pods: float = 0
 
 
+class Displacement(NamedTuple):
+    """Where a goal's pods go, and the units that must leave for that."""
+
+    placements: list[Placement]
+    units: list[Unit]
+
+
 class Need(NamedTuple):
     """Room for one pod, on any of these nodes."""
 

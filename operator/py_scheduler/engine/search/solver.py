@@ -7,6 +7,7 @@ repair search, which is good at finding placements, and the exhaustive search, w
 from collections.abc import Callable, Iterator
 from enum import Enum, auto
 from functools import cache, partial
+from typing import Literal
 
 from py_scheduler.engine.nodes.cluster import Placement
 from py_scheduler.engine.search.bounds import CapacityBounds
@@ -20,6 +21,8 @@ from py_scheduler.engine.search.topology import split_groups
 DEFAULT_STEPS = 5000
 # A plan holds up every other root, so retries grow only this far.
 MOST_STEPS = 10000
+# A search that gave up is repeated this many times with more steps, whether or not the cluster changes.
+TIMED_RETRIES = 4
 # The steps that a greedy pass takes beyond this many are deducted from the budget of the searches after it.
 LONG_PASS = 3000
 # Up to this many pods the exhaustive search is likely to finish, so it gets most of the budget.
@@ -30,8 +33,16 @@ class NoFit(Enum):
     PROVED = auto()
     GAVE_UP = auto()
 
+    def __bool__(self) -> Literal[False]:
+        return False
+
 
 Outcome = list[Placement] | NoFit
+
+
+def steps_for(tries: int) -> int:
+    """The budget of a search after so many have given up."""
+    return min(MOST_STEPS, DEFAULT_STEPS << tries) if tries <= TIMED_RETRIES else DEFAULT_STEPS
 
 
 def solve(problem: Problem, budget: StepBudget, attempt: int = 0) -> Outcome:

@@ -113,6 +113,11 @@ class PreemptionIsNoUse:
 
 
 @dataclass(frozen=True)
+class RemedyGaveUp:
+    sought: str
+
+
+@dataclass(frozen=True)
 class Reserving:
     nodes: tuple[str, ...]
 
@@ -162,6 +167,7 @@ Note = (
     PreemptionPaused
     | ForeignPodsInTheWay
     | PreemptionIsNoUse
+    | RemedyGaveUp
     | Reserving
     | ReservationLapsed
     | RoomHeldFor

@@ -48,6 +48,8 @@ def note(noted: facts.Note) -> str:
             return "Only other schedulers' pods are in the way; preemptForeignPods would let it evict them."
         case facts.PreemptionIsNoUse():
             return "Preemption would not make room."
+        case facts.RemedyGaveUp(sought):
+            return f"The search for {sought} gave up, and will be tried again."
         case facts.Reserving(nodes):
             more = f" and {len(nodes) - NAMED_NODES} more" if nodes[NAMED_NODES:] else ""
             return f"It is reserving the room that comes free on {', '.join(nodes[:NAMED_NODES])}{more}."

@@ -32,6 +32,7 @@ bench-scale-in: $(READY)
 exact: $(READY)
 	$(BIN)/python -m benchmarks.exact
 	$(BIN)/python -m benchmarks.exact --leaning --instances 1000
+	$(BIN)/python -m benchmarks.exact_victims
 
 bench-planted: $(READY)
 	$(BIN)/python -m benchmarks.planted

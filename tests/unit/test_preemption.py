@@ -109,8 +109,7 @@ def test_who_is_never_evicted(victim, preemptor):
     assert schedule(nodes(1, cpu=1), running("n0", **victim), leaf(need=1, **HIGH, **preemptor)).evicted == []
 
 
-def test_nobody_is_evicted_for_surplus_or_with_preemption_switched_off():
-    assert schedule(nodes(1, cpu=2), running("n0"), leaf(need=1, pods=2, **HIGH)).evicted == []
+def test_nobody_is_evicted_with_preemption_switched_off():
     off = Settings(profiles=(Profile(preemption=False),))
     assert schedule(nodes(1, cpu=1), running("n0"), pod("urgent", **HIGH), settings=off).evicted == []
 
@@ -308,8 +307,8 @@ def test_every_eviction_fits_takes_only_lower_priority_and_could_spare_no_unit()
             assert fits(result.world, eviction, gone), seed
             for unit in units:
                 assert not fits(result.world, eviction, {name for name in gone if unit_of[name] != unit}), seed
-            result.delete("Pod", *gone).run()
-            assert result.evicted == [], seed
+            later = result.delete("Pod", *gone).run().decisions
+            assert isinstance(next(each for each in later if isinstance(each, Bind | Evict)), Bind), seed
             for name, child in tree.children.items():
                 assert result.bound[name] >= child.fields["need"], seed
                 assert not child.fields["topology"] or len(result.domains(keys.RACK, f"{name}-")) == 1, seed

@@ -8,7 +8,10 @@ import structlog
 from py_scheduler.controllers.metrics import RESULTS, Metrics
 from py_scheduler.engine.decisions import Bind, Cause, Evict, Reason, Wait
 from py_scheduler.engine.nodes.cluster import Placement
+from py_scheduler.engine.vacancies.owners import owner_ref
 from py_scheduler.kube.binder import Outcome
+from py_scheduler.model import keys
+from py_scheduler.model.groups import LEAF
 from py_scheduler.model.meta import Ref
 from py_scheduler.model.pods import Pod
 
@@ -61,7 +64,8 @@ class Journal:
             self._metrics.preemptions.inc()
             self._metrics.victims.observe(len(eviction.victims))
             nodes = _nodes(eviction.nominations)
-            log.info("preempting", root=root, pods=len(eviction.nominations), nodes=nodes, victims=victims, ms=ms)
+            pods, workloads = len(eviction.nominations), _workloads(eviction.victims)
+            log.info("preempting", root=root, pods=pods, nodes=nodes, victims=victims, workloads=workloads, ms=ms)
         elif eviction.cause is Cause.ROLLBACK:
             self._metrics.rollbacks.inc()
             log.warning("rolling back", root=root, victims=victims, message=eviction.message, ms=ms)
@@ -73,6 +77,17 @@ class Journal:
 def _nodes(placements: list[Placement]) -> str:
     counts = Counter(placement.node for placement in placements)
     return _some([node if count == 1 else f"{node}*{count}" for node, count in counts.items()], len(counts))
+
+
+def _workloads(pods: list[Pod]) -> str:
+    """Every one of them, with the number of its pods. A bare pod counts under its group, if it names one."""
+
+    def workload(pod: Pod) -> Ref:
+        group = pod.value(keys.POD_GROUP)
+        direct = pod.owner.ref(pod.namespace) if pod.owner else Ref(LEAF, pod.namespace, group) if group else pod.ref
+        return owner_ref(pod) or direct
+
+    return ",".join(str(ref) if count == 1 else f"{ref}*{count}" for ref, count in Counter(map(workload, pods)).items())
 
 
 def _some(names: list[str], total: int) -> str:

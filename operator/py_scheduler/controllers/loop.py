@@ -20,8 +20,10 @@ from py_scheduler.controllers.slices import SLICE, sliced
 from py_scheduler.controllers.volumes import VolumePreparer
 from py_scheduler.controllers.waits import Waits
 from py_scheduler.engine.decisions import Bind, Consult, Decision, Evict, Wait
+from py_scheduler.engine.roots import root_of
 from py_scheduler.engine.scheduler import Scheduler
 from py_scheduler.engine.survival import Suspension, suspensions
+from py_scheduler.engine.verdicts.facts import AwaitsBinds
 from py_scheduler.kube.api import Api
 from py_scheduler.kube.binder import Binder, Outcome
 from py_scheduler.kube.events import Recorder
@@ -53,6 +55,7 @@ class Loop:
         self.gangs = GangReports(scheduler, Recorder(api, self.writer))
         self._evictor = Evictor(api, self.binder, scheduler.world, scheduler.still_needs)
         self._preparers: list[Preparer] = [VolumePreparer(api, scheduler)]
+        self._preparations: dict[Ref, Preparation] = {}  # by root
         self._scheduler = scheduler
         self._feed = feed
         self._extenders = extenders
@@ -138,6 +141,8 @@ class Loop:
                 self._journal.failed(decision)
                 self.waits.add(decision, ms)
                 self.rollouts.waits(decision)
+                if isinstance(awaited := decision.verdict.finding, AwaitsBinds):
+                    self._call_off(awaited)
             case Bind():
                 outcome = Outcome()
                 self._start(self._bind(decision, outcome, ms), outcome)
@@ -147,13 +152,24 @@ class Loop:
                 self._journal.evicting(decision, ms)
                 self._start(self._evict(decision, suspensions(decision, self._scheduler.world)), None)
 
+    def _call_off(self, awaited: AwaitsBinds) -> None:
+        """Ends the plans that only wait for volumes, and stand in the way of a root of higher priority."""
+        world = self._scheduler.world
+        pods = set(awaited.pods)
+        for root in {root_of(pod, world) for pod in world.unconfirmed() if pod.ref in pods}:
+            if preparation := self._preparations.get(root):
+                preparation.call_off(f"it was called off for {awaited.root}, which has a higher priority")
+
     def _report(self, wait: Wait, ms: float) -> None:
         self._journal.waits(wait, ms)
         self.pods.waiting(wait)
 
     async def _bind(self, plan: Bind, outcome: Outcome, ms: float) -> None:
-        preparation = Preparation(self._preparers)
-        await self.binder.carry_out(plan, outcome, preparation.prepare)
+        preparation = self._preparations[plan.root] = Preparation(self._preparers)
+        try:
+            await self.binder.carry_out(plan, outcome, preparation.prepare)
+        finally:
+            del self._preparations[plan.root]
         unbound: list[str] = []
         if len(outcome.bound) < len(planned := plan.placements):
             bound = {placement.pod.uid async for some in sliced(outcome.bound) for placement in some}

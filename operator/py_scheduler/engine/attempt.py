@@ -1,6 +1,7 @@
 """One turn for one root: bind it, or else try the remedies. It changes nothing, and returns what should change."""
 
 import math
+from collections import Counter
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -9,7 +10,7 @@ from typing import NamedTuple
 from py_scheduler.engine import headroom
 from py_scheduler.engine.advice import advised, questions
 from py_scheduler.engine.decisions import Bind, Consult, Evict
-from py_scheduler.engine.nodes.cluster import Cluster
+from py_scheduler.engine.nodes.cluster import Cluster, Placement
 from py_scheduler.engine.nodes.plugin import Change
 from py_scheduler.engine.nodes.replica import Drift
 from py_scheduler.engine.nodes.rules import Rules
@@ -28,6 +29,7 @@ from py_scheduler.engine.search.problem import Problem, StepBudget
 from py_scheduler.engine.search.redraft import redraft
 from py_scheduler.engine.search.replay import current, replay
 from py_scheduler.engine.search.solver import DEFAULT_STEPS, TIMED_RETRIES, steps_for
+from py_scheduler.engine.surplus import Surplus, surplus_goals
 from py_scheduler.engine.vacancies.vacancy import Vacancy
 from py_scheduler.engine.verdicts import diagnosis
 from py_scheduler.engine.verdicts.facts import BadObject, LaterMembers, OverHeadroom, Reason
@@ -119,10 +121,26 @@ class Attempt:
             allowed = headroom.trimmed(plan, context.policy.headroom(self._order))
             if isinstance(allowed, OverHeadroom):
                 return self._over_headroom(allowed)
-            return Outcome(allowed, None, retries, self._shared, later=self._later)
-        if self._goal.missing:
-            return self._make_room(self._likeness)
-        return self._wait(self._likeness, diagnosis.surplus_waits(self._problem), self._awaited(None))
+            return Outcome(allowed, self._still_held(allowed), retries, self._shared, later=self._later)
+        return self._make_room(self._likeness)
+
+    def _still_held(self, plan: Bind) -> Hold | None:
+        """Surplus is bound as its victims go. What is nominated for the rest of it stays held."""
+        hold = self._hold
+        if hold is None or hold.reservation or plan.stages:
+            return None
+        bound = {each.pod.uid for each in plan.surplus}
+        pending = {pod.uid for pod in self._root.pods} - bound
+        taken = Counter(each.node for each in plan.surplus)
+        nodes = list((Counter(each.node for each in hold.placements) - taken).elements())
+        waiting = [each for each in hold.placements if each.pod.uid in pending]
+        if not (waiting and nodes):
+            return None
+        # A pod may have taken the node that was meant for another like it.
+        left = [
+            each if each.node == node else Placement(each.pod, node) for each, node in zip(waiting, nodes, strict=False)
+        ]
+        return replace(hold, placements=left)
 
     def _make_goal(self) -> Goal:
         """The roots of a basic group share its domain, which their nominations fix as their binds do."""
@@ -242,11 +260,18 @@ class Attempt:
     @cached_property
     def _misfit(self) -> Verdict:
         """A retry spends on its larger search the time that it would take to describe the shortfall again."""
+        if not self._goal.missing:
+            return diagnosis.surplus_waits(self._problem)
         known = self._state.retries.search.verdict if self._gave_up and self._tries <= TIMED_RETRIES else None
         return known or diagnosis.does_not_fit(self._problem, gave_up=self._gave_up)
 
     def _make_room(self, key: Hashable) -> Outcome:
-        proposal = self._propose(self._hold, lambda: self._misfit, needs_room=True)
+        tree, hold = self._root.tree, self._hold
+        surplus = surplus_goals(self._goal, tree) if tree and not self._goal.missing else []
+        needs_room = bool(self._goal.missing or (surplus and surplus[0].needed))
+        if hold and not needs_room and (hold.reservation or not surplus):
+            hold = None
+        proposal = self._propose(hold, lambda: self._misfit, needs_room=needs_room, surplus=surplus)
         if proposal.hold and (
             over := headroom.excess(
                 self._root.ref, proposal.hold.placements, self._context.policy.headroom(self._order)
@@ -288,11 +313,15 @@ class Attempt:
         """For a root that more room would not help, so none is held for it."""
         return self._conclude(key, self._propose(None, lambda: verdict, needs_room=False), verdict, helps)
 
-    def _propose(self, hold: Hold | None, diagnose: Callable[[], Verdict], *, needs_room: bool) -> Proposal:
+    def _propose(
+        self, hold: Hold | None, diagnose: Callable[[], Verdict], *, needs_room: bool, surplus: Sequence[Surplus] = ()
+    ) -> Proposal:
+        wave = [each.goal for each in surplus if each.needed]
         case = Case(
             root=self._root,
             order=self._order,
-            goal=self._goal,
+            goal=wave[-1] if wave else self._goal,  # a wave's pods are bound one by one, so one is what it waits for
+            surplus=surplus,
             rules=self._rules,
             cluster=self._nodes.cluster,
             now=self._now,

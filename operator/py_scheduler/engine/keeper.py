@@ -5,8 +5,8 @@ else there is some, is worked out when the home has its turn in the queue, ahead
 """
 
 import dataclasses
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from itertools import chain
 
 from py_scheduler.engine import work
 from py_scheduler.engine.chronicle import Chronicle
@@ -21,6 +21,7 @@ from py_scheduler.engine.vacancies.vacancy import Vacancy, filled_by
 from py_scheduler.engine.world import News, World
 from py_scheduler.model.evictions import Cause
 from py_scheduler.model.meta import Ref
+from py_scheduler.model.pods import State
 
 HOLD_TICKS, VACANCY_TICKS = 15, 3
 
@@ -33,35 +34,32 @@ class Keeper:
         self._holds = holds
         self._policy = policy
         self._ledger = Ledger(world, self.chronicle, hold_seconds)
-        self._by_node: defaultdict[str, set[Ref]] = defaultdict(set)  # the homes that hold room there
-        self._disturbed: set[Ref] = set()  # homes whose room may no longer serve
         self._again: list[Ref] = []  # roots and homes that the scheduler has yet to look at again
 
     @property
     def alarm(self) -> float:
-        return 0.0 if self._again or self._disturbed or self._homes.reheld else self._ledger.alarm
+        return 0.0 if self._again or self._holds.disturbed or self._homes.reheld else self._ledger.alarm
 
     def hear(self, news: News, now: float) -> None:
         """Only takes notes, and leaves most of the work to `keep_up`."""
         self._ledger.hear(news, now)
         self.chronicle.hear(news)
-        if self._by_node:
-            for node in (*news.nodes, *(pod.node for pod in news.arrived)):
-                self._disturbed.update(self._by_node.get(node or "", ()))
+        # A pod that begins to terminate arrives again, and takes no more room by that.
+        self._holds.disturb(chain(news.nodes, (pod.node or "" for pod in news.arrived if pod.state is State.BOUND)))
 
     def keep_up(self, now: float) -> Iterator[Ref]:
         """Call it once all news has been heard. Yields the roots to look at again; it may be left at any of them."""
         homes, ledger = self._homes, self._ledger
         ledger.find_stale(now)
-        while ledger.stale or homes.reheld or self._disturbed or self._again:
+        while ledger.stale or homes.reheld or self._holds.disturbed or self._again:
             if not self._again:
-                self._bring_up_to_date(next(iter(ledger.stale or homes.reheld or self._disturbed)), now)
+                self._bring_up_to_date(next(iter(ledger.stale or homes.reheld or self._holds.disturbed)), now)
             yield self._again.pop()
 
     def _bring_up_to_date(self, ref: Ref, now: float) -> None:
         arrivals = self._ledger.stale.pop(ref, None)
         self._homes.reheld.discard(ref)
-        self._disturbed.discard(ref)
+        self._holds.disturbed.discard(ref)
         self._again.append(ref)
         if home := self._homes.by_ref.get(ref):
             try:
@@ -114,10 +112,6 @@ class Keeper:
             vacancy.node = node
         home.open = [vacancy for vacancy in home.held if vacancy not in covered]
         placements = [Placement(vacancy.pod, vacancy.node) for vacancy in home.open if vacancy.node]
-        for node in old.nodes if old else ():
-            self._by_node[node].discard(home.ref)
-            if not self._by_node[node]:
-                del self._by_node[node]
         if old is not None and old.placements == placements:
             placements = old.placements
         elif placements or old:
@@ -126,6 +120,4 @@ class Keeper:
             holds.drop(home.ref)
             return
         order, partial = self._policy.order(root), len(placements) < len(home.open)
-        holds.put(hold := Hold(order=order, placements=placements, since=home.since, home=home.ref, partial=partial))
-        for node in hold.nodes:
-            self._by_node[node].add(home.ref)
+        holds.put(Hold(order=order, placements=placements, since=home.since, home=home.ref, partial=partial))

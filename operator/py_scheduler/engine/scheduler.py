@@ -111,6 +111,7 @@ class Scheduler:
                 self._inherited = deque(takeover.unfinished_evictions(self.world))
                 for hold in takeover.nominations(self.world, self.policy, self.rules, now):
                     self.holds.put(hold)
+                    self.holds.in_doubt.add(hold.order.ref)
             if self._inherited and self._recording is None:
                 self._recording = Recording(self._inherited.popleft(), self.world)
             while self._recording is None:
@@ -320,6 +321,8 @@ class Scheduler:
             self.world.news.requeue(other)
         if outcome.hold:
             self.holds.put(replace(outcome.hold, home=root.home.ref) if root.home else outcome.hold)
+            if not missed & (Change.NODE | Change.POD_ARRIVED):
+                self.holds.in_doubt.discard(root.ref)
         else:
             self.holds.drop(root.ref)
         self._states.shared = outcome.shared

@@ -157,6 +157,10 @@ class World:
     def being_bound(self, uid: str) -> bool:
         return uid in self._binding
 
+    def unconfirmed(self) -> list[Pod]:
+        """The pods that are being bound."""
+        return [self.pods[uid] for uid in self._binding]
+
     def assume_bound(self, placement: Placement) -> None:
         """A pod that has been deleted since it was planned is passed over: its bind will fail."""
         uid = placement.pod.uid

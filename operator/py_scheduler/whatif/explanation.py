@@ -185,7 +185,7 @@ def _diagnose(found: Explanation, scheduler: Scheduler, wait: Wait, now: float) 
         if verdict.reason is Reason.SEARCH_GAVE_UP:
             found.preemption = ""
         elif not root.goal().missing:
-            found.preemption = "The minimum is met, and nothing is evicted for surplus."
+            found.preemption = "The minimum is met, and no pod of lower priority can make room without breaking a gang."
     told = facts.PlanLeftShort | facts.LaterMembers | facts.RecoveryIsDue | facts.NoRecovery
     found.slips += [wording.note(note) for note in verdict.notes if isinstance(note, told)]
     own = scheduler.holds.by_root.get(root.ref)

@@ -1,4 +1,4 @@
-"""Evicts other pods for a root's minimum, but only if the whole root then fits."""
+"""Evicts other pods for a root's minimum, but only if all of that then fits; and for its surplus, if no gang breaks."""
 
 from dataclasses import replace
 from functools import cached_property
@@ -11,9 +11,11 @@ from py_scheduler.engine.remedies.remedy import Await, Case, Proposal, Remedy
 from py_scheduler.engine.room.displacement import displace
 from py_scheduler.engine.room.disruption_budgets import DisruptionBudgets, SpentBudgets
 from py_scheduler.engine.room.holds import Hold
-from py_scheduler.engine.room.units import Displacement
-from py_scheduler.engine.room.victims import OVERDUE_SECONDS, Victims
+from py_scheduler.engine.room.units import Displacement, cost
+from py_scheduler.engine.room.victims import OVERDUE_SECONDS, Harmless, Victims
+from py_scheduler.engine.search.replay import current, replay
 from py_scheduler.engine.search.solver import NoFit
+from py_scheduler.engine.surplus import Surplus
 from py_scheduler.engine.verdicts import facts, wording
 from py_scheduler.engine.verdicts.verdict import Verdict
 from py_scheduler.model.pods import State
@@ -26,10 +28,11 @@ UNCONFIRMED_SECONDS = 0.5
 
 class Preempt(Remedy):
     def propose(self, case: Case, so_far: Proposal) -> Proposal:
-        if not case.needs_room:
+        if not (case.needs_room or case.surplus):
             return so_far
         if so_far.hold and not so_far.hold.reservation:
-            if deadlines := self._awaited_victims(so_far.hold, case.now):
+            deadlines = self._awaited_victims(so_far.hold, case.now)
+            if deadlines and self._still_serves(so_far.hold, case):
                 verdict = Verdict(facts.Reason.PREEMPTING, facts.AwaitsVictims(case.root.ref, len(deadlines)))
                 return replace(so_far, action=Await(verdict, Change.NODE | Change.POD_LEFT), until=max(deadlines))
             so_far = replace(so_far, hold=None)
@@ -51,11 +54,25 @@ class Preempt(Remedy):
         ends = (now if pod.deleted is None else pod.deleted for pod in pods if pod.state is State.TERMINATING)
         return [end + OVERDUE_SECONDS for end in ends if end + OVERDUE_SECONDS > now]
 
+    def _still_serves(self, nomination: Hold, case: Case) -> bool:
+        """Whether its pods would pass the filters once the victims are gone. It is checked if its nodes changed."""
+        if case.root.ref not in self.holds.in_doubt:
+            return True
+        cluster = case.cluster
+        if not all(each.node in cluster.nodes for each in work.each(nomination.placements, 0.2)):
+            return False
+        if not case.surplus and current(case.goal, nomination.placements, cluster) is None:
+            return False
+        with cluster.trial():
+            for uid in sorted(nomination.blockers & cluster.placements.keys()):
+                if cluster.placements[uid].pod.state is State.TERMINATING:
+                    cluster.lift(uid)
+            return replay(nomination.placements, case.rules, Nodes(cluster)) is not None
+
     def _search(self, case: Case, so_far: Proposal) -> Proposal:
-        nodes, retries = Nodes(case.cluster), so_far.retries
-        victims = self._victims(case, so_far, foreign=self.settings.preempt_foreign_pods)
-        draft = case.draft if case.draft and not case.draft.reservation else None
-        if found := displace(case.goal, case.rules, nodes, victims, case.budget, draft, tries=case.tries, least=True):
+        retries, foreign = so_far.retries, self.settings.preempt_foreign_pods
+        victims = self._victims(case, so_far, foreign=foreign)
+        if found := self._displace(case, victims, least=True):
             return self._evict(case, so_far, found)
         if found is NoFit.GAVE_UP:
             return replace(so_far.noting(facts.RemedyGaveUp("victims")), gave_up=True)
@@ -63,13 +80,27 @@ class Preempt(Remedy):
             retries = replace(retries, eviction=replace(retries.eviction, protected=frozenset()))
             return self._search(case, replace(so_far, retries=retries))
         if victims.passed_over:
-            return so_far.noting(until=case.now + UNCONFIRMED_SECONDS)
+            so_far = so_far.noting(until=case.now + UNCONFIRMED_SECONDS)
+            found = self._displace(case, self._victims(case, so_far, foreign=foreign, unsettled=True))
+            return self._await_binds(case, so_far, found) if found else so_far
         wider = self._victims(case, so_far, foreign=True)
-        if wider.tiers != victims.tiers and displace(case.goal, case.rules, nodes, wider, case.budget):
+        if wider.tiers != victims.tiers and self._displace(case, wider):
             return so_far.noting(facts.ForeignPodsInTheWay())
-        return so_far.noting(facts.PreemptionIsNoUse()) if victims.tiers else so_far
+        return so_far.noting(facts.PreemptionIsNoUse()) if victims.tiers and case.needs_room else so_far
 
-    def _victims(self, case: Case, so_far: Proposal, *, foreign: bool) -> Victims:
+    def _displace(self, case: Case, victims: Victims, *, least: bool = False) -> Displacement | NoFit:
+        """For the root's minimum, or else for the first of its surplus goals that room can be made for."""
+        draft = case.draft if case.draft and not case.draft.reservation else None
+        found: Displacement | NoFit = NoFit.PROVED
+        for goal, needed in case.surplus or [Surplus(case.goal, needed=True)]:
+            candidates = victims if needed else Harmless(victims)
+            nodes = Nodes(case.cluster)
+            found = displace(goal, case.rules, nodes, candidates, case.budget, draft, tries=case.tries, least=least)
+            if found and (needed or not cost(found.units).broken_gangs):
+                return found
+        return found if isinstance(found, NoFit) else NoFit.PROVED
+
+    def _victims(self, case: Case, so_far: Proposal, *, foreign: bool, unsettled: bool = False) -> Victims:
         return Victims(
             case.root,
             world=self.world,
@@ -80,7 +111,17 @@ class Preempt(Remedy):
             now=case.now,
             foreign=foreign,
             spared=so_far.retries.eviction.protected,
+            unsettled=unsettled,
         )
+
+    def _await_binds(self, case: Case, so_far: Proposal, found: Displacement) -> Proposal:
+        """The room is held meanwhile. Whoever drives the engine calls off those binds that have not been sent yet."""
+        pods = (each.pod for unit in found.units for each in work.each(unit.placements, 1))
+        awaited = facts.AwaitsBinds(case.root.ref, tuple(pod.ref for pod in pods if self.world.being_bound(pod.uid)))
+        hold = self.holds.by_root.get(case.root.ref)
+        if hold is None or hold.reservation or hold.placements != found.placements:
+            hold = Hold(order=case.order, placements=found.placements, since=case.now)
+        return replace(so_far, action=Await(Verdict(facts.Reason.PREEMPTING, awaited), Change.POD_LEFT), hold=hold)
 
     def _evict(self, case: Case, so_far: Proposal, found: Displacement) -> Proposal:
         ref, now, retries = case.root.ref, case.now, so_far.retries

@@ -27,7 +27,7 @@ class Recover(Remedy):
     def propose(self, case: Case, so_far: Proposal) -> Proposal:
         root, home, lookup = case.root, case.root.home, self.world.cluster.objects.find
         whole = whole_of(root.subtree) if root.subtree else None
-        if not case.needs_room or home is None or whole is None or not whole.bound_pods:
+        if not case.needs_room or case.surplus or home is None or whole is None or not whole.bound_pods:
             return so_far
         rollback = next((note for note in so_far.notes if isinstance(note, facts.PlanLeftShort)), None)
         if not (home.bereft or root.mending) or (rollback and not rollback.obstacle):

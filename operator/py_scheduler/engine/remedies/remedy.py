@@ -6,7 +6,7 @@ that sets an `action` is the last to be asked. A remedy changes nothing itself: 
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 from py_scheduler.engine.decisions import Evict
@@ -20,6 +20,7 @@ from py_scheduler.engine.room.holds import Hold, Holds
 from py_scheduler.engine.roots import Root
 from py_scheduler.engine.search.goal import Goal
 from py_scheduler.engine.search.problem import StepBudget
+from py_scheduler.engine.surplus import Surplus
 from py_scheduler.engine.verdicts.facts import Note
 from py_scheduler.engine.verdicts.verdict import Verdict
 from py_scheduler.engine.world import World
@@ -37,7 +38,8 @@ class Case:
     rules: Rules
     cluster: Cluster  # the world's own, or a replica of it if the attempt is spread over many steps
     now: float
-    needs_room: bool  # its minimum was planned and found no place; otherwise more room would not help it now
+    needs_room: bool  # `goal` was planned and found no place, and is a minimum or a Job's later wave
+    surplus: Sequence[Surplus] = ()  # if it has its minimum: what more room could be made for, the best first
     may_yet_fit: bool  # the search gave up, and a larger one is due soon
     tries: int = 0  # its searches that have given up so far
     held_against: list[Hold]  # the holds of others that keep it out; they are in the cluster

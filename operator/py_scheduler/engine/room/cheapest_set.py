@@ -30,7 +30,7 @@ OTHER_NODES = 16  # that are considered in a large one, beside those of the firs
 OPEN_UNITS = 48  # that are decided anew; further units of the first set stay in it
 LARGEST_SUMS = 100_000  # peers times nodes
 # The effort, in steps. A large cluster gets less, since no amount of it could prove a set the cheapest there.
-STEPS, STEPS_IF_LARGE, STEPS_FOR_A_LONE_POD = 12_000, 1500, 100
+STEPS, STEPS_IF_LARGE, STEPS_FOR_A_LONE_POD = 12_000, 1500, 50
 SEARCH_STEPS = 1000  # for placing the goal with one set gone
 
 
@@ -52,8 +52,9 @@ def cheapest_set(problem: EvictionProblem, first: Displacement) -> Displacement:
         with suppress(OutOfSteps):
             for domain in _domains(problem, nodes, first):
                 _Search(best, domain, budget).run()
-        with suppress(OutOfSteps):
-            best.spare_by_placing_again(nodes, StepBudget(steps))
+        if len(nodes) > 1 or first.placements[1:]:  # otherwise there is no other way to place it
+            with suppress(OutOfSteps):
+                best.spare_by_placing_again(nodes, StepBudget(steps))
     return best.found
 
 
@@ -197,7 +198,7 @@ class _Search:
         problem, best = self._best.problem, self._best
         present = (each for name in self._nodes.names for each in list(problem.cluster.on_node(name).values()))
         found = dict.fromkeys(filter(None, map(problem.candidates.unit, work.each(present, 2))))
-        found |= dict.fromkeys(work.each(problem.blocking_units(), 1))
+        found |= dict.fromkeys(work.each(problem.blocking_units(self._nodes), 1))
         own = [unit for unit in costliest_first(best.found.units) if unit.size and unit in found]
         in_own = set(own)
         others = [unit for unit in work.each(found, 2) if unit.size and unit not in in_own and cost([unit]) < best.cost]
@@ -209,7 +210,7 @@ class _Search:
     def _in_order(self, units: list[Unit]) -> list[_Option]:
         """Units that span nodes come first, and then the others node by node, so that room is known early."""
         problem = self._best.problem
-        blocking = set(problem.blocking_units())
+        blocking = set(problem.blocking_units(self._nodes))
         plain = all(problem.plain(peers) and not peers.pod.shape.volumes for peers in problem.peers)
         keyed: list[tuple[tuple[object, ...], Hashable, _Option]] = []
         for unit in sorted(units, key=_youngest_first):

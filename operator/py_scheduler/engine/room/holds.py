@@ -63,6 +63,9 @@ class Holds:
         self.by_root: dict[Ref, Hold] = {}
         self._foreign: dict[str, Hold] = {}  # other schedulers' nominations, by the pod's UID
         self._nominations: dict[str, str] = {}
+        self._by_node: dict[str, set[Ref]] = {}  # the roots with a nomination or vacancies there
+        self.in_doubt: set[Ref] = set()  # those of them whose nodes have changed since they were last checked
+        self.disturbed: set[Ref] = set()  # those that are yet to be called for that; whoever calls them empties it
         self._stand_ins = StandIns(world.cluster, "held")
         self.untidy = False  # a hold has ended, and its stand-ins may still be in the cluster
 
@@ -88,8 +91,10 @@ class Holds:
         """A hold with the very same list of placements continues the one before it, so no room comes free."""
         ref = hold.order.ref
         old = self.by_root.get(ref)
-        if old is None or old.placements is not hold.placements:
+        if old is None or old.placements is not hold.placements or old.reservation != hold.reservation:
             self.drop(ref)
+            if not hold.reservation:
+                self._index(hold)
             if not (hold.reservation or hold.vacant):
                 self._nominations |= {placement.pod.uid: placement.node for placement in hold.placements}
         if (
@@ -102,10 +107,29 @@ class Holds:
             self._world.news.room_freed(hold.nodes, far=False)
         self.by_root[ref] = hold
 
+    def disturb(self, nodes: Iterable[str]) -> None:
+        """These nodes have changed, or pods have come to them."""
+        for node in nodes if self._by_node else ():
+            self.in_doubt.update(roots := self._by_node.get(node, ()))
+            self.disturbed.update(roots)
+
+    def _index(self, hold: Hold) -> None:
+        for node in hold.nodes:
+            roots = self._by_node.setdefault(node, set())
+            outranked = [ref for ref in roots if self._policy.outranks(hold.order, self.by_root[ref].order)]
+            self.in_doubt.update(outranked)
+            self.disturbed.update(outranked)
+            roots.add(hold.order.ref)
+
     def drop(self, ref: Ref) -> None:
         if (hold := self.by_root.pop(ref, None)) is not None:
             for placement in hold.placements:
                 self._nominations.pop(placement.pod.uid, None)
+            for node in () if hold.reservation else hold.nodes:
+                self._by_node[node].remove(ref)
+                if not self._by_node[node]:
+                    del self._by_node[node]
+            self.in_doubt.discard(ref)
             if hold.home and not hold.vacant:
                 self._world.homes.reheld.add(hold.home)
             self._release(hold)

@@ -24,6 +24,7 @@ class Removable:
     def __init__(self, blockers: Blockers, candidates: Candidates, nodes: Nodes) -> None:
         work.spend(10 + 4 * nodes.pass_ticks)
         self.units = _units_by_domain(blockers, candidates, nodes)  # with the number of blockers in each
+        self.domains = blockers.domains
         self.hosted: dict[int, list[Unit]] = {}  # by position: the units of its domain that have a pod on the node
         self.in_domain = np.zeros(len(blockers.excess), np.int64)
         self.through_node = np.zeros(len(nodes), np.int64)  # the blockers in the hosted units
@@ -110,9 +111,11 @@ class EvictionProblem(ProblemAfterEvictions):
         room = super().room(peers, nodes)
         return room * ~nodes.pick(self._barred[peers]) if peers in self._barred else room
 
-    def blocking_units(self) -> Iterator[Unit]:
-        """The units that may be in the way of one of the pods, wherever they are. One may come more than once."""
-        return (unit for removable in self._removable.values() for units in removable.units.values() for unit in units)
+    def blocking_units(self, nodes: Nodes | None = None) -> Iterator[Unit]:
+        """The units that may keep one of the pods from these nodes, wherever they run. One may come more than once."""
+        for removable in self._removable.values():
+            domains = removable.units if nodes is None else np.unique(nodes.pick(removable.domains)).tolist()
+            yield from (unit for domain in domains for unit in removable.units.get(domain, ()))
 
     def obstacles(self, peers: Peers) -> Obstacles:
         if peers in self._unhindered:

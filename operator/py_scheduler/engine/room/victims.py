@@ -65,7 +65,10 @@ class Victims:
         now: float,
         foreign: bool,
         spared: Collection[str] = (),
+        unsettled: bool = False,
     ) -> None:
+        """With `unsettled`, the pods that we are binding count as bound."""
+        self._unsettled = unsettled
         self._world = world
         self._cluster = cluster
         self._budgets = budgets
@@ -146,7 +149,7 @@ class Victims:
                 return None
             if pod.uid in self._spared or not self._may_evict(pod) or self._world.forest.group_unknown(pod.uid):
                 return None
-            if self._world.being_bound(pod.uid):
+            if self._world.being_bound(pod.uid) and not self._unsettled:
                 self.passed_over = True
                 return None
             fragile = not is_recreated(pod) or would_fail_its_job(pod, self._world, with_its_group=whole)
@@ -176,3 +179,18 @@ class Victims:
                 return None
             self._allowances[ref] = Allowance(ref, left, budget=False)
         return self._allowances[ref]
+
+
+class Harmless:
+    """Those victims that break no gang by themselves. Several together still may."""
+
+    def __init__(self, victims: Victims) -> None:
+        self.tiers = victims.tiers
+        self.counted_floors = victims.counted_floors
+        self.floors = victims.floors
+        self._victims = victims
+
+    def unit(self, placement: Placement) -> Unit | None:
+        unit = self._victims.unit(placement)
+        breaks = unit and any(not each.budget and count > each.left for each, count in unit.charges)
+        return None if breaks else unit

@@ -71,6 +71,14 @@ class AwaitsVictims:
 
 
 @dataclass(frozen=True)
+class AwaitsBinds:
+    """Pods of lower priority are in the way, which can't be evicted since they are not bound yet."""
+
+    root: Ref
+    pods: tuple[Ref, ...]
+
+
+@dataclass(frozen=True)
 class BindRefused:
     pod: str
     node: str
@@ -92,6 +100,7 @@ Finding = (
     | SurplusWaits
     | OverHeadroom
     | AwaitsVictims
+    | AwaitsBinds
     | BindRefused
     | PlanningFailed
 )

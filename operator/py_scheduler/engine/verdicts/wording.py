@@ -32,6 +32,9 @@ def finding(found: facts.Finding) -> str:
             return f"{root.name} needs {needs} {resource}, and may take only {left}."
         case facts.AwaitsVictims(root, victims):
             return f"{root.name} is preempting, and waits for {counted(victims, 'pod')} to terminate."
+        case facts.AwaitsBinds(root, pods):
+            which = pods[0].path + (f" and {len(pods) - 1} more" if pods[1:] else "") if pods else "other pods"
+            return f"{root.name} is preempting, and waits for the bind of {which} to be called off or to end."
         case facts.BindRefused(pod, node, answer):
             return f"The bind of {pod} to {node} failed: {answer}"
         case facts.PlanningFailed(root, error):

@@ -403,6 +403,19 @@ spec:
                     type: string
                     description: The gang queues as if it had been created then.
                     format: date-time
+              lost:
+                type: object
+                description: Set while a gang that has run lacks members.
+                properties:
+                  pods:
+                    type: integer
+                    description: Members that were bound and have not been replaced.
+                    format: int32
+                    minimum: 0
+                    maximum: 2147483647
+                  evicted:
+                    type: boolean
+                    description: Whether the scheduler evicted them, and so holds no room for them.
               pending:
                 type: integer
                 description: Members that wait for a node.

@@ -8,9 +8,10 @@ from py_scheduler.model import keys
 from py_scheduler.model.evictions import EvictionMark
 from py_scheduler.model.meta import Condition
 from py_scheduler.model.pods import State
+from tests.support import owners
 from tests.support.derived import owned
 from tests.support.losses import Life, gang_job, racks, rivals
-from tests.support.scenario import leaf, pod, timestamp
+from tests.support.scenario import group, leaf, pod, timestamp
 
 
 def stuck(recover_after=None, cluster=None, **gang):
@@ -90,6 +91,80 @@ def test_repeats_back_off_also_in_a_new_process():
     life.delete("Node", life.placed["train-4"]).delete("Pod", "train-4").add(racks(c=3), owned(1, first=6))
     assert life.run(100).evicted == []
     assert len(life.run(30).evicted) == 2
+
+
+@pytest.mark.parametrize("policy", ["Parallel", "OrderedReady"])
+@pytest.mark.parametrize("leader", ["same", "new", "new, and it was scaled while there was none"])
+def test_a_scale_up_that_finds_no_room_is_no_loss(policy, leader):
+    marks = owners.wishes(gang="true", recover_after=60)
+    owner = owners.stateful_set("db", 3, marks, podManagementPolicy=policy)
+    life = Life(racks(a=3), owner)
+    for index in range(3):
+        life.add(owned(1, "StatefulSet", "db", first=index))
+    life = life.store_statuses() if leader in ("same", "new") else life.store_statuses().restarted()
+    life.put(owned(1, "StatefulSet", "db", first=3), owner | {"spec": owner["spec"] | {"replicas": 4}}).derive()
+    life = life.store_statuses().restarted() if leader == "new" else life
+    assert (life.run(5000).evicted, len(life.placed), life.incidents()) == ([], 3, [])
+
+
+@pytest.mark.parametrize("policy", ["Parallel", "OrderedReady"])
+def test_a_new_process_knows_of_a_loss_whose_hold_is_over(policy):
+    marks = owners.wishes(gang="true", topology=keys.RACK, recover_after=1000)
+    life = Life(racks(a=3), owners.stateful_set("db", 3, marks, podManagementPolicy=policy))
+    for index in range(3):
+        life.add(owned(1, "StatefulSet", "db", first=index))
+    life.delete("Node", life.placed["db-2"]).delete("Pod", "db-2")
+    life.add(racks(b=3), owned(1, "StatefulSet", "db", first=3, created=life.now))
+    assert len(life.run(700).store_statuses().restarted().run(1100).evicted) == 2
+
+
+@pytest.mark.parametrize("restart", [False, True])
+def test_a_gang_that_was_preempted_in_part_holds_nothing_until_it_is_restarted(restart):
+    job = gang_job(3, recover_after="30", topology=keys.RACK, disruption_mode="single")
+    life = Life(racks(a=3), job).store_statuses().add(pod("urgent", priority=10))
+    life.add(racks(b=3), owned(1, first=3, created=life.now)).store_statuses()
+    life = life.restarted().run() if restart else life
+    assert not life.scheduler.holds.by_root
+    assert [len(each.victims) for each in evictions(life.run(40)) if each.cause is Cause.RECOVERY] == [2]
+    assert life.held == ["b0", "b1", "b2"]
+
+
+@pytest.mark.parametrize(
+    ("lead", "train", "setting", "after"),
+    [("60", None, 0, 60), ("300", "60", 0, 300), ("0", None, 60, None), ("0", "60", 0, None), ("1h", "60", 0, None)],
+)
+def test_the_most_cautious_owner_in_a_gang_decides(lead, train, setting, after):
+    def job(name, size, value):
+        return owners.job(name, size, owners.wishes(recover_after=value) if value else {}, backoffLimit=100)
+
+    members = [owned(1, name="lead", group="both"), owned(2, group="both")]
+    life = Life(
+        racks(a=3), group("both", 3, topology=keys.RACK), job("lead", 1, None), job("train", 2, train), members,
+        recover_after_seconds=setting,
+    )  # fmt: skip
+    life.delete("Node", life.placed["train-0"]).delete("Pod", "train-0").add(owned(1, first=2, group="both"))
+    assert life.add(job("lead", 1, lead)).run((after or 5000) - 10).evicted == []
+    assert life.run(20).evicted == (["lead-0", "train-1"] if after else [])
+
+
+def test_the_annotation_works_on_a_workload():
+    part = owners.part("all", 2, schedulingConstraints={"topology": [{"key": keys.RACK}]})
+    workload, marks = owners.workload("model", part), {keys.WORKLOAD: "model", keys.TEMPLATE: "all"}
+    life = Life(racks(a=2), workload, owners.job("train", 2), owned(2, annotations=marks))
+    life.delete("Node", life.placed["train-0"]).delete("Pod", "train-0").add(owned(1, first=2, annotations=marks))
+    assert life.run(100).evicted == []
+    workload["metadata"]["annotations"] = owners.wishes(recover_after=60)
+    assert life.add(workload).evicted == ["train-1"]
+
+
+def test_pods_that_their_job_would_not_replace_are_not_evicted():
+    """A Job without `completions` creates none after its first success."""
+    lead = owners.job("lead", 2) | {"status": {"succeeded": 1}}
+    members = [owned(1, name="lead", group="both"), owned(2, group="both")]
+    life = Life(racks(a=3), group("both", 3), lead, owners.job("train", 2), members, recover_after_seconds=60)
+    life.delete("Node", life.placed["train-0"]).delete("Pod", "train-0").add(owned(1, first=2, group="both"))
+    assert life.run(500).evicted == []
+    assert "Job lead has no completions" in life.reasons["train-2"]
 
 
 def mark(life, *names, **changes):

@@ -93,6 +93,13 @@ def test_a_finished_member_is_no_loss():
     assert (len(rivals_placed(life)), life.held, life.incidents()) == (1, [], [])
 
 
+@pytest.mark.parametrize(("spec", "held"), [({}, 0), ({"completions": 3}, 1)])
+def test_a_job_without_completions_replaces_no_pod_after_a_success(spec, held):
+    job, *pods = gang_job(3, spec=spec)
+    life = Life(nodes(3, cpu=1), job, pods).turn(State.SUCCEEDED, "train-0").edit(job | {"status": {"succeeded": 1}})
+    assert len(life.crash("train-1").held) == held
+
+
 def test_higher_priority_takes_held_room_and_the_gang_gets_the_next():
     life = Life(nodes(4, cpu=1), gang_job(3)).add(pod("other")).add(rivals(1)).crash("train-1")
     (own,), other = life.held, life.placed["other"]

@@ -31,7 +31,7 @@ from py_scheduler.model.text import plain
 MESSAGE_BYTES = 2048
 GATHER_SECONDS = 0.2
 SLICE_SECONDS = 0.005
-LEAF_ONLY = ("pending", "succeeded", "run")
+LEAF_ONLY = ("pending", "succeeded", "run", "lost")
 
 
 @dataclass

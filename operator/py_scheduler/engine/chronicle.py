@@ -63,7 +63,7 @@ class Chronicle:
         if not lost:
             if home.untold and joined:
                 self._say(home, Happening.LOST, f"It lost {home.untold}.")
-            if Happening.LOST in home.told and joined:
+            if home.told and joined:
                 self._say(home, Happening.MENDED, f"It has its members again, after {now - home.since:.0f} s.")
             home.told, home.untold = set(), ""
         elif home.bereft and not home.recovering:

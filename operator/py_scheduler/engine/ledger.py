@@ -20,6 +20,7 @@ from py_scheduler.engine.roots import root_of
 from py_scheduler.engine.vacancies import coming, restore
 from py_scheduler.engine.vacancies.home import Home, Move, home_ref, whole_of
 from py_scheduler.engine.vacancies.owners import owner_of
+from py_scheduler.engine.vacancies.patience import patience_of
 from py_scheduler.engine.vacancies.tally import Tally
 from py_scheduler.engine.vacancies.vacancy import MOST_VACANCIES, Position, Vacancy, successor
 from py_scheduler.engine.world import News, World
@@ -79,7 +80,7 @@ class Ledger:
 
     def restart(self, home: Home, eviction: Evict, now: float) -> None:
         _count_restart(home, eviction.victims, now)
-        home.since, home.recovering = now, True
+        home.since, home.recovering, home.evicted = now, True, False
         for vacancy in home.lost():
             vacancy.until = now + self._hold_seconds
         self._chronicle.restarted(home, f"It is {eviction.message.removeprefix(SIGNATURE)}")
@@ -115,7 +116,7 @@ class Ledger:
         self._move(home, whole.group.ref)
         home.vacancies.pop(leaf.group.ref, None)
         for loss in losses:
-            self._lose(home, leaf, loss, now, evicted=False)
+            self._lose(home, leaf, loss, now)
         if since := restore.short_since(leaf.group) if losses else None:
             home.since = min(home.since, since)
             self._chronicle.told_before(home)
@@ -127,7 +128,7 @@ class Ledger:
             self.stale[home.ref].setdefault(leaf.group.ref, []).append(move.pod)
         elif restore.is_ours(move.pod, self._world.forest) and not self._runs_elsewhere(home, whole):
             self._move(home, whole.group.ref)
-            self._lose(home, leaf, restore.Loss(move.pod, move.pod.node, None), now, evicted=move.evicted)
+            self._lose(home, leaf, restore.Loss(move.pod, move.pod.node, None, evicted=move.evicted), now)
 
     def _runs_elsewhere(self, home: Home, whole: Subtree) -> bool:
         """Whether the gang has moved on from this tree."""
@@ -140,7 +141,7 @@ class Ledger:
             self._world.news.touched.add(home.group)
             home.group, home.vacancies, home.evicted = group, {}, False
 
-    def _lose(self, home: Home, leaf: Subtree, loss: restore.Loss, now: float, *, evicted: bool) -> None:
+    def _lose(self, home: Home, leaf: Subtree, loss: restore.Loss, now: float) -> None:
         work.count(LOSS_TICKS)
         pod, ref, until = loss.pod, leaf.group.ref, loss.until
         if until is None:
@@ -151,7 +152,7 @@ class Ledger:
                 if not (home.restarts and home.restarts.time and home.restarts.time.timestamp() > pod.created):
                     _count_restart(home, [pod], now)
             until = max(now, pod.deleted or now) + self._hold_seconds if self._hold_seconds else -math.inf
-            if (evicted or mark) and not home.recovering:
+            if (loss.evicted or mark) and not home.recovering:
                 home.evicted, until = True, -math.inf
         vacancies = home.vacancies.setdefault(ref, [])
         if len(vacancies) < MOST_VACANCIES:
@@ -199,7 +200,9 @@ class Ledger:
         first = (next(iter(leaf.members.pending.values()), None) for leaf in leaves)
         pods = [pod for pod in first if pod]
         owners = [owner_of(pod, lookup) for pod in pods[:1]]
-        outlook = bool(home.held), home.bereft, [leaf.counted for leaf in leaves], owners
+        whole = subtree_of(home.group, world)
+        patience = patience_of(whole, pods[0], lookup) if whole and pods else None
+        outlook = bool(home.held), home.bereft, [leaf.counted for leaf in leaves], owners, patience
         if outlook == home.outlook:
             return []
         home.outlook = outlook

@@ -41,8 +41,12 @@ def obstacle(pods: list[Pod], subtree: Subtree, world: World) -> str | None:
     # A Job's status lags, so pods that it may not have counted yet are counted again.
     lost = (State.TERMINATING, State.FAILED)
     uncounted = Counter(p.owner for b in subtree.walk() for state in lost for p in b.members.by_state[state].values())
-    # An owner that its user has suspended would not recreate them.
-    by_suspension = [each for each in _whole_owners(pods, world) if not each.owner.paused]
+    # An owner that its user has suspended would not recreate them, nor would a Job that is winding down.
+    by_suspension = [
+        each
+        for each in _whole_owners(pods, world)
+        if not (each.owner.paused or (isinstance(each.owner, Job) and each.owner.winding_down))
+    ]
     for loss in _losses(_without(pods, by_suspension), world, uncounted):
         cure = "; a podFailurePolicy that ignores DisruptionTarget would allow it" if loss.job else ""
         return loss.why + cure
@@ -123,7 +127,9 @@ def _losses(pods: Iterable[Pod], world: World, uncounted: Mapping[Owner | None, 
         if found is None:
             yield Loss(owned, f"no controller that we know would recreate {owned[0].name}")
         elif isinstance(found, Job):
-            if found.spare_failures is not None and found.spare_failures < len(owned) + uncounted.get(owner, 0):
+            if found.winding_down:
+                yield Loss(owned, f"Job {found.ref.name} has no completions, so after a success it replaces no pod")
+            elif found.spare_failures is not None and found.spare_failures < len(owned) + uncounted.get(owner, 0):
                 yield Loss(owned, f"it could fail Job {found.ref.name}", found)
         elif not isinstance(found, Controller) or found.deleting:
             yield Loss(owned, f"{found.ref.kind} {found.ref.name} may not recreate {owned[0].name}")

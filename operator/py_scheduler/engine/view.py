@@ -67,7 +67,9 @@ def _with_missing_members(status: GroupStatus, subtree: Subtree, homes: Homes) -
         scheduled, *others = status.conditions
         status = replace(status, conditions=(replace(scheduled, message=scheduled.message + silent), *others))
     if not homes.following:  # the keeper has yet to read them
-        return replace(status, vacancies=stored.vacancies, restarts=stored.restarts)
+        return replace(status, vacancies=stored.vacancies, lost=stored.lost, restarts=stored.restarts)
+    if lost := report.lost_by(subtree, status, home):
+        status = replace(status, lost=lost)
     if home is None:
         return replace(status, restarts=replace(stored.restarts, age=None)) if stored.restarts else status
     restarts = home.restarts if home.group == subtree.group.ref else None

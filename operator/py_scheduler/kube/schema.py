@@ -292,6 +292,11 @@ def _group_status(kind: str, *, leaf: bool) -> Schema:
         "restarts": _object("Set once the scheduler has restarted the gang to recover it.", restarts),
     }
     if leaf:
+        lost = {
+            "pods": _count("Members that were bound and have not been replaced."),
+            "evicted": _field("boolean", "Whether the scheduler evicted them, and so holds no room for them."),
+        }
+        fields["lost"] = _object("Set while a gang that has run lacks members.", lost)
         fields["pending"] = _count("Members that wait for a node.")
         fields["succeeded"] = _count("Members of the present run that have succeeded, deleted since or not.")
         fields["run"] = _field("string", "The run that succeeded counts for: a controller and its restart attempt.")

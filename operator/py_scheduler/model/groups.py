@@ -47,6 +47,13 @@ class VacancyStatus(Record, frozen=True):
         return {name: amount for name, amount in found.items() if amount}
 
 
+class LostStatus(Record, frozen=True):
+    """Of a leaf that has run. Whatever else it lacks, it never had: its minimum has been raised."""
+
+    pods: int = 0  # not replaced yet, whether or not room is still held for them
+    evicted: bool = False  # by us, so that no room is held
+
+
 class RestartStatus(Record, frozen=True):
     """Of the restarts by which we have recovered a gang."""
 
@@ -71,6 +78,7 @@ class GroupStatus(Record, frozen=True):
     domain: dict[str, str] = {}
     reservation: ReservationStatus | None = None
     vacancies: tuple[VacancyStatus, ...] | None = None
+    lost: LostStatus | None = None
     restarts: RestartStatus | None = None
     conditions: tuple[Condition, ...] = ()
 

@@ -38,6 +38,7 @@ class Job(Record, frozen=True, kw_only=True):
     created: float = 0.0
     ended: float | None = None
     size: int = 1
+    work_queue: bool = False  # it has no `completions`
     wishes: Wishes = NO_WISHES
     scheduling: Wishes = NO_WISHES  # what `spec.scheduling` asks for
     resource_claims: bool = False  # in `spec.scheduling`
@@ -62,6 +63,11 @@ class Job(Record, frozen=True, kw_only=True):
     def in_set(self) -> bool:
         """Whether it shares its run with the other Jobs of a JobSet."""
         return self.sample is not None and JOBSET + "jobset-uid" in self.sample.labels
+
+    @property
+    def winding_down(self) -> bool:
+        """A Job without `completions` creates no more pods once one has succeeded."""
+        return self.work_queue and self.succeeded > 0
 
     @property
     def without_progress(self) -> "Job":
@@ -152,6 +158,7 @@ def decode_job(raw: bytes) -> Job:
         ended=_ended(job),
         failure=failure(status.conditions),
         size=spec.size,
+        work_queue=spec.completions is None,
         wishes=wishes_of(marks),
         scheduling=_scheduling(spec.scheduling) if spec.scheduling else NO_WISHES,
         resource_claims=bool(spec.scheduling and spec.scheduling.resource_claims),

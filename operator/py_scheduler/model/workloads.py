@@ -10,6 +10,7 @@ from py_scheduler.model.groups import COMPOSITE, LEAF, MOST_LEVELS, Group, Group
 from py_scheduler.model.meta import Meta, Ref
 from py_scheduler.model.selectors import Record
 from py_scheduler.model.upstream import normalize
+from py_scheduler.model.wishes import recover_after
 
 WORKLOAD = "Workload"
 NATIVE_WORKLOAD = f"{WORKLOAD}.{keys.NATIVE_GROUP}"
@@ -32,6 +33,7 @@ class Workload(Record, frozen=True, kw_only=True):
     api_version: str = keys.API_VERSION
     paths: dict[str, tuple[Template, ...]] = {}  # for each template's name, the templates from the root down to it
     deleting: bool = False
+    recover_after: str | None = None
     problem: str | None = None  # why it could not be read
 
 
@@ -44,7 +46,11 @@ def decode_workload(kind: str, raw: bytes) -> Workload:
     envelope = msgspec.json.decode(raw, type=_Envelope)
     meta = envelope.metadata
     base = Workload(
-        uid=meta.uid, ref=meta.ref(kind), api_version=envelope.api_version, deleting=bool(meta.deletion_timestamp)
+        uid=meta.uid,
+        ref=meta.ref(kind),
+        api_version=envelope.api_version,
+        deleting=bool(meta.deletion_timestamp),
+        recover_after=recover_after(meta.annotations | meta.labels),
     )
     paths: dict[str, tuple[Template, ...]] = {}
     try:

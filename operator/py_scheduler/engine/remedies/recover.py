@@ -11,10 +11,12 @@ from py_scheduler.engine.decisions import Cause, Evict
 from py_scheduler.engine.remedies.remedy import Case, Proposal, Remedy
 from py_scheduler.engine.vacancies.home import Home, whole_of
 from py_scheduler.engine.vacancies.incidents import about
-from py_scheduler.engine.vacancies.owners import recover_after
+from py_scheduler.engine.vacancies.owners import owner_of
+from py_scheduler.engine.vacancies.patience import patience_of
 from py_scheduler.engine.verdicts import facts, wording
 from py_scheduler.model import keys
 from py_scheduler.model.backoff import backoff
+from py_scheduler.model.owners import Controller
 from py_scheduler.model.text import number
 
 # A restart counts as a repeat if the gang is short again this soon. Repeats wait twice as long each time, up to this.
@@ -30,10 +32,13 @@ class Recover(Remedy):
         if not case.needs_room or case.surplus or home is None or whole is None or not whole.bound_pods:
             return so_far
         rollback = next((note for note in so_far.notes if isinstance(note, facts.PlanLeftShort)), None)
-        if not (home.bereft or root.mending) or (rollback and not rollback.obstacle):
+        lost = any(home.lost())
+        # A StatefulSet's later pods may be those of a scale-up, which is no reason to stop the ones that serve.
+        stalled = root.mending and not isinstance(owner_of(root.pods[0], lookup), Controller)
+        if not (lost or stalled) or (rollback and not rollback.obstacle):
             return so_far
         owner = about(whole.group, root.pods[0], lookup)
-        written = whole.group.recover_after or recover_after(root.pods[0], lookup)
+        written = patience_of(whole, root.pods[0], lookup)
         seconds = self.settings.recover_after_seconds if written is None else number(written)
         if seconds is None:
             return so_far.noting(facts.NoRecovery(f"{keys.RECOVER_AFTER} must be whole seconds, not {written!r:.100}"))
@@ -43,7 +48,7 @@ class Recover(Remedy):
         if not seconds:
             return so_far.noting(facts.RecoveryIsOff(f"{owner.kind} {owner.name}"))
         patience = backoff(restarts_in_a_row(home) + 1, seconds, max(seconds, FORGIVEN_SECONDS))
-        due = max((home.since if home.bereft else root.since) + patience, so_far.retries.eviction.after)
+        due = max((home.since if lost else root.since) + patience, so_far.retries.eviction.after)
         if case.now < due or case.may_yet_fit:
             return so_far.noting(facts.RecoveryIsDue(round(patience)), until=due if case.now < due else math.inf)
         message = wording.recovered(whole.group.ref, case.diagnose().message)

@@ -3,7 +3,7 @@
 from py_scheduler.engine.derived.owners import OWNERS
 from py_scheduler.engine.derived.wanted import Lookup
 from py_scheduler.model import jobsets, leaderworkersets
-from py_scheduler.model.jobs import CronJob, Job
+from py_scheduler.model.jobs import Job
 from py_scheduler.model.jobsets import JobSet
 from py_scheduler.model.leaderworkersets import LeaderWorkerSet
 from py_scheduler.model.meta import Ref
@@ -45,13 +45,4 @@ def still_wants(owner: Workload, pod: Pod) -> bool:
         return group < owner.replicas and rank < owner.size
     if isinstance(owner, JobSet):
         return not (owner.paused or owner.ended)
-    return not (owner.paused or owner.ended is not None) if isinstance(owner, Job) else True
-
-
-def recover_after(pod: Pod, lookup: Lookup) -> str | None:
-    """The annotation on the pod's owner, or on the CronJob above that."""
-    owner = owner_of(pod, lookup)
-    if isinstance(owner, Job) and owner.recover_after is None and owner.owner:
-        above = lookup(owner.owner.ref(pod.namespace))
-        return above.recover_after if isinstance(above, CronJob) else None
-    return owner.recover_after if owner else None
+    return not (owner.paused or owner.ended is not None or owner.winding_down) if isinstance(owner, Job) else True

@@ -10,7 +10,7 @@ from py_scheduler.engine.vacancies.home import Home
 from py_scheduler.engine.vacancies.incidents import listed
 from py_scheduler.engine.vacancies.vacancy import Vacancy, requests_key
 from py_scheduler.model import quantity
-from py_scheduler.model.groups import VacancyStatus
+from py_scheduler.model.groups import GroupStatus, LostStatus, VacancyStatus
 from py_scheduler.model.pods import State
 
 MOST_ENTRIES = 16
@@ -26,6 +26,15 @@ def vacancies_of(subtree: Subtree, home: Home) -> tuple[VacancyStatus, ...] | No
     for vacancy in (*lost, *later) if home.held else ():
         alike[bool(vacancy.lost), requests_key(vacancy.pod)].append(vacancy)
     return tuple(map(_entry, list(alike.values())[:MOST_ENTRIES])) or None
+
+
+def lost_by(subtree: Subtree, status: GroupStatus, home: Home | None) -> LostStatus | None:
+    """With no pods in it, it tells the next leader that a leaf is short for another reason than a loss."""
+    if home and (pods := sum(bool(each.lost) for each in home.vacancies.get(subtree.group.ref, ()))):
+        return LostStatus(pods, home.evicted)
+    if subtree.satisfied or not subtree.group.leaf or not subtree.gang:
+        return None
+    return LostStatus() if any(each.status == "True" for each in status.conditions) else None
 
 
 def _entry(alike: list[Vacancy]) -> VacancyStatus:

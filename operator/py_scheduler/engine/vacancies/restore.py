@@ -28,16 +28,18 @@ class Loss(NamedTuple):
     node: str | None
     until: float | None  # None if the hold has yet to begin
     guessed: bool = False  # only its requests are known
+    evicted: bool = False  # by us
 
 
 def losses(leaf: Subtree, whole: Subtree, forest: Forest) -> list[Loss]:
     """Those whose hold is over, or never began, count too: they show that the gang was whole."""
-    group, lacks = leaf.group, min(MOST_VACANCIES, leaf.minimum - leaf.counted)
+    group, lacks = leaf.group, min(MOST_VACANCIES, _number_lost(leaf))
     stored = [each for each in group.status.vacancies or () if each.until]
     restarts = whole.group.status.restarts
     ran = _condition_since(group, f"{group.ref.kind}InitiallyScheduled", "True") is not None
-    is_short = whole.bound_pods > 0 and (ran or not group.ours)
-    just_now = group.status.phase == "Scheduled" or bool(stored)
+    is_short = whole.bound_pods > 0 and (ran or group.status.lost is not None or not group.ours)
+    evicted = group.status.lost is not None and group.status.lost.evicted
+    just_now = bool(stored) or (group.status.phase == "Scheduled" and group.status.lost is None)
     if not stored and (lacks <= 0 or not (just_now or is_short or (restarts and restarts.age))):
         return []
     by_state = leaf.members.by_state
@@ -51,12 +53,23 @@ def losses(leaf: Subtree, whole: Subtree, forest: Forest) -> list[Loss]:
     models = ended + live
     found = list(islice((loss for each in stored for loss in _stored(each, leaf, models, forest)), MOST_VACANCIES))
     # Another project's group has no status of ours, but a pod that has just ended shows the loss.
-    until = None if just_now or (not group.ours and ended) else -math.inf
+    until = None if just_now or evicted or (not group.ours and ended) else -math.inf
     listed = {loss.node for loss in found}
-    further = [Loss(pod, pod.node, until) for pod in ended if pod.node not in listed]
+    further = [Loss(pod, pod.node, until, evicted=evicted) for pod in ended if pod.node not in listed]
     like = _like(models[0], leaf) if models else found[0].pod if found else None
-    further += [Loss(like, None, until, guessed=not models)] * lacks if like else []
+    further += [Loss(like, None, until, guessed=not models, evicted=evicted)] * lacks if like else []
     return found + further[: max(0, lacks - len(found))]
+
+
+def _number_lost(leaf: Subtree) -> int:
+    """What the leaf lacks, but for members that it never had. Without a status that tells, all count as lost."""
+    status, lacks = leaf.group.status, leaf.minimum - leaf.counted
+    if status.lost is None and status.phase != "Scheduled":
+        return lacks
+    lost = status.lost.pods if status.lost else 0
+    has = len(leaf.members.bound) + leaf.elsewhere + leaf.credit.succeeded
+    # A staged gang's leaf may be basic, and so need fewer than it has lost.
+    return min(status.bound + status.succeeded + lost - has, max(lacks, lost))
 
 
 def is_ours(pod: Pod, forest: Forest) -> bool:

@@ -44,14 +44,14 @@ bench-search: $(READY)
 conformance: $(READY)
 	$(BIN)/python -m tests.conformance
 
-.PHONY: bench bench-engine bench-packing bench-preemption bench-replay
+.PHONY: bench bench-engine bench-moves bench-packing bench-preemption bench-replay
 bench: $(READY)
 	$(BIN)/python -m benchmarks.live $(ARGS)
 
 bench-engine: $(READY)
 	$(BIN)/python -m benchmarks.engine_scale
 
-bench-packing bench-preemption bench-replay: bench-%: $(READY)
+bench-moves bench-packing bench-preemption bench-replay: bench-%: $(READY)
 	$(BIN)/python -m benchmarks.$* $(ARGS)
 
 .PHONY: chaos bench-failover bench-soak kind-test kind-rehearsal

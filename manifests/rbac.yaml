@@ -47,7 +47,7 @@ rules:
     resources: [pods]
     verbs: [get, patch, delete]
   - apiGroups: [""]
-    resources: [pods/binding]
+    resources: [pods/binding, pods/eviction]
     verbs: [create]
   - apiGroups: [""]
     resources: [pods/status, persistentvolumes, persistentvolumeclaims]

@@ -131,6 +131,7 @@ def test_victims_are_marked_and_their_room_is_held_across_a_restart(cluster, run
     assert cluster.get("Pod", "low-0")["metadata"]["deletionGracePeriodSeconds"] == 77
     assert cluster.get("Pod", "urgent")["status"]["nominatedNodeName"] == "node-0"
     assert running.metric("scheduler_preemption_victims_sum") >= 2
+    assert running.logged("preempting")[-1]["workloads"].count(f"pod/{cluster.namespace}/low-") == 2
 
     running.kill()
     cluster.delete("Pod", "low-0", force=True)

@@ -125,3 +125,16 @@ def test_a_request_for_a_volume_is_taken_back_only_if_nobody_has_acted_on_it(clu
         each["metadata"]["name"] for each in cluster.list(CLAIM) if SELECTED_NODE in each["metadata"]["annotations"]
     }
     assert asked == {"answered"}
+
+
+def test_a_bind_that_waits_for_a_volume_is_called_off_for_an_urgent_pod(cluster, operator):
+    cluster.add_node("n", cpu=1)
+    name = cluster.namespace
+    high = {"apiVersion": "scheduling.k8s.io/v1", "kind": "PriorityClass", "metadata": {"name": name}, "value": 100}
+    cluster.create_all([high, storage.storage_class(name, DRIVER), storage.claim("data", name, namespace=name)])
+    cluster.create(pod("slow", volumes=mounts("data")))
+    running = operator()
+    cluster.wait_until(lambda: SELECTED_NODE in cluster.get(CLAIM, "data")["metadata"].get("annotations", {}))
+    cluster.create(pod("urgent", priorityClassName=name))
+    assert cluster.wait_until(cluster.placements) == {"urgent": "n"}
+    assert f"called off for pod/{name}/urgent" in running.logged("bind failed")[0]["message"]

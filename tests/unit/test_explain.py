@@ -180,7 +180,7 @@ def test_nodes():
     busy = [pod("half", on="n0", gpu=4, cpu=2), pod("hog", on="n1", cpu=4)]
     given = [nodes(3, gpu=8, zone="a", rack="r1"), node("plain"), busy]
     totals = {"nodes": 4, "whollyFree": 1, "accelerators": {"used": 4, "total": 24}, "stranded": 8}
-    assert data("nodes", given=given)["totals"] == totals | {"held": 0}
+    assert data("nodes", given=given)["totals"] == totals | {"held": 0, "fragmented": 4}
     assert "r1 n0 ████████░░░░░░░░ 4/8 cpu 50% mem 0%" in prose("nodes", given=given)
 
 

@@ -58,6 +58,9 @@ def _lines(found: "Explanation") -> Iterator[str]:
         yield from _section("Would be placed", wrapped(some(plan, 8), "  "))
     if found.victims:
         yield from _section("Would be evicted for it", wrapped(some(found.victims, 8), "  "))
+    if found.moves:
+        moves = [f"{pod} to {node}" for pod, node in sorted(found.moves.items())]
+        yield from _section("Would be moved for it", wrapped(some(moves, 8), "  "))
     if found.losses:
         yield from _section("Work may be lost by that eviction", wrapped(some(found.losses, 8), "  "))
     if found.scores:

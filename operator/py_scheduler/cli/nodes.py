@@ -33,7 +33,7 @@ def command(
 
     A free accelerator is stranded if its node lacks the CPU, memory or pod slot that one typically comes with. A node
     is wholly free if it is not cordoned and none of its accelerators is used, stranded, or held for a gang's missing
-    member.
+    member. Those that are free on a node with others in use or held are free only in fragments.
     """
     where = scene.Scene(**flags)
     patterns, inventory = where.settings.profiles[0].accelerators, where.inventory(only=("Node", LEAF, COMPOSITE))
@@ -64,6 +64,8 @@ def _lines(views: list[NodeView], *, by_node: bool) -> Iterator[str]:
                 yield from wrapped(_strip(nodes), f"  {plain(rack):{names}}  "[: width() // 2], " " * (names + 4))
         yield ""
     yield from wrapped(_summary("Total", views), "", "  ")
+    if fragmented := totals(views).fragmented:
+        yield from wrapped(f"Free only in fragments, on nodes that are partly used: {fragmented}", "", "  ")
     if not by_node:
         yield from wrapped(f"{LEGEND} --zone or --rack.{'' if by_rack else ' Spaces part the racks.'}")
 

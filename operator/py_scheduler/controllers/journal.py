@@ -66,6 +66,10 @@ class Journal:
             nodes = _nodes(eviction.nominations)
             pods, workloads = len(eviction.nominations), _workloads(eviction.victims)
             log.info("preempting", root=root, pods=pods, nodes=nodes, victims=victims, workloads=workloads, ms=ms)
+        elif eviction.cause is Cause.MOVE:
+            self._metrics.moves.inc(len(eviction.moves))
+            moves = ",".join(f"{pod.ref.path}:{pod.node}>{node}" for pod, node, _ in eviction.moves)
+            log.info("moving", root=root, nodes=_nodes(eviction.nominations), moves=moves, ms=ms)
         elif eviction.cause is Cause.ROLLBACK:
             self._metrics.rollbacks.inc()
             log.warning("rolling back", root=root, victims=victims, message=eviction.message, ms=ms)

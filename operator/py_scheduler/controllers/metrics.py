@@ -57,6 +57,7 @@ class Metrics(Collector):
             registry=registry,
         )
         self.rollbacks = Counter("py_scheduler_rollbacks_total", "Short plans rolled back.", registry=registry)
+        self.moves = Counter("py_scheduler_moves_total", "Pods that were to move for another root.", registry=registry)
         self.gave_up = Counter(
             "py_scheduler_search_gave_up_total", "Searches that ran out of steps.", registry=registry
         )

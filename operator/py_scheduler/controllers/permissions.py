@@ -41,10 +41,11 @@ class Granted(NamedTuple):
 async def check(api: Api, settings: Settings) -> Granted:
     """Fails with one line if something essential is denied. An optional kind that is denied is left out."""
     await access.require(api, _essential(api, settings))
-    lacking = await access.denied(api, NEWER_RIGHTS)
+    rights = NEWER_RIGHTS | ({Need("create", PODS, "eviction"): "defragment"} if settings.gang.defragment else {})
+    lacking = await access.denied(api, rights)
     for need in lacking:
         missing = f"permission to {need.verb} {need.target}"
-        log.warning("a feature is off", feature=NEWER_RIGHTS[need], missing=missing, fix="apply manifests/rbac.yaml")
+        log.warning("a feature is off", feature=rights[need], missing=missing, fix="apply manifests/rbac.yaml")
     optional = {resource_of(kind): kind for kind in KINDS.values() if kind.optional}
     denied = {need.resource for need in await access.denied(api, [(v, r) for r in (*optional, CRDS) for v in READ])}
     left_out = []

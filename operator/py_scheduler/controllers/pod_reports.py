@@ -29,6 +29,7 @@ _EVICTION_EVENTS = {
     Cause.PREEMPTION: ("Preempted", "Preempting"),
     Cause.ROLLBACK: ("RolledBack", "Binding"),
     Cause.RECOVERY: ("Restarted", "Recovering"),
+    Cause.MOVE: ("Moved", "Defragmenting"),
 }
 _JOBS = resource_of(KINDS["Job"])
 

@@ -246,7 +246,9 @@ class Attempt:
         yield nodes
 
     def _held_nodes(self) -> set[str]:
-        """For the vacancies in its own leaves; or for all, if its leaves are new."""
+        """Its place after a move; or those for its own leaves' vacancies; or for all, if its leaves are new."""
+        if self._hold and self._hold.moved:
+            return set(self._hold.nodes)
         if self._root.home is None or not self._root.mending:
             return set()
         leaves = {part.ref for part in self._goal.walk()}

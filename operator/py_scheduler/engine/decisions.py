@@ -1,5 +1,6 @@
 """What the engine decides. Whoever drives it carries a decision out, and reports back where the decision says so."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from py_scheduler.engine.nodes.cluster import Placement
@@ -63,6 +64,7 @@ class Evict:
     cause: Cause
     message: str  # for the victims
     room_for: str = ""  # see `EvictionMark`
+    moves: Sequence[Placement] = ()  # with `Cause.MOVE`: each victim on the node that is held for its replacement
 
     def annotations(self, time: str, *, suspends: bool = False) -> dict[str, str]:
         """For a victim whose `DisruptionTarget` condition gets this time."""

@@ -13,6 +13,7 @@ from py_scheduler.engine.chronicle import Chronicle
 from py_scheduler.engine.decisions import Bind, Decision, Evict
 from py_scheduler.engine.ledger import Ledger
 from py_scheduler.engine.nodes.cluster import Placement
+from py_scheduler.engine.places import Places
 from py_scheduler.engine.policy import Policy
 from py_scheduler.engine.room.holds import Hold, Holds
 from py_scheduler.engine.roots import Root, root_at
@@ -29,6 +30,7 @@ HOLD_TICKS, VACANCY_TICKS = 15, 3
 class Keeper:
     def __init__(self, world: World, holds: Holds, policy: Policy, hold_seconds: float) -> None:
         self.chronicle = Chronicle(world)
+        self.places = Places(world, holds, policy)
         self._world = world
         self._homes = world.homes
         self._holds = holds
@@ -38,12 +40,15 @@ class Keeper:
 
     @property
     def alarm(self) -> float:
-        return 0.0 if self._again or self._holds.disturbed or self._homes.reheld else self._ledger.alarm
+        if self._again or self._holds.disturbed or self._homes.reheld:
+            return 0.0
+        return min(self._ledger.alarm, self.places.alarm)
 
     def hear(self, news: News, now: float) -> None:
         """Only takes notes, and leaves most of the work to `keep_up`."""
         self._ledger.hear(news, now)
         self.chronicle.hear(news)
+        self.places.hear(news.pods)
         # A pod that begins to terminate arrives again, and takes no more room by that.
         self._holds.disturb(chain(news.nodes, (pod.node or "" for pod in news.arrived if pod.state is State.BOUND)))
 
@@ -51,6 +56,7 @@ class Keeper:
         """Call it once all news has been heard. Yields the roots to look at again; it may be left at any of them."""
         homes, ledger = self._homes, self._ledger
         ledger.find_stale(now)
+        self.places.review(now)
         while ledger.stale or homes.reheld or self._holds.disturbed or self._again:
             if not self._again:
                 self._bring_up_to_date(next(iter(ledger.stale or homes.reheld or self._holds.disturbed)), now)
@@ -87,6 +93,8 @@ class Keeper:
 
     def decided(self, root: Root, decision: Decision, later: Sequence[Vacancy], now: float) -> Decision:
         """Hears of a decision before the world shows it. Returns it without the pods that don't exist."""
+        if isinstance(decision, Evict):
+            self.places.begin(decision, self._policy.order(root), now)
         if root.home is None or root.subtree is None:
             return decision
         if isinstance(decision, Evict) and decision.cause is Cause.RECOVERY:

@@ -47,5 +47,7 @@ def carry_out(scheduler: Scheduler, decision: Decision, now: float) -> None:
         case Evict():
             for victim in decision.victims:
                 scheduler.world.delete("Pod", victim.uid)
+            for pod, _, _ in decision.moves:  # its controller replaces it
+                scheduler.world.put(replace(pod, uid=f"{pod.uid}+", state=State.PENDING, node=None, created=now))
         case Consult():
             scheduler.advise(decision.root, ())

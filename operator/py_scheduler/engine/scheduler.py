@@ -112,6 +112,7 @@ class Scheduler:
                 for hold in takeover.nominations(self.world, self.policy, self.rules, now):
                     self.holds.put(hold)
                     self.holds.in_doubt.add(hold.order.ref)
+                self._keeper.places.restore(now)
             if self._inherited and self._recording is None:
                 self._recording = Recording(self._inherited.popleft(), self.world)
             while self._recording is None:
@@ -151,6 +152,7 @@ class Scheduler:
         """Takes the UIDs of the victims that stay, and of those among them that the server would not let go."""
         for uid in spared:
             self.world.unassume(uid)
+        self._keeper.places.call_off(eviction)
         if self.still_needs(eviction):
             self.holds.drop(eviction.root)
             retries = self._states[eviction.root].retries

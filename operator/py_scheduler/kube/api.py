@@ -229,7 +229,7 @@ class Api:
                 reloaded = True
                 if credentials is self.connection.credentials:
                     await self.reload_credentials()
-            elif busy and retries < MAX_RETRIES:
+            elif busy and not error.over_budget and retries < MAX_RETRIES:
                 retries += 1
                 await asyncio.sleep(1.0 if error.retry_after is None else error.retry_after)
             else:

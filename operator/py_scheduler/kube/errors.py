@@ -25,6 +25,11 @@ class ApiError(Failure):
         return self.status >= 500 or self.status in (401, 408, 429)
 
     @property
+    def over_budget(self) -> bool:
+        """The Eviction API answers so with the status of a server that is busy."""
+        return self.status == 429 and "disruption budget" in self.message
+
+    @property
     def refuses_dry_run(self) -> bool:
         """A webhook with side effects turns down every dry run, which says nothing about the real request."""
         return self.status == 400 and "does not support dry run" in self.message

@@ -2,15 +2,17 @@
 
 The marks come first so that a successor can finish a unit which we began. A victim is deleted by UID, with its own
 grace period, unless its whole Job or JobSet goes: see `engine/survival.py`. Until then, an eviction that is no longer
-wanted is called off.
+wanted is called off. A pod that is moved goes through the Eviction API, which marks it and keeps to its budget.
 """
 
 import asyncio
 import itertools
+import time
 from collections.abc import Awaitable, Callable, Collection, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 
+import msgspec
 import structlog
 
 from py_scheduler.engine import survival
@@ -23,6 +25,8 @@ from py_scheduler.kube.pacing import pause
 from py_scheduler.kube.resources import PODS
 from py_scheduler.kube.suspender import Suspender, SuspensionFailed
 from py_scheduler.kube.times import timestamp
+from py_scheduler.model import keys
+from py_scheduler.model.moves import Move, MovesMark, identity
 from py_scheduler.model.pods import Pod
 
 IN_FLIGHT = 16
@@ -36,6 +40,10 @@ class EvictionRefused(Exception):
     def __init__(self, message: str, uids: Sequence[str] = ()) -> None:
         super().__init__(message)
         self.uids = uids  # of the victims that the next plan should avoid
+
+
+class _Protected(Exception):
+    """A budget or a webhook refuses an eviction. That has the status of an error that passes, but may last for days."""
 
 
 @dataclass
@@ -76,6 +84,11 @@ class Evictor:
 
         if not all(await prepare(partial(self._nominate, nodes), [p.pod for p in nominations])):
             raise EvictionRefused("a pod that the room was for is gone")
+        if eviction.moves:
+            await prepare(partial(self._evict, None), eviction.victims)
+            await prepare(partial(self._record_moves, eviction), [nominations[0].pod])
+            await prepare(partial(self._evict, progress), eviction.victims)
+            return
         await prepare(partial(self._delete, dry_run=True), eviction.victims)
         for suspension in suspensions:
             if eviction.cause is not Cause.PREEMPTION and at_risk[suspension.owner.uid]:
@@ -136,7 +149,7 @@ class Evictor:
             pod.uid: answer for pod, answer in zip(pods, answers, strict=True) if isinstance(answer, BaseException)
         }
         for error in failed.values():
-            raise EvictionRefused(str(error), list(failed)) if isinstance(error, ApiError) else error
+            raise EvictionRefused(str(error), list(failed)) if isinstance(error, ApiError | _Protected) else error
         return [bool(answer) for answer in answers]
 
     async def _insist(self, request: Callable[[], Awaitable[None]]) -> bool:
@@ -171,6 +184,24 @@ class Evictor:
         except ApiError as error:
             if not (dry_run and error.refuses_dry_run):
                 raise
+
+    async def _record_moves(self, eviction: Evict, pod: Pod) -> None:
+        moves = [Move(each.pod.uid, identity(each.pod), each.node) for each in eviction.moves]
+        await self._patch_status(pod, {}, annotations={keys.MOVES: str(MovesMark(int(time.time()), moves))})
+
+    async def _evict(self, progress: Progress | None, pod: Pod) -> None:
+        """Without `progress` it is a dry run."""
+        options = {"preconditions": {"uid": pod.uid}, "dryRun": [] if progress else ["All"]}
+        body = {"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": pod.name}, "deleteOptions": options}
+        try:
+            await self._api.send("POST", PODS.path(pod.namespace, pod.name, "eviction"), msgspec.json.encode(body))
+        except ApiError as error:
+            if error.status in (429, 500) and not error.message.startswith("Too many requests"):
+                raise _Protected(error.message.rstrip(".")) from error
+            if progress or not error.refuses_dry_run:
+                raise
+        if progress:
+            progress.going.append(pod)
 
     async def _patch_status(self, pod: Pod, status: Json, **metadata: object) -> None:
         path = PODS.path(pod.namespace, pod.name, "status")

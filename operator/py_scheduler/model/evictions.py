@@ -24,6 +24,7 @@ class Cause(StrEnum):
     PREEMPTION = "PreemptionByScheduler"
     ROLLBACK = "RollbackByScheduler"
     RECOVERY = "RecoveryByScheduler"
+    MOVE = "EvictionByEvictionAPI"  # the API server writes this condition itself
 
 
 class EvictionMark(Record, frozen=True):
@@ -38,7 +39,7 @@ class EvictionMark(Record, frozen=True):
 
 def eviction_mark(pod: Pod) -> EvictionMark | None:
     condition = pod.disruption
-    if condition is None or condition.reason not in tuple(Cause):
+    if condition is None or condition.reason not in tuple(Cause) or condition.reason == Cause.MOVE:
         return None
     cause, time = Cause(condition.reason), condition.last_transition_time or ""
     if (mark := _annotation(pod)) and (mark.cause, mark.time) == (cause, time):

@@ -21,6 +21,7 @@ SUSPENDED = PREFIX + "suspended"
 DERIVED = PREFIX + "derived"
 PLAN = PREFIX + "plan"
 EVICTED = PREFIX + "evicted"
+MOVES = PREFIX + "moves"
 SCALE_IN = PREFIX + "scale-in"
 SCALE_IN_SCORE = PREFIX + "scale-in-score"
 

@@ -99,6 +99,7 @@ class GangSettings(Record, frozen=True, kw_only=True):
     preempt_foreign_pods: bool = False
     hold_seconds: Seconds = 600
     recover_after_seconds: Seconds = 0
+    defragment: bool = False
 
 
 class ScaleInSettings(Record, frozen=True, kw_only=True, rename=None):

@@ -16,7 +16,7 @@ from py_scheduler.engine.room.vacant_room import later_members
 from py_scheduler.engine.roots import root_at
 from py_scheduler.engine.scheduler import Scheduler
 from py_scheduler.engine.search.problem import Problem
-from py_scheduler.engine.search.shortfall import Shortfall, shortfall
+from py_scheduler.engine.search.shortfall import HELD, Shortfall, shortfall
 from py_scheduler.engine.survival import losses
 from py_scheduler.engine.verdicts import facts, wording
 from py_scheduler.engine.verdicts.verdict import Verdict
@@ -26,6 +26,7 @@ from py_scheduler.model.meta import Ref
 from py_scheduler.model.pods import Pod, State
 from py_scheduler.model.selectors import Record
 from py_scheduler.whatif import subjects, trees
+from py_scheduler.whatif.moves import move_advice
 from py_scheduler.whatif.reservations import restore_reservations
 from py_scheduler.whatif.suggestions import Suggestions, wanted_goal
 
@@ -81,6 +82,7 @@ class Explanation(msgspec.Struct, rename="camel", kw_only=True):
     scored_pod: str | None = None
     scores: list[NodeScore] = []
     victims: list[str] = []
+    moves: dict[str, str] = {}  # the new node of each pod that would be moved
     losses: list[str] = []  # why the work of some victims may not survive
     preemption: str = ""
     reserved: list[str] = []
@@ -128,7 +130,8 @@ def explain(scheduler: Scheduler, text: str, namespace: str, now: float) -> Expl
             found.placements |= {placement.pod.name: placement.node for placement in own}
             open_uids.difference_update(placement.pod.uid for placement in own)
         elif isinstance(decision, Evict) and any(each.pod.uid in open_uids for each in decision.nominations):
-            found.victims += sorted(victim.ref.path for victim in decision.victims)
+            found.victims += sorted(victim.ref.path for victim in decision.victims if not decision.moves)
+            found.moves |= {each.pod.ref.path: each.node for each in decision.moves}
             found.losses += [loss.why for loss in losses(decision, world)]
         carry_out(scheduler, decision, moment)
         if not open_uids:
@@ -192,6 +195,8 @@ def _diagnose(found: Explanation, scheduler: Scheduler, wait: Wait, now: float) 
     found.reserved = own.nodes if own and own.reservation else []
     found.shortfall = _level(short, recorder.seen)
     found.suggestions = Suggestions(world, root, later, rules, now).suggest(short, verdict)
+    if goal.reachable and not short.absent:
+        found.suggestions[:0] = move_advice(scheduler, root, wanted_goal(root, later), now)
 
 
 def _about_preemption(verdict: Verdict, priority: int, rules: Rules, *, never: bool) -> str:
@@ -231,7 +236,9 @@ def _level(short: Shortfall, seen: dict[tuple[str, str], FilterRefusal]) -> Leve
     if len(short.children) == 1 and short.need == 1 and not (short.topology or short.absent):
         return _level(short.children[0], seen)
     stuck = short.refused
-    reasons = [(seen[stuck.pod.uid, reason], count) for reason, count in stuck.reasons.items()] if stuck else []
+    held = FilterRefusal("Gang", HELD, 0)
+    counts = stuck.reasons.items() if stuck else ()
+    reasons = [(seen.get((stuck.pod.uid, reason), held), count) for reason, count in counts if stuck]
     return Level(
         name=short.ref.name,
         unit="pod" if short.leaf else "group",

@@ -44,12 +44,15 @@ class Totals(Record, frozen=True):
     accelerators: Use
     stranded: int
     held: int = 0
+    fragmented: int = 0  # accelerators that are free, not held, and on a node of which others are in use
 
 
 def totals(views: list[NodeView]) -> Totals:
     use = Use(sum(view.accelerators.used for view in views), sum(view.accelerators.total for view in views))
     stranded, held = sum(view.stranded for view in views), sum(view.held for view in views)
-    return Totals(len(views), sum(view.wholly_free for view in views), use, stranded, held)
+    partly_used = (view for view in views if (view.accelerators.used or view.held) and not view.cordoned)
+    fragmented = sum(view.accelerators.free - view.held for view in partly_used)
+    return Totals(len(views), sum(view.wholly_free for view in views), use, stranded, held, fragmented)
 
 
 def node_views(records: Iterable[Object], patterns: tuple[str, ...], zone_key: str, rack_key: str) -> list[NodeView]:

@@ -4,7 +4,7 @@ Every pod is charged to its node, whoever placed it, and even before the Node ob
 cluster in place, through `place` and `lift`, and an undo log takes those changes back.
 """
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -147,6 +147,7 @@ class Cluster:
         self.nodes: dict[str, Node] = {}
         self.objects = Store()
         self.placements: dict[str, Placement] = {}  # by the pod's UID
+        self.held_nodes: Counter[str] = Counter()  # the held placements on each; whoever adds them counts them
         self.image_revision = 0
         self._on_node: dict[str, dict[str, Placement]] = {}
         self._used: defaultdict[str, Tally] = defaultdict(Tally)
@@ -250,6 +251,10 @@ class Cluster:
 
     def on_node(self, name: str) -> Mapping[str, Placement]:
         return self._on_node.get(name, {})
+
+    @property
+    def resources_in_use(self) -> list[str]:
+        return [name for name, tally in self._used.items() if tally]
 
     def used(self, resource: str) -> Ints:
         return self._used[resource].column(self.layout)

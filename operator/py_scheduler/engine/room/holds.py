@@ -35,6 +35,7 @@ class Hold:
     home: Ref | None = None  # of the root
     mending: bool = False  # a reservation for a gang that was whole, which doesn't count toward `maxReservations`
     partial: bool = False  # it is for vacancies, and has no room yet for some of them
+    moved: bool = False  # for the replacement of a moved pod; `order` is that of the root which had it moved
 
     @property
     def vacant(self) -> bool:
@@ -62,6 +63,7 @@ class Holds:
         self._policy = policy
         self.by_root: dict[Ref, Hold] = {}
         self._foreign: dict[str, Hold] = {}  # other schedulers' nominations, by the pod's UID
+        self._places: dict[Ref, Hold] = {}  # for replacements that don't exist yet, by the moved pod
         self._nominations: dict[str, str] = {}
         self._by_node: dict[str, set[Ref]] = {}  # the roots with a nomination or vacancies there
         self.in_doubt: set[Ref] = set()  # those of them whose nodes have changed since they were last checked
@@ -134,6 +136,13 @@ class Holds:
                 self._world.homes.reheld.add(hold.home)
             self._release(hold)
 
+    def put_place(self, hold: Hold) -> None:
+        self._places[hold.order.ref] = hold
+
+    def drop_place(self, hold: Hold) -> None:
+        if self._places.get(hold.order.ref) is hold:
+            self._release(self._places.pop(hold.order.ref))
+
     def follow_other_schedulers(self) -> None:
         names = self._world.forest.scheduler_names
         nominated = {uid: pod for uid, pod in self._world.nominated.items() if pod.scheduler not in names}
@@ -148,12 +157,14 @@ class Holds:
 
     def against(self, order: Order, stay: float, now: float, home: Home | None = None) -> list[Hold]:
         """The holds that keep out a root whose pods may run for `stay` seconds."""
-        work.count(len(self.by_root))
+        work.count(len(self.by_root) + len(self._places))
+        if (own := self.by_root.get(order.ref)) and own.moved:
+            order = own.order
         return [hold for hold in self._every() if self._keeps_out(hold, order, now + stay, home)]
 
     def arrange(self, root: Root, now: float) -> list[Hold]:
         """Leaves in the cluster exactly the holds that keep a root out, and returns them."""
-        if not (self.by_root or self._foreign or self._stand_ins):
+        if not (self.by_root or self._foreign or self._places or self._stand_ins):
             return []
         return self.arrange_for(self._policy.order(root), longest_stay(root), now, root.home)
 
@@ -169,7 +180,7 @@ class Holds:
             self.untidy = False
 
     def _every(self) -> tuple[Hold, ...]:
-        return *self.by_root.values(), *self._foreign.values()
+        return *self.by_root.values(), *self._foreign.values(), *self._places.values()
 
     def _keeps_out(self, hold: Hold, order: Order, leaves: float, home: Home | None) -> bool:
         if order.ref == hold.order.ref:

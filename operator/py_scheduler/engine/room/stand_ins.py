@@ -35,14 +35,19 @@ class StandIns:
                 # The root is named because a pod that has moved to another may be in two holds for a moment.
                 uids.append(f"{self._prefix}/{root.name}/{pod.uid}")
                 self._cluster.add(HeldPlacement(replace(pod, uid=uids[-1]), node, grants))
+                self._cluster.held_nodes[node] += 1
 
     def keep_only(self, held: Mapping[Ref, list[Placement]]) -> None:
         self._withdraw([root for root, (placements, _) in self._placed.items() if held.get(root) is not placements])
 
     def _withdraw(self, roots: Iterable[Ref]) -> None:
+        held = self._cluster.held_nodes
         for root in roots:
             _, uids = self._placed[root]
             while uids:
                 work.spend(PLACEMENT_TICKS)
-                self._cluster.remove(uids.pop())
+                node = self._cluster.remove(uids.pop()).node
+                held[node] -= 1
+                if not held[node]:
+                    del held[node]
             del self._placed[root]

@@ -66,8 +66,9 @@ class Victims:
         foreign: bool,
         spared: Collection[str] = (),
         unsettled: bool = False,
+        equals: bool = False,
     ) -> None:
-        """With `unsettled`, the pods that we are binding count as bound."""
+        """With `unsettled`, the pods that we are binding count as bound. With `equals`, equal priority is not safe."""
         self._unsettled = unsettled
         self._world = world
         self._cluster = cluster
@@ -76,7 +77,7 @@ class Victims:
         self._now = now
         self._foreign = foreign
         order = policy.order(root)
-        self._safe_priority = policy.evicts_below(order)
+        self._safe_priority = policy.evicts_below(order) + equals
         self._may_evict = partial(policy.may_evict, order)
         self._spared = {*spared, *(bound_members(root.subtree) if root.subtree else ())}
         self._units: dict[str | Ref, Unit | None] = {}

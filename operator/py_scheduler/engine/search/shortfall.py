@@ -6,7 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from py_scheduler.engine.nodes.arrays import PLENTY
+from py_scheduler.engine import work
+from py_scheduler.engine.nodes.arrays import PLENTY, Mask
 from py_scheduler.engine.nodes.rules import Rules
 from py_scheduler.engine.nodes.view import Nodes
 from py_scheduler.engine.search.bounds import CapacityBounds
@@ -17,6 +18,8 @@ from py_scheduler.model.meta import Ref
 from py_scheduler.model.pods import Pod
 
 SHOWN_CHILDREN = 3
+HELD = "node(s) have room that is held for other work"
+MOST_HELD_NODES = 64  # that are told apart from those that are full
 
 
 @dataclass(frozen=True)
@@ -56,8 +59,8 @@ class Shortfall:
 
 
 def refused(pod: Pod, rules: Rules, scope: Nodes) -> NodeRefusals:
-    reasons: dict[str, np.ndarray] = {}
-    blamed = earlier = np.zeros(len(scope), np.bool_)
+    blamed = earlier = _only_held(pod, rules, scope)
+    reasons = {HELD: blamed}
     last = None
     for plugin, refusal in rules.refusals(pod, scope):
         if plugin is not last:
@@ -66,6 +69,21 @@ def refused(pod: Pod, rules: Rules, scope: Nodes) -> NodeRefusals:
         blamed = blamed | refusal.nodes
     counts = Counter({reason: int(np.count_nonzero(mask)) for reason, mask in reasons.items()})
     return NodeRefusals(pod, len(scope), dict((+counts).most_common()))
+
+
+def _only_held(pod: Pod, rules: Rules, scope: Nodes) -> Mask:
+    """The nodes that would take the pod if no room were held on them."""
+    cluster, none = scope.cluster, np.zeros(len(scope), np.bool_)
+    if not cluster.held_nodes:
+        return none
+    work.spend(len(cluster.held_nodes) / 5 + scope.pass_ticks)
+    holding = (scope.pick(scope.layout.column(cluster.held_nodes)) > 0) & ~rules.statically_refused(pod, scope)
+    holding[holding.nonzero()[0][MOST_HELD_NODES:]] = False
+    with cluster.trial():
+        for name in scope.where(holding).names:
+            for uid in [uid for uid, each in work.each(cluster.on_node(name).items(), 0.1) if each.held]:
+                cluster.lift(uid)
+        return holding & rules.feasible(pod, scope) if holding.any() else none
 
 
 def absent(goal: Goal) -> Shortfall:

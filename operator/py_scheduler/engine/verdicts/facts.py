@@ -127,6 +127,11 @@ class RemedyGaveUp:
 
 
 @dataclass(frozen=True)
+class MoveRefused:
+    answer: str  # the server's
+
+
+@dataclass(frozen=True)
 class Reserving:
     nodes: tuple[str, ...]
 
@@ -177,6 +182,7 @@ Note = (
     | ForeignPodsInTheWay
     | PreemptionIsNoUse
     | RemedyGaveUp
+    | MoveRefused
     | Reserving
     | ReservationLapsed
     | RoomHeldFor

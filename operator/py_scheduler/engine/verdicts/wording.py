@@ -53,6 +53,8 @@ def note(noted: facts.Note) -> str:
             return "Preemption would not make room."
         case facts.RemedyGaveUp(sought):
             return f"The search for {sought} gave up, and will be tried again."
+        case facts.MoveRefused(answer):
+            return f"It could not have pods moved, and will try again: {answer}."
         case facts.Reserving(nodes):
             more = f" and {len(nodes) - NAMED_NODES} more" if nodes[NAMED_NODES:] else ""
             return f"It is reserving the room that comes free on {', '.join(nodes[:NAMED_NODES])}{more}."
@@ -91,6 +93,10 @@ def absence(level: Shortfall) -> str | None:
 
 def preempted(root: Ref, priority: int) -> str:
     return f"{SIGNATURE}preempted for {root}, which has priority {priority}"
+
+
+def moved(root: Ref) -> str:
+    return f"{SIGNATURE}moved to make room for {root}; a place is held for its replacement"
 
 
 def rolled_back(root: Ref, why: str) -> str:

@@ -1,0 +1,93 @@
+"""Moves pods out of the way of a root that has waited long, if `defragment` is on. See also `engine/places.py`."""
+
+import math
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from py_scheduler.engine.decisions import Cause, Evict
+from py_scheduler.engine.nodes.plugin import Change
+from py_scheduler.engine.nodes.view import Nodes
+from py_scheduler.engine.remedies.remedy import Case, Proposal, Remedy
+from py_scheduler.engine.room.disruption_budgets import DisruptionBudgets, SpentBudgets
+from py_scheduler.engine.room.holds import Hold
+from py_scheduler.engine.room.moves import Moves, enough_in_all, find_moves, may_be_moved
+from py_scheduler.engine.room.victims import Victims
+from py_scheduler.engine.roots import Root
+from py_scheduler.engine.verdicts import facts, wording
+from py_scheduler.model.backoff import backoff
+from py_scheduler.model.pods import Pod
+
+# A budget that relents, and a pod that comes of age, make no news.
+RECHECK_SECONDS = 60.0
+# Between one root's rounds of moves. There is a second only if the first was in vain.
+FIRST_PAUSE, LONGEST_PAUSE = 30.0, 1800.0
+
+
+@dataclass(frozen=True)
+class Rounds:
+    count: int = 0
+    pause_ends: float = 0.0
+
+
+class Move(Remedy):
+    def propose(self, case: Case, so_far: Proposal) -> Proposal:
+        retries, due = so_far.retries, self.due(case.root)
+        if not case.needs_room or due == math.inf or case.may_yet_fit or retries.bind.failures:
+            return so_far
+        due = max(due, retries.eviction.after, retries.remedies.get(Rounds).pause_ends)
+        if case.now < due:
+            refusal = retries.eviction.refusal if retries.remedies.get(Rounds).count else ""
+            return so_far.noting(*[facts.MoveRefused(refusal)] * bool(refusal), until=due)
+        so_far = replace(so_far, wakes=so_far.wakes | Change.POD_LEFT | Change.NODE)
+        if not enough_in_all(case.goal, case.rules, Nodes(case.cluster)):
+            return so_far
+        if found := self._search(case, so_far):
+            return self._move(case, so_far, found)
+        retries = replace(retries, eviction=replace(retries.eviction, protected=frozenset()))
+        return replace(so_far, retries=retries).noting(until=case.now + RECHECK_SECONDS)
+
+    def due(self, root: Root) -> float:
+        if not self.settings.defragment or root.never_preempts:
+            return math.inf
+        return min(root.since, root.age) + self.settings.reserve_after_seconds
+
+    @cached_property
+    def _budgets(self) -> DisruptionBudgets:
+        return DisruptionBudgets(self.world.cluster.objects)
+
+    def _search(self, case: Case, so_far: Proposal) -> Moves | None:
+        world, settled = self.world, case.now - self.settings.reserve_after_seconds
+
+        def may_move(pod: Pod) -> bool:
+            return (pod.started or pod.created) <= settled and may_be_moved(pod, case.rules, world)
+
+        victims = Victims(
+            case.root,
+            world=world,
+            cluster=case.cluster,
+            policy=self.policy,
+            budgets=self._budgets,
+            spent=so_far.shared.get(SpentBudgets),
+            now=case.now,
+            foreign=False,
+            spared=so_far.retries.eviction.protected,
+            equals=True,
+        )
+        return find_moves(case.goal, case.rules, Nodes(case.cluster), victims, may_move)
+
+    def _move(self, case: Case, so_far: Proposal, found: Moves) -> Proposal:
+        ref, now, retries = case.root.ref, case.now, so_far.retries
+        pods = [each.pod for each in found.moved]
+        count = retries.remedies.get(Rounds).count + 1
+        rounds = Rounds(count, now + backoff(count, FIRST_PAUSE, LONGEST_PAUSE))
+        charged = (budget for pod in pods for budget in self._budgets.covering(pod))
+        blockers = frozenset(pod.uid for pod in pods)
+        return replace(
+            so_far,
+            action=Evict(ref, found.placements, pods, Cause.MOVE, wording.moved(ref), str(ref), found.moved),
+            hold=Hold(order=case.order, placements=found.placements, since=now, blockers=blockers),
+            retries=replace(
+                retries, remedies=retries.remedies.having(rounds), eviction=replace(retries.eviction, refusal="")
+            ),
+            shared=so_far.shared.having(so_far.shared.get(SpentBudgets).after(charged, now)),
+        )

@@ -58,6 +58,15 @@ def test_a_value_that_is_no_number_is_named():
     assert f"{keys.RECOVER_AFTER} must be whole seconds, not '5m'" in life.reasons["train-3"]
 
 
+@pytest.mark.parametrize(
+    ("on_job", "on_pods", "told"), [("5m", None, True), (None, "60", True), ("60", "60", False), ("0", None, False)]
+)
+def test_an_annotation_that_has_no_effect_is_reported_before_any_loss(on_job, on_pods, told):
+    job = gang_job(3, recover_after=on_job)[0]
+    life = Life(racks(a=3), job, owned(3, annotations={keys.RECOVER_AFTER: on_pods} if on_pods else {}))
+    assert (life.notes, len(life.placed)) == (["RecoverAfterIgnored"] * told, 3)
+
+
 def test_bare_pods_are_never_evicted():
     life = Life(racks(a=2), leaf(2, topology=keys.RACK), recover_after_seconds=10)
     life.delete("Node", life.placed["job-0"]).delete("Pod", "job-0").add(racks(b=2), pod("job-2", group="job")).run(500)

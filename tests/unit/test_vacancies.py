@@ -141,6 +141,14 @@ def test_after_a_lost_node_room_is_collected_piece_by_piece_in_the_gangs_rack():
     assert (sum(life.bound.values()), life.held, rivals_placed(life)) == (3, [], ["b0"])
 
 
+def test_a_loss_is_told_with_the_nodes_that_the_members_ran_on_although_their_room_has_moved():
+    life = Life(racks(a=2), gang_job(2, topology=keys.RACK)).add(racks(b=2))
+    ran = [f"{name} on {on}" for name, on in sorted(life.placed.items())]
+    life.delete("Node", "a0", "a1").delete("Pod", "train-0", "train-1").run(5)
+    (told,) = life.scheduler.chronicle.take()
+    assert life.held == ["b0", "b1"] and told.message.startswith(f"It lost {', '.join(ran)}.")
+
+
 def test_short_gangs_drain_nodes_at_once_beyond_max_reservations():
     life = Life(nodes(4, cpu=2))
     for name in "ab":

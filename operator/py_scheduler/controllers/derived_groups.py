@@ -18,6 +18,7 @@ import structlog
 
 from py_scheduler.controllers.failures import Failures
 from py_scheduler.controllers.work_queue import WorkQueue
+from py_scheduler.engine.derived.recovery import IGNORED
 from py_scheduler.engine.derived.wanted import Note, Source, Wanted
 from py_scheduler.engine.groups.review import Review, review
 from py_scheduler.engine.world import World
@@ -43,6 +44,8 @@ FAILURES_BEFORE_EVENT = 3
 _DEFERRED = Note(
     "ChangeDeferred", "A group's topology and disruption mode can't change under bound pods; they follow once none is."
 )
+# The reasons of notes that follow an edit which changes no group.
+_AT_ANY_TIME = (_DEFERRED.reason, IGNORED)
 
 log = structlog.get_logger()
 
@@ -146,7 +149,7 @@ class DerivedGroups:
     def _tell(self, found: Review, memory: _Memory) -> None:
         """Notes go with a change, so that a restart doesn't repeat them."""
         notes = {*found.notes, *([_DEFERRED] if found.deferred else [])}
-        news = notes if found.missing or found.resized else notes & {_DEFERRED}
+        news = notes if found.missing or found.resized else {note for note in notes if note.reason in _AT_ANY_TIME}
         for note in sorted(news - memory.told):
             self._record(found.source, note)
         memory.told = notes

@@ -67,9 +67,8 @@ class Chronicle:
                 self._say(home, Happening.MENDED, f"It has its members again, after {now - home.since:.0f} s.")
             home.told, home.untold = set(), ""
         elif home.bereft and not home.recovering:
-            names = [f"{each.pod.name} on {each.node}" if each.node else each.pod.name for each in lost]
             if Happening.LOST not in home.told:
-                home.untold = home.untold if len(lost) == 1 and home.untold else listed(names)
+                home.untold = listed([each.pod.name + (f" on {each.ran_on}" if each.ran_on else "") for each in lost])
                 if now < home.since + SETTLING_SECONDS:
                     return home.since + SETTLING_SECONDS
                 seconds = max((each.until - now for each in home.held if each.lost), default=0)

@@ -158,7 +158,8 @@ class Ledger:
         if len(vacancies) < MOST_VACANCIES:
             position = home.parts[ref].position if ref in home.parts else Position.of(leaf)
             uid = f"lost/{next(self._serial)}"
-            vacancies.append(Vacancy(successor(pod, position, uid), position, loss.node, until, pod.uid, loss.guessed))
+            made_up = successor(pod, position, uid)
+            vacancies.append(Vacancy(made_up, position, loss.node, until, pod.uid, loss.guessed, pod.node))
 
     def recount(self, home: Home, arrivals: dict[Ref, list[Pod]], now: float) -> list[Ref]:
         """Returns those of the home's roots for which something has changed."""

@@ -202,10 +202,28 @@ class FailureScenarios(Scenarios):
         node = crash_for_good(cluster)
         before = cluster.placements()
         bench.restart_if(killed)
+        cluster.catch_up()
+        assert not rivals(cluster)
         [name] = urgent(cluster, 1)
         cluster.wait_until(lambda: name in cluster.placements() and not held(cluster))
         assert cluster.placements() == before | {name: node}
         assert not cluster.get("Job", "train")["spec"]["suspend"]
+
+    def test_a_scale_up_that_finds_no_room_restarts_nothing(self, bench, cluster, killed):
+        cluster.add_nodes(3, cpu=1)
+        pods = start(cluster, gang("Job", backoff_limit=0, recover_after="1m"))
+        assert "not '1m'" in cluster.wait_until(lambda: cluster.events("RecoverAfterIgnored"))["train"]
+        cluster.patch("Job", "train", {"metadata": {"annotations": owners.wishes(recover_after=1)}})
+        cluster.patch("Job", "train", {"spec": {"parallelism": 4}})
+        cluster.waits(1)
+        cluster.wait_until(lambda: [each.get("lost") for each in statuses(cluster)] == [{"pods": 0, "evicted": False}])
+        bench.restart_if(killed)
+        cluster.catch_up()
+        lines = (each for line in ("gang stuck", "gang restarted") for each in bench.operator.logged(line))
+        assert not [each for each in lines if cluster.namespace in each["owner"]]
+        cluster.starts(1, room_since=cluster.add_node("new", cpu=1))
+        assert cluster.placements().keys() > set(map(name_of, pods))
+        cluster.wait_until(lambda: [each.get("lost") for each in statuses(cluster)] == [None])
 
 
 class SlowFailureScenarios(Scenarios):

@@ -14,7 +14,7 @@ from py_scheduler.engine.groups.unlisted import in_doubt
 from py_scheduler.engine.nodes.store import Store
 from py_scheduler.model.groups import MOST_LEVELS, Group
 from py_scheduler.model.kinds import KINDS
-from py_scheduler.model.meta import Ref
+from py_scheduler.model.meta import Object, Ref
 from py_scheduler.model.owners import Controller
 from py_scheduler.model.pods import Pod, State
 
@@ -43,6 +43,10 @@ class Forest:
 
     def group(self, ref: Ref) -> Group | None:
         return self._objects.get(ref, Group)
+
+    def source(self, ref: Ref) -> Object | None:
+        """The Workload or owner that groups are derived from."""
+        return self._objects.find(ref)
 
     def join(self, pod: Pod) -> Ref | None:
         """Files a pod under its leaf, if it has one."""

@@ -2,8 +2,9 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from itertools import islice
+from itertools import chain, islice
 
+from py_scheduler.engine.derived.recovery import recovery_notes
 from py_scheduler.engine.derived.wanted import Blueprint, Note, Source, Wanted
 from py_scheduler.engine.derived.workloads import unnamed
 from py_scheduler.engine.groups.forest import Forest
@@ -45,6 +46,10 @@ def review(forest: Forest, root: Ref) -> Review:
     finished = sorted(derived.finished.get(root, {}).items()) if asked else []
     wanted, notes = wanted_groups([*(each for _, each in finished), *(derived.blueprints[leaf] for leaf in asked)])
     found = Review(wanted[0].source if wanted else None, notes)
+    if found.source and asked:
+        members = forest.members[asked[0]]
+        member = next(chain(members.pending.values(), members.bound.values()), None)
+        found.notes += recovery_notes(found.source, forest.source(found.source.ref), member)
     running = {above.ref for leaf in existing if _runs(forest, leaf) for above in forest.lineage(leaf.ref)}
     for want in wanted:
         group = forest.group(want.ref)

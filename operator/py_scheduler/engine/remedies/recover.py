@@ -14,7 +14,6 @@ from py_scheduler.engine.vacancies.incidents import about
 from py_scheduler.engine.vacancies.owners import owner_of
 from py_scheduler.engine.vacancies.patience import patience_of
 from py_scheduler.engine.verdicts import facts, wording
-from py_scheduler.model import keys
 from py_scheduler.model.backoff import backoff
 from py_scheduler.model.owners import Controller
 from py_scheduler.model.text import number
@@ -41,7 +40,7 @@ class Recover(Remedy):
         written = patience_of(whole, root.pods[0], lookup)
         seconds = self.settings.recover_after_seconds if written is None else number(written)
         if seconds is None:
-            return so_far.noting(facts.NoRecovery(f"{keys.RECOVER_AFTER} must be whole seconds, not {written!r:.100}"))
+            return so_far.noting(facts.NoRecovery(wording.not_seconds(written or "")))
         victims = sorted(whole.bound(), key=lambda pod: pod.name)
         if obstacle := survival.obstacle(victims, whole, self.world):
             return so_far.noting(facts.NoRecovery(obstacle), until=case.now + RECHECK_SECONDS if seconds else math.inf)

@@ -102,7 +102,7 @@ def _stored(stored: VacancyStatus, leaf: Subtree, models: list[Pod], forest: For
 
 def _like(pod: Pod, leaf: Subtree) -> Pod:
     """Stands for a lost pod that is gone. It must not be taken for the one that it copies."""
-    return replace(pod, uid=_GONE, name=f"a pod of {leaf.group.ref.name}")
+    return replace(pod, uid=_GONE, node=None, name=f"a pod of {leaf.group.ref.name}")
 
 
 def _from_requests(requests: dict[str, int], priority: int, leaf: Subtree, forest: Forest) -> Pod:

@@ -48,6 +48,7 @@ class Vacancy:
     until: float = math.inf
     lost: str | None = None  # the UID of the pod that was lost; None if the member has yet to come
     guessed: bool = False  # only its requests are known
+    ran_on: str | None = None  # the lost pod's node, if that is known
 
 
 def made_up(model: Pod, uid: str, name: str, shape: Shape) -> Pod:

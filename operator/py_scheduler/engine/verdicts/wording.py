@@ -76,6 +76,10 @@ def note(noted: facts.Note) -> str:
             return f"It can't be restarted: {obstacle}."
 
 
+def not_seconds(written: str) -> str:
+    return f"{keys.RECOVER_AFTER} must be whole seconds, not {written!r:.100}"
+
+
 def shortfall(short: Shortfall) -> str:
     return " ".join(sentence for level in short.walk() for sentence in _level(level))
 

@@ -68,6 +68,20 @@ def test_advice_for_a_first_stage_covers_the_later_ones():
     assert found["slips"] == ["It starts only where there is room for the 3 pods that will follow too."]
 
 
+@pytest.mark.parametrize(
+    ("deleted", "said"),
+    [(None, "On an unreachable node"), (5, "Terminating until the node answers or is deleted")],
+    ids=["bound", "terminating"],
+)
+def test_tree_and_explain_name_members_on_an_unreachable_node(deleted, said):
+    owner = owners.stateful_set("db", 2, owners.wishes(gang="true"), podManagementPolicy="Parallel")
+    pods = [pod("db-0", on="n0", owner=("StatefulSet", "db"))]
+    pods += [pod("db-1", on="dead", owner=("StatefulSet", "db"), deleted=deleted)]
+    given = [nodes(1), node("dead", taints=DEAD), owner, pods]
+    for command in (["tree"], ["explain", "sts/db"]):
+        assert prose(*command, given=given).count(f"{said}: db-1 on dead.") == 1
+
+
 HELD = {"pods": 2, "requests": {"cpu": "1", GPU: "8"}, "nodes": ["n1"], "until": "2999-01-01T12:30:00Z"}
 SHORT = [
     nodes(2, gpu=8),

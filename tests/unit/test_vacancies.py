@@ -149,6 +149,12 @@ def test_a_loss_is_told_with_the_nodes_that_the_members_ran_on_although_their_ro
     assert life.held == ["b0", "b1"] and told.message.startswith(f"It lost {', '.join(ran)}.")
 
 
+def test_a_loss_is_not_said_to_have_room_held_when_there_is_none():
+    life = running()
+    life.delete("Node", life.placed["train-0"]).delete("Pod", "train-0").run(5)
+    assert "There is room for 0 of 1 pod." in next(life.scheduler.chronicle.take()).message
+
+
 def test_short_gangs_drain_nodes_at_once_beyond_max_reservations():
     life = Life(nodes(4, cpu=2))
     for name in "ab":

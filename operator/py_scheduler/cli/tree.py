@@ -103,7 +103,9 @@ def _lines(trees: list["GroupView"], with_namespace: bool, *, whole: bool) -> It
     for tree, its_rows in zip(trees, rows, strict=True):
         for row in its_rows:
             yield from laid_out(row)
-        for note in list(dict.fromkeys(_notes(tree)))[:3]:
+        notes = list(dict.fromkeys(_notes(tree)))[:3]
+        said = " ".join(notes)
+        for note in notes + [each.unreachable for each in tree.walk() if each.unreachable not in said][:3]:
             yield from wrapped(note, "  ! ", "    ")
         if held := _held(tree):
             yield from wrapped(held, "  + ", "    ")

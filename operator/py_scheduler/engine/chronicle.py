@@ -71,9 +71,7 @@ class Chronicle:
                 home.untold = listed([each.pod.name + (f" on {each.ran_on}" if each.ran_on else "") for each in lost])
                 if now < home.since + SETTLING_SECONDS:
                     return home.since + SETTLING_SECONDS
-                seconds = max((each.until - now for each in home.held if each.lost), default=0)
-                held = f" Room is held for {counted(len(lost), 'pod')}, for up to {seconds:.0f} s." if seconds else ""
-                self._say(home, Happening.LOST, f"It lost {home.untold}.{held}")
+                self._say(home, Happening.LOST, f"It lost {home.untold}.{_about_room(home, now)}")
             elif whole.bound_pods and all(-math.inf < each.until <= now for each in lost):
                 self.stuck(home, f"{counted(len(lost), 'member')} did not come back in time. No room is held any more.")
         return math.inf
@@ -100,3 +98,14 @@ class Chronicle:
     def _add(self, what: Happening, whole: Subtree, member: Pod | None, message: str) -> None:
         subject = about(whole.group, member, self._world.cluster.objects.find)
         self._incidents.append(Incident(what, whole.group.ref, subject, message))
+
+
+def _about_room(home: Home, now: float) -> str:
+    wanted = [each for each in home.held if each.lost]
+    if not wanted:
+        return ""
+    found, pods = sum(each.node is not None for each in wanted), counted(len(wanted), "pod")
+    seconds = max(each.until for each in wanted) - now
+    if found == len(wanted):
+        return f" Room is held for {pods}, for up to {seconds:.0f} s."
+    return f" There is room for {found} of {pods}. For up to {seconds:.0f} s, it is held as it comes free."

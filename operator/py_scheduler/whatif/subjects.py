@@ -3,8 +3,11 @@
 import difflib
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from itertools import islice
 from typing import NamedTuple, cast
 
+from py_scheduler.engine.room.group_stakes import subtree_of
+from py_scheduler.engine.vacancies.report import on_silent_nodes
 from py_scheduler.engine.world import World
 from py_scheduler.model import jobsets, keys, leaderworkersets
 from py_scheduler.model.errors import BadInput, Failure
@@ -15,7 +18,9 @@ from py_scheduler.model.kinds import KINDS
 from py_scheduler.model.meta import Object, Ref
 from py_scheduler.model.pods import JOBSET, LEADERWORKERSET, Pod, State
 from py_scheduler.model.text import counted
-from py_scheduler.whatif.trees import groups
+from py_scheduler.whatif.trees import groups, silent_nodes
+
+MOST_LEAVES_NAMED = 3
 
 _GROUPS = ("CompositePodGroup", "PodGroup")
 _OWNERS = (jobsets.KIND, leaderworkersets.KIND, "Job", "StatefulSet", "Workload")
@@ -104,7 +109,14 @@ def slips(world: World, subject: Subject) -> Iterator[str]:
             yield "It has no pods. Check that it isn't suspended or finished, and read its events."
         else:
             yield "It has no pods. Check that they were created, and that they name it."
+    yield from _unreachable(world, subject)
     yield from _misspellings(world, subject, unbound)
+
+
+def _unreachable(world: World, subject: Subject) -> Iterator[str]:
+    silent = silent_nodes(world)
+    leaves = filter(None, (subtree_of(ref, world) for ref in subject.leaves)) if silent else ()
+    return islice(filter(None, (on_silent_nodes(leaf, silent).strip() for leaf in leaves)), MOST_LEAVES_NAMED)
 
 
 def _misspellings(world: World, subject: Subject, unbound: list[Pod]) -> Iterator[str]:

@@ -1,6 +1,6 @@
 """The trees of groups as they stand, counted from the pods and not from what a status says."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from functools import cache
 
 from py_scheduler.engine.decisions import Reason, Verdict
@@ -8,6 +8,7 @@ from py_scheduler.engine.groups.tree import Subtree, Tree
 from py_scheduler.engine.policy import Policy
 from py_scheduler.engine.roots import root_at, root_of
 from py_scheduler.engine.status import SCHEDULED
+from py_scheduler.engine.vacancies.report import on_silent_nodes
 from py_scheduler.engine.verdicts.diagnosis import lacks_members
 from py_scheduler.engine.view import group_pictures
 from py_scheduler.engine.world import World
@@ -31,6 +32,7 @@ class GroupView(Record, frozen=True, kw_only=True):
     queue: int | None = None  # from 1; for a basic leaf, the place of its first pod
     reserved: tuple[str, ...] = ()
     vacancies: tuple[VacancyStatus, ...] = ()  # as the operator wrote them
+    unreachable: str = ""  # names the members whose nodes don't answer
     message: str = ""
     from_operator: bool = False  # the message is the one in the group's status, which also names reserved nodes
     children: tuple["GroupView", ...] = ()
@@ -48,6 +50,10 @@ def groups(world: World) -> list[Group]:
     return [group for kind in KINDS for group in world.cluster.objects.all(kind, Group)]
 
 
+def silent_nodes(world: World) -> set[str]:
+    return {name for name, node in world.cluster.nodes.items() if node.silent}
+
+
 def queue_places(world: World, policy: Policy) -> dict[Ref, int]:
     roots = (root_at(ref, world) for ref in {root_of(pod, world) for pod in world.pending.values()})
     return {order.ref: place for place, order in enumerate(sorted(map(policy.order, filter(None, roots))), 1)}
@@ -58,14 +64,14 @@ def forest(world: World, policy: Policy, namespace: str | None, name: str | None
 
     The composites in the middle of a long chain are left out, but for one with this name.
     """
-    places = queue_places(world, policy)
+    places, silent = queue_places(world, policy), silent_nodes(world)
     tops = [top for top in world.forest.tops() if namespace in (None, top.namespace)]
     views = []
     for top in sorted(tops, key=lambda ref: (ref.namespace, ref.name, ref.kind)):
         if top.name != name and top in world.forest.children and world.forest.too_deep(top):
             continue
         if tree := world.trees.of(top):
-            views.append(view(tree, places))
+            views.append(view(tree, places, silent))
         elif pending := len(world.forest.members[top].pending):
             message = f"Pods name this {top.kind}, but it doesn't exist."
             kind, namespace, name = top
@@ -75,7 +81,7 @@ def forest(world: World, policy: Policy, namespace: str | None, name: str | None
     return views
 
 
-def view(tree: Tree, places: dict[Ref, int]) -> GroupView:
+def view(tree: Tree, places: dict[Ref, int], silent: Collection[str] = ()) -> GroupView:
     def lacking(ref: Ref) -> Verdict | None:
         goal = tree.goal(tree.subtrees[ref], None, ()) if ref in places and ref in tree.subtrees else None
         return lacks_members(goal) if goal and not goal.reachable else None
@@ -100,6 +106,7 @@ def view(tree: Tree, places: dict[Ref, int]) -> GroupView:
             queue=places.get(group.ref, min(own, default=None)),
             reserved=group.status.reservation.nodes if group.status.reservation else (),
             vacancies=group.status.vacancies or (),
+            unreachable=on_silent_nodes(subtree, silent).strip(),
             message=message,
             from_operator=from_operator,
             children=tuple(map(of, subtree.children)) if subtree.level <= MOST_LEVELS else (),

@@ -19,7 +19,9 @@ from py_scheduler.engine.policy import Policy
 from py_scheduler.engine.queue import Join, Park, Queue, Urgency
 from py_scheduler.engine.remedies.remedy import Await, Case, Proposal, Remedy
 from py_scheduler.engine.retries import NO_RETRIES, Records, RetryState, SearchRetry
+from py_scheduler.engine.room.backfill import traits_of
 from py_scheduler.engine.room.holds import Hold, Holds
+from py_scheduler.engine.room.stays import longest_stay
 from py_scheduler.engine.room.vacant_room import later_members, with_later_members
 from py_scheduler.engine.root_states import RootState
 from py_scheduler.engine.roots import Root
@@ -62,6 +64,7 @@ class Outcome(NamedTuple):
     revoked: tuple[Ref, ...] = ()
     awaited: Awaited | None = None  # with `Park`: what is worth another attempt, beyond its `wakes`
     behind_a_reservation: bool = False
+    admitted_by: frozenset[Ref] = frozenset()  # the roots whose reservations let it in
     later: Sequence[Vacancy] = ()  # with `Bind`: the members to come, whose made-up pods are among its placements
 
 
@@ -97,6 +100,7 @@ class Attempt:
         self._draft = draft
         self._order = context.policy.order(root)
         self._hold = context.holds.by_root.get(root.ref)
+        self._admitted_by = context.holds.admitting(traits_of(root)) if context.holds.by_root else frozenset[Ref]()
         self._nodes = Nodes(cluster)
         self._backing_off = state.retries.bind.backing_off(now)
         self._tries = tries = state.retries.search.gave_up
@@ -194,7 +198,9 @@ class Attempt:
             shape = self._rules.filter_identity(root.pods[0], self._nodes.cluster)
         else:
             shape = self._problem.equivalence_key()
-        return self._rules, shape, self._order.priority, self._order.line, root.never_preempts, len(self._held_against)
+        # What decides whether reservations let it in, also those that are yet to be made.
+        backfill = traits_of(root), longest_stay(root.pods, self._context.world, -math.inf), len(self._held_against)
+        return self._rules, shape, self._order.priority, self._order.line, root.never_preempts, backfill
 
     def _has_history(self, retries: RetryState, hold: Hold | None) -> bool:
         return (retries is not NO_RETRIES and retries != NO_RETRIES) or hold is not None or self._root.short
@@ -241,9 +247,16 @@ class Attempt:
         nodes, refused = self._nodes, self._state.retries.bind.nodes
         if held := self._held_nodes() - refused:
             yield nodes.where(nodes.layout.column(dict.fromkeys(held, 1)) > 0)
+        if reserved := self._nodes_to_backfill():
+            yield nodes.where(nodes.layout.column(dict.fromkeys(reserved | refused, 1)) == 0)
         if refused:
             yield nodes.where(nodes.layout.column(dict.fromkeys(refused, 1)) == 0)
         yield nodes
+
+    def _nodes_to_backfill(self) -> set[str]:
+        """A single pod that is let into reserved room goes there only if it has no other place."""
+        holds = map(self._context.holds.by_root.get, self._admitted_by if len(self._root.pods) == 1 else ())
+        return {node for hold in holds if hold and self._order > hold.order for node in hold.nodes}
 
     def _held_nodes(self) -> set[str]:
         """Its place after a move; or those for its own leaves' vacancies; or for all, if its leaves are new."""
@@ -362,7 +375,9 @@ class Attempt:
             awaits_reservation=proposal.awaits_reservation,
         )
         behind = any(hold.reservation for hold in self._held_against)
-        return Outcome(park, proposal.hold, retries, proposal.shared, proposal.revoked, helps, behind)
+        return Outcome(
+            park, proposal.hold, retries, proposal.shared, proposal.revoked, helps, behind, self._admitted_by
+        )
 
     def _timers(self, *, gave_up: bool) -> Iterator[float]:
         """The times at which another attempt is worthwhile although nothing has changed."""

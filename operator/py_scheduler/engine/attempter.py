@@ -12,7 +12,7 @@ from py_scheduler.engine.nodes.plugin import Change
 from py_scheduler.engine.nodes.rules import Rules
 from py_scheduler.engine.queue import Park, Urgency
 from py_scheduler.engine.retries import NO_RETRIES
-from py_scheduler.engine.room.holds import Hold, longest_stay, placements_by_root
+from py_scheduler.engine.room.holds import Hold, placements_by_root
 from py_scheduler.engine.room.stand_ins import StandIns
 from py_scheduler.engine.room.vacant_room import Review
 from py_scheduler.engine.root_states import RootStates
@@ -85,7 +85,7 @@ class Attempter:
             root = root_at(ref, self.context.world)
         if root is None:
             return None
-        held = self.context.holds.against(self.context.policy.order(root), longest_stay(root), now, root.home)
+        held = self.context.holds.against(root, now)
         shared, retries = self._states.shared, self._states[ref].retries
         outcome = self.attempt(root, site, held, now, draft)
         if self._states[ref].retries is not retries:  # an earlier eviction has been refused meanwhile

@@ -1,5 +1,6 @@
 """Takes roots from the queue and decides about them, one a step. It is told the time, and does no I/O."""
 
+import math
 from collections import deque
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -21,7 +22,9 @@ from py_scheduler.engine.queue import Join, Park, Queue
 from py_scheduler.engine.recording import Recording
 from py_scheduler.engine.remedies.order import REMEDIES
 from py_scheduler.engine.retries import NO_RETRIES, RetryState
-from py_scheduler.engine.room.holds import Holds, longest_stay
+from py_scheduler.engine.room.backfill import traits_of
+from py_scheduler.engine.room.holds import Holds
+from py_scheduler.engine.room.stays import longest_stay
 from py_scheduler.engine.root_states import NO_STATE, RootState, RootStates
 from py_scheduler.engine.roots import Root, root_at, root_of
 from py_scheduler.engine.slow_lane import Finished, SlowLane
@@ -29,7 +32,7 @@ from py_scheduler.engine.verdicts.facts import Recovery
 from py_scheduler.engine.verdicts.verdict import Verdict
 from py_scheduler.engine.view import View, group_pictures
 from py_scheduler.engine.waking.awaited import Awaited
-from py_scheduler.engine.waking.watch import Watch
+from py_scheduler.engine.waking.watch import Access, Watch
 from py_scheduler.engine.world import News, World
 from py_scheduler.model.meta import Ref
 from py_scheduler.model.pods import Pod
@@ -234,6 +237,9 @@ class Scheduler:
         self._keeper.hear(news, now)
         for pod in news.gone:
             self._set_retries(pod.ref, NO_RETRIES)
+        for pod in news.ended:
+            world.run_times.ended(pod, now)
+        self._watch.admit(news.admitted)
         if news.changes:
             if self.queue.any_parked:
                 self.queue.hear(news.changes, reservation_ended=news.reservation_ended)
@@ -356,15 +362,16 @@ class Scheduler:
             ticks += FAILURE_TICKS
         order = self.policy.order(root)
         verdict = self.queue.park(order, action, ticks, now)
+        stay = longest_stay(root.pods, self.world, math.inf)  # the least that it can become, so no chance is missed
         if isinstance(action, Join):
-            self._watch.join(action.key, order, longest_stay(root))
+            self._watch.join(action.key, order, stay)
         else:
             awaited = outcome.awaited or Awaited(changes=Change.NONE)
             stale = bool(missed & (Change.POD_LEFT | Change.NODE))
-            self._watch.add(
-                action.key, order, longest_stay(root), awaited, behind=outcome.behind_a_reservation, stale=stale
-            )
-            if missed & (action.wakes | awaited.selected):
+            access = Access(traits_of(root), outcome.behind_a_reservation, outcome.admitted_by)
+            self._watch.add(action.key, order, stay, awaited, access, stale=stale)
+            admitted_since = outcome.awaited and self.holds.admitting(access.traits) - access.admitted_by
+            if admitted_since or missed & (action.wakes | awaited.selected):
                 self.queue.call(action.key, action.urgency, now)
         if isinstance(action, Join) and before.parked_as == action.key and before.verdict:
             return

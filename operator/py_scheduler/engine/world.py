@@ -4,7 +4,7 @@ A pod whose bind is under way counts as bound, and one that we are evicting as t
 """
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Hashable, Iterable
 from dataclasses import dataclass, field
 
 from msgspec.structs import replace
@@ -16,6 +16,7 @@ from py_scheduler.engine.groups.membership import owner_is_gone
 from py_scheduler.engine.groups.trees import Trees
 from py_scheduler.engine.nodes.cluster import Cluster, Grant, Placement
 from py_scheduler.engine.nodes.plugin import Change
+from py_scheduler.engine.run_times import RunTimes
 from py_scheduler.engine.vacancies.home import Homes, Move
 from py_scheduler.model import memos
 from py_scheduler.model.groups import NATIVE_LEAF, Group
@@ -53,7 +54,11 @@ class News:
     nodes: set[str] = field(default_factory=set)  # whose Node object came, went or changed
     arrived: list[Pod] = field(default_factory=list)
     departed: list[Pod] = field(default_factory=list)
+    ended: list[Pod] = field(
+        default_factory=list
+    )  # those of the departed that had run until then, and were not evicted
     reservation_ended: bool = False
+    admitted: set[Hashable] = field(default_factory=set)  # traits that a reservation has begun to let in
 
     def room_freed(self, nodes: Iterable[str], *, far: bool) -> None:
         self.changes |= Change.POD_LEFT
@@ -75,6 +80,7 @@ class World:
         self.pending: dict[Ref, Pod] = {}  # those that are ours to bind
         self.nominated: dict[str, Pod] = {}  # pending pods of any scheduler with a nominated node, by UID
         self.job_pods = JobPods()
+        self.run_times = RunTimes()
         self.suspendable_kinds = frozenset({"Job", "JobSet"})  # the operator leaves out those that it has no right to
         self.news = News()
         self.revision = 0  # rises with every change, also one that is no news
@@ -113,6 +119,7 @@ class World:
                 if self._deleted >= max(SWEEP_AFTER, len(self.pods)):
                     self._deleted = 0
                     self.cluster.sweep()
+                    self.run_times.sweep()
                     memos.forget()
         elif (ref := self._refs[kind].pop(uid, None)) is None:
             return
@@ -218,6 +225,8 @@ class World:
     def _swap(self, old: Pod | None, new: Pod | None) -> None:
         self.revision += 1
         self._recharge(old, new)
+        if old and self._has_ended(old, new):
+            self.news.ended.append(old)
         counted_before = self.forest.rollouts.counted_by(old.uid) if old else ()
         filed_under = [self._unfile(old) if old else None, self._file(new) if new else None]
         if counted_before != (counted_now := self.forest.rollouts.counted_by(new.uid) if new else ()):
@@ -239,6 +248,10 @@ class World:
                     self.news.leaves.add(place)
             if material and pod is not None and self._ours_to_bind(pod):
                 self.news.pods.add(pod.ref)
+
+    def _has_ended(self, old: Pod, new: Pod | None) -> bool:
+        ran = old.state is State.BOUND and (new is None or new.state is not State.BOUND)
+        return ran and old.uid not in self._evicting and (new or old).disruption is None
 
     def _note_move(self, old: Pod | None, new: Pod | None, before: object, after: object) -> None:
         """A bound pod is lost when it ends, and already when it leaves its leaf because its owner is being deleted."""
@@ -333,6 +346,8 @@ class World:
             for uid in self.forest.lookers(ref):
                 self._swap(self.pods[uid], self.pods[uid])
                 self._requeue_leaf_of(uid)
+                if _deadline(old) != _deadline(new) and self._ours_to_bind(self.pods[uid]):
+                    self.news.pods.add(self.pods[uid].ref)
         elif _progress(old) != _progress(new):
             self._requeue_leaf_of(self.forest.a_looker(ref))
         for leaf in self.forest.jobs.refile(ref, lookers_too=refile):
@@ -349,6 +364,10 @@ def _as_looked_up(found: Object | None) -> object:
     if isinstance(found, Group):
         return found if found.ref.kind == NATIVE_LEAF else found.derived is None
     return found.without_progress if isinstance(found, Job | JobSet | Controller) else found
+
+
+def _deadline(found: Object | None) -> int | None:
+    return found.deadline_seconds if isinstance(found, Job) else None
 
 
 def _progress(found: Object | None) -> object:

@@ -6,7 +6,7 @@ import msgspec
 
 from py_scheduler.model import keys
 from py_scheduler.model.groups import GroupSpec
-from py_scheduler.model.meta import Condition, Meta, Owner, Ref
+from py_scheduler.model.meta import Condition, Meta, Owner, Ref, seconds
 from py_scheduler.model.pods import JOBSET, Pod, State
 from py_scheduler.model.selectors import Record
 from py_scheduler.model.shapes import Shape
@@ -36,6 +36,8 @@ class Job(Record, frozen=True, kw_only=True):
     succeeded: int = 0
     given_up: int = 0  # indexes that failed for good
     created: float = 0.0
+    started: float | None = None  # when it was last resumed, if it was ever suspended
+    deadline_seconds: int | None = None  # from then
     ended: float | None = None
     size: int = 1
     work_queue: bool = False  # it has no `completions`
@@ -72,7 +74,15 @@ class Job(Record, frozen=True, kw_only=True):
     @property
     def without_progress(self) -> "Job":
         return msgspec.structs.replace(
-            self, spare_failures=0, succeeded=0, given_up=0, ended=None, failure=None, paused=False, marked=False
+            self,
+            spare_failures=0,
+            succeeded=0,
+            given_up=0,
+            started=None,
+            ended=None,
+            failure=None,
+            paused=False,
+            marked=False,
         )
 
 
@@ -112,6 +122,7 @@ class _FailurePolicy(Record, frozen=True):
 
 
 class _Spec(JobSize, frozen=True):
+    active_deadline_seconds: int | None = None
     backoff_limit: int = 6
     backoff_limit_per_index: int | None = None
     pod_failure_policy: _FailurePolicy = _FailurePolicy()
@@ -126,6 +137,7 @@ class _Uncounted(Record, frozen=True):
 
 
 class _Status(Record, frozen=True):
+    start_time: datetime | None = None
     succeeded: int = 0
     failed_indexes: str | None = None
     failed: int = 0
@@ -155,6 +167,8 @@ def decode_job(raw: bytes) -> Job:
         succeeded=status.succeeded + len(status.uncounted_terminated_pods.succeeded),
         given_up=_indexes(status.failed_indexes or ""),
         created=meta.created,
+        started=seconds(status.start_time),
+        deadline_seconds=spec.active_deadline_seconds,
         ended=_ended(job),
         failure=failure(status.conditions),
         size=spec.size,

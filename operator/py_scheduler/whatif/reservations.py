@@ -1,12 +1,10 @@
 """Gives an offline scheduler the reservations of the running operator."""
 
-import math
-
 from py_scheduler.engine.nodes.view import Nodes
+from py_scheduler.engine.room.backfill import Backfill
 from py_scheduler.engine.room.displacement import displace
 from py_scheduler.engine.room.finishers import Finishers
 from py_scheduler.engine.room.holds import Hold
-from py_scheduler.engine.room.stays import ends
 from py_scheduler.engine.roots import root_at
 from py_scheduler.engine.scheduler import Scheduler
 from py_scheduler.engine.search.problem import StepBudget
@@ -33,6 +31,6 @@ def restore_reservations(scheduler: Scheduler, now: float) -> None:
                 since=now,
                 reservation=True,
                 blockers=frozenset(pod.uid for pod in blockers),
-                needed_at=max(filter(None, map(ends, blockers)), default=-math.inf),
+                backfill=Backfill().renewed(blockers, found.placements, world, now),
             )
             scheduler.holds.put(hold)

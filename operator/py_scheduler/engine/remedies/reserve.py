@@ -1,28 +1,29 @@
 """Lets a root that has waited long collect the room that comes free on one set of nodes.
 
-The nodes are those that are expected to be free soonest, and the set is kept for as long as it could serve. A
-reservation from which no pod leaves for a long time lapses, and its root pauses before it reserves again.
+The nodes are those that are expected to be free soonest. Their room is idle until then, so the longer that is likely to
+take, the longer the root must have waited. A reservation from which no pod leaves for a long time lapses, and its root
+pauses before it reserves again.
 
 A gang that was whole and has lost members reserves at once, however many others do.
 """
 
 import math
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 
 from py_scheduler.engine import work
-from py_scheduler.engine.nodes.cluster import Placement
 from py_scheduler.engine.nodes.plugin import Change
 from py_scheduler.engine.nodes.view import Nodes
 from py_scheduler.engine.remedies.remedy import Case, Proposal, Remedy
+from py_scheduler.engine.room.backfill import Backfill, time_to_collect
 from py_scheduler.engine.room.displacement import displace
 from py_scheduler.engine.room.finishers import Finishers
 from py_scheduler.engine.room.group_stakes import subtree_of
 from py_scheduler.engine.room.holds import Hold
-from py_scheduler.engine.room.stays import HOUR, NEVER, ends, expected_stay
+from py_scheduler.engine.room.reserved_room import ReservedRoom, uids_of
+from py_scheduler.engine.room.stays import HOUR, NEVER, expected_stay
 from py_scheduler.engine.room.victims import bound_members
 from py_scheduler.engine.roots import Root
-from py_scheduler.engine.search.replay import current, replay
 from py_scheduler.engine.search.solver import NoFit
 from py_scheduler.engine.verdicts import facts
 from py_scheduler.model.backoff import backoff
@@ -31,6 +32,11 @@ from py_scheduler.model.pods import Pod
 # How long a reservation lasts without progress: at least this many times reserveAfterSeconds, and at most a day.
 LEAST_PATIENCE = 5
 MOST_PATIENCE = 24 * HOUR
+# A root reserves once it has waited this many times as long as the room is likely to be idle.
+# docs/full-cluster.md names the traces on which it was chosen.
+WAIT_PER_IDLE = 3
+# Until then it looks again whenever its wait has grown by this share.
+LOOK_AGAIN = 0.1
 
 
 @dataclass(frozen=True)
@@ -65,8 +71,9 @@ class Reserve(Remedy):
         due = max(self.due(case.root), lapses.pause_ends)
         if so_far.hold is None and case.now >= due:
             so_far = self._begin(case, so_far, lapses)
-        if so_far.hold:
-            so_far = so_far.noting(facts.Reserving(tuple(so_far.hold.nodes)), until=so_far.hold.lapses)
+        if hold := so_far.hold:
+            until = min(hold.lapses, hold.backfill.sizes_until if hold.backfill.sizes else math.inf)
+            so_far = so_far.noting(facts.Reserving(tuple(hold.nodes)), until=until)
         elif case.now < due:
             so_far = so_far.noting(*[facts.ReservationLapsed()] * (case.now < lapses.pause_ends), until=due)
         else:
@@ -80,7 +87,7 @@ class Reserve(Remedy):
             return math.inf
         if self._mends(root):
             return -math.inf
-        return min(root.since, root.age) + self.settings.reserve_after_seconds
+        return _waiting_since(root) + self.settings.reserve_after_seconds
 
     def _mends(self, root: Root) -> bool:
         return bool(self.settings.hold_seconds) and root.home is not None and root.home.bereft and root.short
@@ -90,17 +97,19 @@ class Reserve(Remedy):
         if hold.mending and not self._mends(case.root):
             return replace(so_far, hold=None)
         lapses = so_far.retries.remedies.get(Lapses)
-        left = frozenset(filter(case.cluster.placements.__contains__, hold.blockers))
-        if left != hold.blockers:
-            hold = self._waiting_for(case, left, hold, lapses)
-        if case.now >= hold.lapses:
-            return self._lapse(case, so_far, hold, lapses)
-        served = self._could_serve(case, hold)
+        awaited = hold.blockers - hold.latecomers
+        room = ReservedRoom(case.root, case.goal, case.rules, case.cluster, self.world, case.now)
+        served = room.as_it_stands(hold)
         if served is None:
             return replace(so_far, hold=None)
-        if [each.grants for each in served] != [each.grants for each in hold.placements]:
-            hold = replace(hold, placements=served)
-        return replace(so_far, hold=replace(hold, order=case.order))
+        served = room.with_free_places(served, case.budget, case.draft)
+        if case.now >= hold.backfill.sizes_until:
+            served = replace(served, latecomers=served.blockers - awaited)
+        if not awaited <= served.blockers:
+            served = self._with_patience(case, served, lapses)
+        if case.now >= served.lapses:
+            return self._lapse(case, so_far, served, lapses)
+        return replace(so_far, hold=self._with_backfill(case, replace(served, order=case.order)))
 
     def _begin(self, case: Case, so_far: Proposal, lapses: Lapses) -> Proposal:
         mends = self._mends(case.root)
@@ -124,10 +133,21 @@ class Reserve(Remedy):
             return replace(
                 so_far, wakes=so_far.wakes | Change.NODE | (Change.POD_LEFT if case.held_against else Change.NONE)
             )
-        hold = Hold(order=case.order, placements=found.placements, since=case.now, reservation=True, mending=mends)
-        blockers = (placement.pod.uid for unit in found.units for placement in unit.placements)
-        revoked = (*so_far.revoked, *(order.ref for order in displaced))
-        return replace(so_far, hold=self._waiting_for(case, blockers, hold, lapses), revoked=revoked)
+        hold = Hold(
+            order=case.order,
+            placements=found.placements,
+            since=case.now,
+            reservation=True,
+            blockers=uids_of(found.units),
+            mending=mends,
+        )
+        if not mends and self.world.run_times.longest:
+            waited = case.now - _waiting_since(case.root)
+            if waited < WAIT_PER_IDLE * time_to_collect(_blockers(case, hold), self.world, case.now):
+                return so_far.noting(facts.ReservationTooCostly(), until=case.now + max(1.0, waited * LOOK_AGAIN))
+            hold = replace(hold, backfill=Backfill(sizes_until=case.now + waited))
+        hold = self._with_backfill(case, self._with_patience(case, hold, lapses))
+        return replace(so_far, hold=hold, revoked=(*so_far.revoked, *(order.ref for order in displaced)))
 
     def _idle_members(self) -> Iterator[str]:
         """The UIDs of the pods in gangs that wait to be mended. Two such gangs must not wait for each other's end."""
@@ -135,19 +155,22 @@ class Reserve(Remedy):
             if home.bereft and (whole := subtree_of(home.group, self.world)):
                 yield from bound_members(whole)
 
-    def _waiting_for(self, case: Case, blockers: Iterable[str], hold: Hold, lapses: Lapses) -> Hold:
+    def _with_backfill(self, case: Case, hold: Hold) -> Hold:
+        return replace(
+            hold, backfill=hold.backfill.renewed(_blockers(case, hold), hold.placements, self.world, case.now)
+        )
+
+    def _with_patience(self, case: Case, hold: Hold, lapses: Lapses) -> Hold:
         """The hold with time enough for the blockers that are expected to end, and with more after each lapse."""
-        hold = replace(hold, blockers=frozenset(blockers))
-        deadlines = [end for pod in _blockers(case, hold) if (end := ends(pod)) is not None]
-        stay = _longest_stay(case, hold)
-        patience = self._patience(stay, lapses.count if stay else 0)
-        return replace(hold, needed_at=max(deadlines, default=-math.inf), lapses=case.now + patience)
+        stay = self._longest_stay(case, hold)
+        return replace(hold, lapses=case.now + self._patience(stay, lapses.count if stay else 0))
 
     def _lapse(self, case: Case, so_far: Proposal, hold: Hold, lapses: Lapses) -> Proposal:
         now = case.now
-        pause_ends = now + self._patience(_longest_stay(case, hold), lapses.count)
+        pause_ends = now + self._patience(self._longest_stay(case, hold), lapses.count)
         own = so_far.retries.remedies.having(Lapses(lapses.count + 1, pause_ends))
-        endless = {pod.uid: pause_ends for pod in _blockers(case, hold) if expected_stay(pod, now) >= NEVER}
+        blockers = work.each(_blockers(case, hold), 2)
+        endless = {pod.uid: pause_ends for pod in blockers if expected_stay(pod, self.world, now) >= NEVER}
         shared = so_far.shared.having(EndlessPods(so_far.shared.get(EndlessPods).at(now) | endless))
         return replace(so_far, hold=None, retries=replace(so_far.retries, remedies=own), shared=shared)
 
@@ -155,28 +178,14 @@ class Reserve(Remedy):
         least = LEAST_PATIENCE * self.settings.reserve_after_seconds
         return backoff(lapses + 1, least + stay, max(least, MOST_PATIENCE))
 
-    def _could_serve(self, case: Case, hold: Hold) -> list[Placement] | None:
-        """The hold's placements as they would be made once its nodes have emptied, or None if they would be refused."""
-        cluster = case.cluster
-        placements = current(case.goal, hold.placements, cluster)
-        if placements is None:
-            return None
-        with cluster.trial():
-            for uid in hold.blockers:
-                cluster.lift(uid)
-            if placed := replay(placements, case.rules, Nodes(cluster)):
-                return placed
-            # Pods that were let in since will end too.
-            finishers = Finishers(case.root, self.world, cluster, case.now)
-            for uid in [p.pod.uid for node in hold.nodes for p in cluster.on_node(node).values() if finishers.unit(p)]:
-                cluster.lift(uid)
-            return replay(placements, case.rules, Nodes(cluster))
+    def _longest_stay(self, case: Case, hold: Hold) -> float:
+        stays = (expected_stay(pod, self.world, case.now) for pod in work.each(_blockers(case, hold), 2))
+        return max((stay for stay in stays if stay < NEVER), default=0)
 
 
-def _blockers(case: Case, hold: Hold) -> Iterator[Pod]:
-    return (case.cluster.placements[uid].pod for uid in work.each(hold.blockers, 2))
+def _waiting_since(root: Root) -> float:
+    return min(root.since, root.age)
 
 
-def _longest_stay(case: Case, hold: Hold) -> float:
-    stays = (expected_stay(pod, case.now) for pod in _blockers(case, hold))
-    return max((stay for stay in stays if stay < NEVER), default=0)
+def _blockers(case: Case, hold: Hold) -> list[Pod]:
+    return [case.cluster.placements[uid].pod for uid in work.each(hold.blockers, 1)]

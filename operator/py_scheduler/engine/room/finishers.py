@@ -21,7 +21,18 @@ from py_scheduler.model.pods import Pod
 class Finishers:
     """The pods that a root could wait out. The members of a gang are taken to end together."""
 
-    def __init__(self, root: Root, world: World, cluster: Cluster, now: float, staying: Collection[str] = ()) -> None:
+    def __init__(
+        self,
+        root: Root,
+        world: World,
+        cluster: Cluster,
+        now: float,
+        staying: Collection[str] = (),
+        *,
+        among: Collection[str] | None = None,
+    ) -> None:
+        """`staying` are the UIDs of pods not to wait for. With `among`, only those are waited for."""
+        self._among = among
         self._world = world
         self._cluster = cluster
         self._now = now
@@ -44,7 +55,8 @@ class Finishers:
             members = list(forest.members[key].bound) if isinstance(key, Ref) else []
             others = work.each(with_others(placement, members, self._cluster), 1)
             ending = [each for each in others if self._may_end(each.pod)]
-            self._units[key] = Unit(ending, max(expected_stay(each.pod, self._now) for each in work.each(ending, 1)), 1)
+            stay = max(expected_stay(each.pod, self._world, self._now) for each in work.each(ending, 2))
+            self._units[key] = Unit(ending, stay, 1)
         return self._units[key]
 
     def counted_floors(self, need: Need, lifted: LiftedUnits) -> None:
@@ -54,4 +66,6 @@ class Finishers:
         return for_reservation(current_table(self._cluster, self._world), need, self._now)
 
     def _may_end(self, pod: Pod) -> bool:
+        if self._among is not None and pod.uid not in self._among:
+            return False
         return not (permanent(pod) or pod.uid in self._staying or overdue(pod, self._now))

@@ -1,7 +1,7 @@
 """Room that is kept for a root which can't use it yet.
 
 A nomination keeps what victims leave against the roots that don't outrank it. A reservation keeps what comes free on
-its nodes against roots that are behind it in the queue, unless their deadlines show that they will be gone in time.
+its nodes against roots that are behind it in the queue, apart from those that may backfill (`backfill.py`).
 The room of a gang's vacancies is kept like a nomination, but not against that gang's own pods.
 All keep the grants of their placements too, such as volumes.
 
@@ -9,18 +9,22 @@ A hold takes effect as stand-in pods in the cluster. `arrange` puts in those tha
 """
 
 import math
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 
 from py_scheduler.engine import work
 from py_scheduler.engine.nodes.cluster import Placement
 from py_scheduler.engine.policy import Policy
 from py_scheduler.engine.queue import Order
+from py_scheduler.engine.room.backfill import Backfill, Traits, traits_of
 from py_scheduler.engine.room.stand_ins import StandIns
+from py_scheduler.engine.room.stays import longest_stay
 from py_scheduler.engine.roots import Root
 from py_scheduler.engine.vacancies.home import Home
 from py_scheduler.engine.world import World
 from py_scheduler.model.meta import Ref
+
+NO_BACKFILL = Backfill()
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -30,8 +34,9 @@ class Hold:
     since: float
     reservation: bool = False
     blockers: frozenset[str] = frozenset()  # the UIDs of the pods that have to go first
+    latecomers: frozenset[str] = frozenset()  # those blockers of a reservation whose going is no progress
     lapses: float = math.inf
-    needed_at: float = -math.inf  # the latest deadline among the blockers
+    backfill: Backfill = NO_BACKFILL
     home: Ref | None = None  # of the root
     mending: bool = False  # a reservation for a gang that was whole, which doesn't count toward `maxReservations`
     partial: bool = False  # it is for vacancies, and has no room yet for some of them
@@ -50,11 +55,6 @@ def placements_by_root(holds: Iterable[Hold]) -> dict[Ref, list[Placement]]:
     return {hold.order.ref: hold.placements for hold in holds}
 
 
-def longest_stay(root: Root) -> float:
-    """For how long the root's pods may run."""
-    return max(pod.deadline_seconds or math.inf for pod in root.pods)
-
-
 class Holds:
     """Change them outside any trial."""
 
@@ -68,6 +68,7 @@ class Holds:
         self._by_node: dict[str, set[Ref]] = {}  # the roots with a nomination or vacancies there
         self.in_doubt: set[Ref] = set()  # those of them whose nodes have changed since they were last checked
         self.disturbed: set[Ref] = set()  # those that are yet to be called for that; whoever calls them empties it
+        self._reserved: dict[Ref, frozenset[str]] = {}  # the nodes of each reservation
         self._stand_ins = StandIns(world.cluster, "held")
         self.untidy = False  # a hold has ended, and its stand-ins may still be in the cluster
 
@@ -95,7 +96,9 @@ class Holds:
         old = self.by_root.get(ref)
         if old is None or old.placements is not hold.placements or old.reservation != hold.reservation:
             self.drop(ref)
-            if not hold.reservation:
+            if hold.reservation:
+                self._reserved[ref] = frozenset(hold.nodes)
+            else:
                 self._index(hold)
             if not (hold.reservation or hold.vacant):
                 self._nominations |= {placement.pod.uid: placement.node for placement in hold.placements}
@@ -107,11 +110,16 @@ class Holds:
             self._world.homes.reheld.add(hold.home)
         if old is not None and hold.partial and not old.partial:
             self._world.news.room_freed(hold.nodes, far=False)
+        before = old.backfill if old else NO_BACKFILL
+        self._world.news.admitted |= hold.backfill.admitted - before.admitted
+        if old is not None and hold.backfill.deadline > before.deadline:
+            self._world.news.room_freed(hold.nodes, far=True)
         self.by_root[ref] = hold
 
     def disturb(self, nodes: Iterable[str]) -> None:
         """These nodes have changed, or pods have come to them."""
-        for node in nodes if self._by_node else ():
+        for node in nodes if self.by_root else ():
+            self.disturbed.update(ref for ref, reserved in self._reserved.items() if node in reserved)
             self.in_doubt.update(roots := self._by_node.get(node, ()))
             self.disturbed.update(roots)
 
@@ -132,6 +140,7 @@ class Holds:
                 if not self._by_node[node]:
                     del self._by_node[node]
             self.in_doubt.discard(ref)
+            self._reserved.pop(ref, None)
             if hold.home and not hold.vacant:
                 self._world.homes.reheld.add(hold.home)
             self._release(hold)
@@ -155,23 +164,28 @@ class Holds:
                 order = self._policy.order(Root(pod.ref, [pod]))
                 self._foreign[uid] = Hold(order=order, placements=[Placement(pod, pod.nominated)], since=pod.created)
 
-    def against(self, order: Order, stay: float, now: float, home: Home | None = None) -> list[Hold]:
-        """The holds that keep out a root whose pods may run for `stay` seconds."""
-        work.count(len(self.by_root) + len(self._places))
-        if (own := self.by_root.get(order.ref)) and own.moved:
-            order = own.order
-        return [hold for hold in self._every() if self._keeps_out(hold, order, now + stay, home)]
+    def admitting(self, traits: Traits) -> frozenset[Ref]:
+        """The roots whose reservations let in a root with these traits."""
+        work.count(len(self._reserved))
+        return frozenset(ref for ref in self._reserved if not traits.isdisjoint(self.by_root[ref].backfill.admitted))
+
+    def against(self, root: Root, now: float) -> list[Hold]:
+        """The holds that keep a root out."""
+        admitting = self.admitting(traits_of(root)) if self._reserved else ()
+        stay = longest_stay(root.pods, self._world, now)
+        return self._against(self._policy.order(root), now + stay, admitting, root.home)
 
     def arrange(self, root: Root, now: float) -> list[Hold]:
         """Leaves in the cluster exactly the holds that keep a root out, and returns them."""
         if not (self.by_root or self._foreign or self._places or self._stand_ins):
             return []
-        return self.arrange_for(self._policy.order(root), longest_stay(root), now, root.home)
-
-    def arrange_for(self, order: Order, stay: float, now: float, home: Home | None = None) -> list[Hold]:
-        against = self.against(order, stay, now, home)
+        against = self.against(root, now)
         self._stand_ins.arrange(placements_by_root(against))
         return against
+
+    def arrange_for(self, order: Order, leaves: float, admitting: Collection[Ref]) -> None:
+        """Like `arrange`, for a root that would be gone by the time `leaves`."""
+        self._stand_ins.arrange(placements_by_root(self._against(order, leaves, admitting, None)))
 
     def tidy(self) -> None:
         """Takes the stand-ins of holds that have ended out of the cluster."""
@@ -181,6 +195,13 @@ class Holds:
 
     def _every(self) -> tuple[Hold, ...]:
         return *self.by_root.values(), *self._foreign.values(), *self._places.values()
+
+    def _against(self, order: Order, leaves: float, admitting: Collection[Ref], home: Home | None) -> list[Hold]:
+        work.count(len(self.by_root) + len(self._places))
+        if (own := self.by_root.get(order.ref)) and own.moved:
+            order = own.order
+        others = (hold for hold in self._every() if not (hold.reservation and hold.order.ref in admitting))
+        return [hold for hold in others if self._keeps_out(hold, order, leaves, home)]
 
     def _keeps_out(self, hold: Hold, order: Order, leaves: float, home: Home | None) -> bool:
         if order.ref == hold.order.ref:
@@ -192,7 +213,7 @@ class Holds:
             return self._policy.outranks(hold.order, order)
         if not hold.reservation:
             return not self._policy.outranks(order, hold.order)
-        return order > hold.order and leaves > hold.needed_at
+        return order > hold.order and leaves > hold.backfill.deadline
 
     def _release(self, hold: Hold) -> None:
         """A hold has ended."""

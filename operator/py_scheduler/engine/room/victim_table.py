@@ -132,7 +132,7 @@ class VictimTable:
             self.groups.doubt(leaf)
         if isinstance(old, Job) and isinstance(new, Job) and replace(old, succeeded=new.succeeded) == new:
             return ()
-        # A Job or JobSet decides whether its pods are fragile.
+        # A Job or JobSet decides whether its pods are fragile, and a Job when they end.
         return {world.pods[uid].node or "" for uid in work.each(list(world.job_pods.running(ref)), 0.2)}
 
     def _budget_changed(self, ref: Ref, old: DisruptionBudget | None, new: DisruptionBudget | None) -> Iterable[str]:
@@ -154,7 +154,7 @@ class VictimTable:
         work.count(8)
         pod, row = placement.pod, self.rows.get(placement.node)
         leaf = world.forest.leaf_of.get(pod.uid) if pod.state is State.BOUND else None
-        now = [self.groups.known_number(leaf), *in_whole_seconds(pod)]
+        now = [self.groups.known_number(leaf), *in_whole_seconds(pod, world)]
         return any(was != now for was in row[:, row[NAME] == hash(pod.name)][[GROUP, RULE, TIME]].T.tolist())
 
     def _make_row(self, node: str, world: World, budgets: DisruptionBudgets) -> None:
@@ -175,7 +175,7 @@ class VictimTable:
                     column - first_of_group.setdefault(group, column) if group else 0,
                     column - first_of_budget.setdefault(budget, column) if budget else 0,
                     hash(pod.name),
-                    *in_whole_seconds(pod),
+                    *in_whole_seconds(pod, world),
                 )
             )
         before = set(zip(*self.rows.get(node)[[GROUP, BUDGET, NAME]].tolist(), strict=True))

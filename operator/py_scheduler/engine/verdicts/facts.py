@@ -137,6 +137,11 @@ class Reserving:
 
 
 @dataclass(frozen=True)
+class ReservationTooCostly:
+    """The root has not waited long enough for the time that its room would be idle."""
+
+
+@dataclass(frozen=True)
 class ReservationLapsed:
     """The root had a reservation, and pauses before the next."""
 
@@ -184,6 +189,7 @@ Note = (
     | RemedyGaveUp
     | MoveRefused
     | Reserving
+    | ReservationTooCostly
     | ReservationLapsed
     | RoomHeldFor
     | PlanLeftShort

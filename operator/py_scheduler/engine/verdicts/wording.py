@@ -58,6 +58,8 @@ def note(noted: facts.Note) -> str:
         case facts.Reserving(nodes):
             more = f" and {len(nodes) - NAMED_NODES} more" if nodes[NAMED_NODES:] else ""
             return f"It is reserving the room that comes free on {', '.join(nodes[:NAMED_NODES])}{more}."
+        case facts.ReservationTooCostly():
+            return "It reserves no room yet, since that would be idle for long behind work that is running."
         case facts.ReservationLapsed():
             return "Its reservation lapsed because no room came free; it will reserve again later."
         case facts.RoomHeldFor(other):

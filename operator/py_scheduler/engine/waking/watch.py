@@ -1,7 +1,7 @@
 """Calls the waiting sets that the news could help: by the room that came free, and by the pods that came or went."""
 
 import math
-from collections.abc import Hashable
+from collections.abc import Hashable, Set
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -13,6 +13,7 @@ from py_scheduler.engine.nodes.census import match_ticks, matches
 from py_scheduler.engine.nodes.layout import Layout
 from py_scheduler.engine.nodes.plugin import Change
 from py_scheduler.engine.queue import Order, Queue, Urgency
+from py_scheduler.engine.room.backfill import Traits
 from py_scheduler.engine.room.holds import Holds
 from py_scheduler.engine.waking.awaited import Awaited, Evictable, RoomWanted, usable_nodes
 from py_scheduler.engine.waking.slots import Slots
@@ -26,6 +27,14 @@ from py_scheduler.model.terms import PodMatch
 MOST_AT_ONCE = 256
 
 
+class Access(NamedTuple):
+    """How a set stands with the reservations."""
+
+    traits: Traits
+    behind: bool  # one of them keeps it out
+    admitted_by: frozenset[Ref]  # these let it in
+
+
 class _Outlook(NamedTuple):
     """Sets that agree in this see the same room."""
 
@@ -33,6 +42,7 @@ class _Outlook(NamedTuple):
     priority: int
     evictable: Evictable | None
     behind_a_reservation: bool
+    admitted_by: frozenset[Ref]
     resources: tuple[str, ...]
 
 
@@ -102,6 +112,37 @@ class _Selectors:
             work.spend(2 + sum(map(match_ticks, candidates)))
 
 
+class _Backfillers:
+    """The sets that a reservation may come to let in, by their traits."""
+
+    def __init__(self) -> None:
+        self._keys: dict[Hashable, dict[Hashable, None]] = {}
+        self._traits: dict[Hashable, Traits] = {}
+        self._due: dict[Hashable, None] = {}
+
+    def add(self, key: Hashable, traits: Traits) -> None:
+        if traits:
+            self._traits[key] = traits
+        for trait in traits:
+            self._keys.setdefault(trait, {})[key] = None
+
+    def remove(self, key: Hashable) -> None:
+        self._due.pop(key, None)
+        for trait in self._traits.pop(key, ()):
+            del self._keys[trait][key]
+            if not self._keys[trait]:
+                del self._keys[trait]
+
+    def hear(self, admitted: Set[Hashable]) -> None:
+        for trait in self._keys.keys() & admitted:
+            self._due |= self._keys[trait]
+
+    def call(self, queue: Queue, now: float) -> None:
+        while self._due:
+            queue.call(self._due.popitem()[0], Urgency.USUAL, now)
+            work.spend(10)
+
+
 class Watch:
     def __init__(self, world: World, holds: Holds) -> None:
         self._world = world
@@ -113,19 +154,23 @@ class Watch:
         self._active: dict[_Outlook, None] = {}  # those with sets that are yet to be judged by some news
         self._arrivals = _Selectors(world)
         self._departures = _Selectors(world)
+        self._backfillers = _Backfillers()
 
     @property
     def refresh_at(self) -> float:
         """When some set's message is due to be brought up to date."""
         return min((waiters.refresh_at for waiters in self._waiters.values()), default=math.inf)
 
-    def add(self, key: Hashable, order: Order, stay: float, awaited: Awaited, *, behind: bool, stale: bool) -> None:
-        """`behind` if a reservation keeps the set out. `stale` if the cluster has changed since its attempt began."""
+    def add(self, key: Hashable, order: Order, stay: float, awaited: Awaited, access: Access, *, stale: bool) -> None:
+        """`stale` if the cluster has changed since its attempt began."""
         self.remove(key)
         self._arrivals.add(key, awaited.arrivals)
         self._departures.add(key, awaited.departures)
+        if awaited.room or awaited.changes & Change.POD_LEFT or awaited.departures:
+            self._backfillers.add(key, access.traits)
         if room := awaited.room:
-            outlook = _Outlook(order.line, order.priority, room.evictable, behind, tuple(sorted(room.requests)))
+            resources = tuple(sorted(room.requests))
+            outlook = _Outlook(order.line, order.priority, room.evictable, access.behind, access.admitted_by, resources)
             self._new[key] = _New(outlook, order, stay, room, stale)
 
     def join(self, key: Hashable, order: Order, stay: float) -> None:
@@ -137,6 +182,7 @@ class Watch:
     def remove(self, key: Hashable) -> None:
         self._arrivals.remove(key)
         self._departures.remove(key)
+        self._backfillers.remove(key)
         self._new.pop(key, None)
         if outlook := self._outlook_of.pop(key, None):
             table = self._waiters[outlook].table
@@ -144,6 +190,11 @@ class Watch:
             if not table:
                 del self._waiters[outlook]
                 self._active.pop(outlook, None)
+
+    def admit(self, traits: Set[Hashable]) -> None:
+        """Reservations have begun to let in roots with these traits."""
+        if traits:
+            self._backfillers.hear(traits)
 
     def hear(self, news: News) -> None:
         """Only takes notes, and leaves the work to `call`."""
@@ -164,6 +215,7 @@ class Watch:
 
     def call(self, queue: Queue, now: float) -> None:
         """It may be interrupted, and then goes on from there."""
+        self._backfillers.call(queue, now)
         if not (self._new or self._waiters or self._arrivals or self._departures):
             return
         with work.allowance():
@@ -205,7 +257,7 @@ class Watch:
         while waiters.changed_slots:
             waiters.table.forget_node(waiters.changed_slots.pop())
             work.spend(0)
-        self._holds.arrange_for(first, stay, now)
+        self._holds.arrange_for(first, now + stay, outlook.admitted_by)
         nodes = usable_nodes(self._world.cluster, outlook.evictable)
         free = np.zeros((len(self._slots), len(outlook.resources)))
         slots = self._slots.by_position(nodes.layout)

@@ -17,7 +17,8 @@ def check(cluster, released_manifests, released_facts):
     cluster.create(pod("rival", nodeName="short"))  # so that the half-bound gang can't be completed
     cluster.create(deployment("rolled", 3, GANG, pods={"cpu": 64}))
 
-    gang = {"rollbackAfterSeconds": 1, "reserveAfterSeconds": 1}
+    # The right to evict is asked for only if pods may be moved.
+    gang = {"rollbackAfterSeconds": 1, "reserveAfterSeconds": 1, "defragment": True}
     operator = scene.start(CHECKOUT, cluster, "--leader-elect", gang=gang)
     try:
         _the_preemption_is_finished(cluster)

@@ -10,7 +10,7 @@ from py_scheduler.model.pods import State
 from tests.support import owners, sets
 from tests.support.derived import owned, with_uid
 from tests.support.losses import Life, gang_job, racks, rivals
-from tests.support.scenario import leaf, node, nodes, pod, timestamp
+from tests.support.scenario import composite, leaf, node, nodes, pod, timestamp
 
 SILENT = [{"key": UNREACHABLE, "effect": "NoSchedule"}, {"key": UNREACHABLE, "effect": "NoExecute"}]
 
@@ -112,6 +112,16 @@ def test_higher_priority_takes_held_room_and_the_gang_gets_the_next():
 def test_a_gang_that_we_evicted_holds_nothing():
     life = running().add(pod("urgent", priority=10))
     assert (len(life.evicted), life.held, len(rivals_placed(life)), life.incidents()) == (3, [], 2, [])
+
+
+@pytest.mark.parametrize("restart", [False, True])
+def test_but_one_that_gave_up_only_a_spare_child_still_has_its_room_held(restart):
+    life = Life(nodes(4, cpu=1), composite(1, x=leaf(2, whole=True), y=leaf(2, whole=True))).store_statuses()
+    life.add([pod(f"urgent-{index}", priority=10) for index in range(2)]).add(rivals(1)).store_statuses()
+    assert (len(life.evicted), life.held, life.incidents()) == (2, [], [])
+    life = life.restarted().run() if restart else life
+    name, own = next((name, on) for name, on in life.placed.items() if not name.startswith("urgent"))
+    assert (life.crash(name).held, rivals_placed(life)) == ([own], [])
 
 
 def test_a_refused_eviction_leaves_no_vacancy():

@@ -181,6 +181,8 @@ class Ledger:
         if not lost:
             home.evicted = home.recovering = False
             home.restarts = replace(home.restarts, age=None) if home.restarts else None
+        elif whole and whole.group.gang and whole.satisfied:
+            home.evicted = False
         home.held = [] if home.evicted else [vacancy for vacancy in every if vacancy.until > now]
         home.since, home.counted_at = min(home.since, now) if every else home.since, now
         due = self._chronicle.follow(home, now, joined=bool(arrivals))

@@ -49,6 +49,9 @@ class Tally:
             more = coming.missing(part, self._tree) if part else 0
             lost = _fewer([each for each in before if each.lost], lacks if guessed else max(lacks, more), arrivals, ref)
             lost = list(filter(self._wanted, lost)) if leaf else []
+            if home.evicted and leaf and leaf.gang and leaf.gang.satisfied:
+                # We took a child that the gang can do without, which must not count as evicting the gang.
+                lost = [each for each in lost if each.until > -math.inf]
             later = [each for each in before if not each.lost] if running else []
             later = _fewer(later, max(0, more - len(lost)), arrivals, ref)
             if part and running and not lost:

@@ -207,6 +207,7 @@ class FailureScenarios(Scenarios):
         [name] = urgent(cluster, 1)
         cluster.wait_until(lambda: name in cluster.placements() and not held(cluster))
         assert cluster.placements() == before | {name: node}
+        assert not [each for each in bench.operator.logged("preempting") if cluster.namespace in each["root"]]
         assert not cluster.get("Job", "train")["spec"]["suspend"]
 
     def test_a_scale_up_that_finds_no_room_restarts_nothing(self, bench, cluster, killed):

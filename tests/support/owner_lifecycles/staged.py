@@ -4,7 +4,8 @@ from py_scheduler.model import keys
 from py_scheduler.model.jobsets import EXCLUSIVE
 from py_scheduler.model.pods import LEADERWORKERSET
 from tests.support import owners
-from tests.support.owner_lifecycles.bench import Scenarios, name_of
+from tests.support.cluster import pod
+from tests.support.owner_lifecycles.bench import UNRECORDED, Scenarios, name_of
 
 
 def running(cluster):
@@ -13,8 +14,12 @@ def running(cluster):
 
 def starts_in_the_rack_that_is_large_enough(cluster, owner):
     """The first pod alone would go to the emptiest node, whose rack has room for only two of the three."""
-    cluster.add_node("emptiest", cpu=2, rack="small")
-    large = [name_of(cluster.add_node(f"large-{index}", cpu=1, rack="large")) for index in range(3)]
+    cluster.add_node("emptiest", cpu=2, gpus=0, rack="small")
+    large = [name_of(cluster.add_node(f"large-{index}", cpu=1, gpus=0, rack="large")) for index in range(3)]
+    cluster.catch_up()
+    cluster.create(pod("alone", labels=UNRECORDED))
+    assert cluster.wait_until(cluster.placements) == {"alone": "emptiest"}
+    cluster.delete("Pod", "alone", force=True)
     cluster.catch_up()
     cluster.create(owner)
     cluster.wait_until(lambda: len(running(cluster)) == 3, timeout=60)

@@ -2,7 +2,9 @@
 
 Each instance is made by filling 20 to 200 nodes with at most 500 pods, and then shuffling the pods and groups. Every
 pod is needed. The pods ask for at least 90% of the cluster's CPUs or GPUs. The greedy pass takes the first node that
-fits, and tries each domain in turn for a group. The target counts the timed retries; the first search is shown too.
+fits, and tries each domain in turn for a group. The first search alone must reach the target.
+
+An instance that is placed must also be placed, by preemption, on nodes that are full of pods of lower priority.
 """
 
 import argparse
@@ -12,7 +14,8 @@ from collections import Counter, defaultdict
 from itertools import pairwise
 
 from py_scheduler.engine.decisions import Reason
-from tests.support.instances import BLOCK, HOST, RACK, ZONE, Instance, Machine, Member, Team, answer, clash
+from tests.support import scenario
+from tests.support.instances import BLOCK, HOST, RACK, ZONE, Instance, Machine, Member, Team, amounts, answer, clash
 
 TARGET = 0.95
 LEAST_FULL = 0.9
@@ -188,7 +191,18 @@ def results(instance):
     answers = [answer(decision) for decision in run.decisions]
     assert Reason.UNSCHEDULABLE not in answers, "a placement exists"
     assert not run.placed or not instance.faults(run.placed)
-    return {"greedy": greedy, "first search": isinstance(answers[0], dict), "with retries": bool(run.placed)}
+    found = {"greedy": greedy, "first search": isinstance(answers[0], dict), "with retries": bool(run.placed)}
+    return found | {"on a full cluster": bool(run.placed) and by_preemption(instance)}
+
+
+def by_preemption(instance):
+    run = scenario.Scenario().put(list(instance.manifests(priority=1)))
+    for machine in instance.machines:
+        quarter = amounts(tuple(amount // 4 for amount in machine.size))
+        run.put(scenario.pod(f"low-{machine.name}-{i}", on=machine.name, **quarter) for i in range(4))
+    placed = {name: node for name, node in run.run(60).placed.items() if not name.startswith("low-")}
+    assert not placed or not instance.faults(placed)
+    return bool(placed)
 
 
 def main():
@@ -207,7 +221,9 @@ def main():
         print(f"{family:7} {full:4.0%} full: {dict(counts)}", flush=True)
         total.update(counts)
     print(f"all: {dict(total)}")
-    return int(total["with retries"] < TARGET * total["instances"] or total["greedy"] >= total["instances"] / 2)
+    too_easy = total["greedy"] >= total["instances"] / 2
+    missed = total["first search"] < TARGET * total["instances"] or total["on a full cluster"] < total["with retries"]
+    return int(too_easy or missed)
 
 
 if __name__ == "__main__":

@@ -104,7 +104,7 @@ class Attempt:
         self._nodes = Nodes(cluster)
         self._backing_off = state.retries.bind.backing_off(now)
         self._tries = tries = state.retries.search.gave_up
-        self._budget = StepBudget(steps_for(tries))
+        self._budget = StepBudget(steps_for(tries, len(root.pods)))
         self._gave_up = False
         self._own_goal = self._make_goal()
         self._later = self._later_members() if root.home and self._own_goal.reachable else []

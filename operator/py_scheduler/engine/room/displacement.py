@@ -94,7 +94,7 @@ def _attempts(problem: EvictionProblem, budget: StepBudget, tries: int) -> Itera
         with cluster.trial():
             lift(units, cluster)
             last = units is everyone
-            steps = StepBudget(steps_for(tries)) if last else budget
+            steps = StepBudget(steps_for(tries, len(problem.peers_of))) if last else budget
             solved = solve(Problem(goal, problem.rules, problem.scope), steps, tries)
         if not isinstance(solved, NoFit):
             yield Displacement(solved, units)

@@ -25,6 +25,7 @@ TARGET_PATIENCE = 6
 # A domain's target load is the average load plus SLACK_SHARE of the average slack, and at least LEAST_TARGET_LOAD.
 SLACK_SHARE = 0.2
 LEAST_TARGET_LOAD = 0.9
+CORNERED_ODDS = 0.5  # that its parent moves at once, if a group has no other domain
 MOVES_PER_PARENT_MOVE = 6  # each time that a group has been forced to move this often, its parent must move too
 
 
@@ -70,13 +71,19 @@ class Repair:
         capacity = np.array([matrices.bounds.total(column, groups[0].keys) for column in matrices.capacity.T]).T
         capacity = capacity.reshape(max(2, ids.max() + 1), len(matrices.scale))
         allowed = np.zeros((len(groups), len(capacity)), np.bool_)
+        cornered = []  # the parents of groups that must move, and have nowhere to go
         for row, group in zip(allowed, groups, strict=True):
             assert group.parent
             row[ids[group.fitting & group.parent.scope]] = True
             if group.must_move and row.sum() > 1:
                 row[group.domain] = False
+            elif group.must_move:
+                cornered.append(group.parent)
         if parents := [group.parent for group, row in zip(groups, allowed, strict=True) if not row.any()]:
             self._force_move(parents)
+            return False
+        if cornered := [parent for parent in cornered if parent.parent and self._random.random() < CORNERED_ODDS]:
+            self._force_move(cornered)
             return False
         demand = np.array([group.demand for group in groups])
         start = np.array([group.domain for group in groups])
@@ -93,7 +100,9 @@ class Repair:
             group.domain, group.scope, group.must_move = domain, ids == domain, False
             group.overfull = domain in violated
         for domain in violated:
-            self._force_move([group.parent for group in groups if group.domain == domain])
+            inside = [group for group in groups if group.domain == domain]
+            # Groups with none above them can only shake up each other.
+            self._force_move([group.parent if group.parent and group.parent.parent else group for group in inside])
         return not len(violated)
 
     def _target_loads(self, groups: list[ConfinedGroup], allowed: Mask, capacity: Floats) -> Floats:

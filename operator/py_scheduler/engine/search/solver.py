@@ -19,7 +19,9 @@ from py_scheduler.engine.search.repair import Repair
 from py_scheduler.engine.search.topology import split_groups
 
 DEFAULT_STEPS = 5000
-# A plan holds up every other root, so retries grow only this far.
+# A round of the repair search costs in proportion to the pods, so a large goal gets more.
+STEPS_PER_POD = 20
+# Neither that nor a retry takes a search beyond this.
 MOST_STEPS = 10000
 # A search that gave up is repeated this many times with more steps, whether or not the cluster changes.
 TIMED_RETRIES = 4
@@ -40,9 +42,10 @@ class NoFit(Enum):
 Outcome = list[Placement] | NoFit
 
 
-def steps_for(tries: int) -> int:
-    """The budget of a search after so many have given up."""
-    return min(MOST_STEPS, DEFAULT_STEPS << tries) if tries <= TIMED_RETRIES else DEFAULT_STEPS
+def steps_for(tries: int, pods: int) -> int:
+    """The budget of a search for so many pods, after so many searches have given up."""
+    first = DEFAULT_STEPS + STEPS_PER_POD * max(0, pods - FEW_PODS)
+    return min(MOST_STEPS, first << tries if tries <= TIMED_RETRIES else first)
 
 
 def solve(problem: Problem, budget: StepBudget, attempt: int = 0) -> Outcome:

@@ -28,6 +28,7 @@ from tests.support.scenario import Scenario, group, nodes, pod, record
 
 SIZES = {"1": (1, 1), "2 to 4": (2, 4), "5 to 8": (5, 8), "9 to 16": (9, 16), "above 16": (17, math.inf)}
 SUMMARIES = {"up to 8": (1, 8), "above 8": (9, math.inf)}
+COLUMNS = ("Above 8 GPUs, 99th percentile", "Above 8 GPUs, mean", "Others, mean", "Utilisation")
 
 
 @dataclass(frozen=True)
@@ -123,44 +124,82 @@ def plot(jobs, runs, path):
     figure.savefig(path, dpi=110)
 
 
-def compare_under_failures(jobs, arguments):
+def table_row(jobs, without, with_reservation, capacity):
+    """The `COLUMNS`, from the starts of two runs."""
+    waits = [waits_by_size(jobs, starts, SUMMARIES) for starts in (without, with_reservation)]
+    cells = []
+    for label, measure in (("above 8", partial(np.percentile, q=99)), ("above 8", np.mean), ("up to 8", np.mean)):
+        if label not in waits[0]:
+            cells.append("no such jobs")
+            continue
+        before, after = (measure(each[label]) for each in waits)
+        cells.append(
+            f"{before:.1f} → {after:.1f} h" + (f" (\N{MULTIPLICATION SIGN}{after / before:.2f})" if before else "")
+        )
+    before, after = (100 * utilisation(jobs, starts, capacity) for starts in (without, with_reservation))
+    return f"| {' | '.join(cells)} | {before:.1f} → {after:.1f}% ({after - before:+z.1f}) |"
+
+
+def compare(jobs, node_count, reserve_after):
+    seconds = {"no reservation": 0, "reservation": reserve_after}
+    settings = {name: Settings(gang=GangSettings(reserve_after_seconds=each)) for name, each in seconds.items()}
+    with ProcessPoolExecutor(2) as pool:
+        return dict(zip(settings, pool.map(partial(replay, jobs, node_count), settings.values()), strict=True))
+
+
+def print_by_size(jobs, runs, node_count):
+    for name, starts in runs.items():
+        print(f"\n{node_count} nodes, {name}: utilisation {utilisation(jobs, starts, node_count * NODE_GPUS):.2%}")
+        print(f"  {'GPUs':10}{'jobs':>7}{'mean wait':>12}{'99th':>10}")
+        for label, waits in waits_by_size(jobs, starts, SIZES | SUMMARIES).items():
+            print(f"  {label:10}{len(waits):7}{waits.mean():10.1f} h{np.percentile(waits, 99):8.1f} h")
+
+
+def node_counts(text):
+    return [int(count) for count in text.split(",")]
+
+
+def compare_under_failures(jobs, node_count, arguments):
     odds = outages.Odds(arguments.crash_days, arguments.node_days, arguments.repair_hours)
     settings = {
         "off": Settings(gang=GangSettings(hold_seconds=0)),
         "holding and recovery": Settings(gang=GangSettings(recover_after_seconds=arguments.recover_after)),
     }
     with ProcessPoolExecutor(2) as pool:
-        runs = pool.map(partial(outages.replay, jobs, arguments.nodes, odds, arguments.seed), settings.values())
+        runs = pool.map(partial(outages.replay, jobs, node_count, odds, arguments.seed), settings.values())
         outages.report(dict(zip(settings, runs, strict=True)))
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("trace", nargs="?")
-    parser.add_argument("--nodes", type=int, default=64)
+    parser.add_argument("--nodes", type=node_counts, default=[64], metavar="N[,N...]")
+    parser.add_argument("--load", type=float, default=0.95, help="of a made-up workload")
     parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--reserve-after", type=int, default=GangSettings().reserve_after_seconds, metavar="SECONDS")
     parser.add_argument("--plot", metavar="FILE")
     parser.add_argument("--failures", action="store_true")
     for name, default in vars(outages.Odds()).items():
         parser.add_argument(f"--{name.replace('_', '-')}", type=float, default=default)
     parser.add_argument("--recover-after", type=int, default=300, metavar="SECONDS")
     arguments = parser.parse_args()
-    capacity = arguments.nodes * NODE_GPUS
-    jobs = read_trace(arguments.trace) if arguments.trace else synthetic(arguments.seed, capacity)
-    jobs = [job for job in jobs if 0 < job.gpus <= capacity]
-    if arguments.failures:
-        compare_under_failures(jobs, arguments)
-        return
-    settings = {"no reservation": Settings(gang=GangSettings(reserve_after_seconds=0)), "reservation": Settings()}
-    with ProcessPoolExecutor(2) as pool:
-        runs = dict(zip(settings, pool.map(partial(replay, jobs, arguments.nodes), settings.values()), strict=True))
-    for name, starts in runs.items():
-        print(f"\n{name}: utilisation {utilisation(jobs, starts, capacity):.2%}")
-        print(f"  {'GPUs':10}{'jobs':>7}{'mean wait':>12}{'99th':>10}")
-        for label, waits in waits_by_size(jobs, starts, SIZES | SUMMARIES).items():
-            print(f"  {label:10}{len(waits):7}{waits.mean():10.1f} h{np.percentile(waits, 99):8.1f} h")
-    if arguments.plot:
-        plot(jobs, runs, arguments.plot)
+    if len(arguments.nodes) > 1 and (arguments.failures or arguments.plot):
+        parser.error("--failures and --plot take one cluster size")
+    rows = []
+    for node_count in arguments.nodes:
+        capacity = node_count * NODE_GPUS
+        trace = arguments.trace
+        jobs = read_trace(trace) if trace else synthetic(arguments.seed, capacity, load=arguments.load)
+        jobs = [job for job in jobs if 0 < job.gpus <= capacity]
+        if arguments.failures:
+            compare_under_failures(jobs, node_count, arguments)
+            return
+        runs = compare(jobs, node_count, arguments.reserve_after)
+        print_by_size(jobs, runs, node_count)
+        rows.append(f"| {node_count} {table_row(jobs, *runs.values(), capacity)}")
+        if arguments.plot:
+            plot(jobs, runs, arguments.plot)
+    print(f"\nWithout reservation, and with it\n| Nodes | {' | '.join(COLUMNS)} |", *rows, sep="\n")
 
 
 if __name__ == "__main__":

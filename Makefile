@@ -95,3 +95,13 @@ bench-hostile: $(READY)
 
 bench-hostile-live: $(READY)
 	$(BIN)/python -m benchmarks.hostile.live $(ARGS)
+
+.PHONY: sharing bench-sharing bench-sharing-cost
+sharing: $(READY)
+	$(BIN)/python -m benchmarks.sharing_cases $(ARGS)
+
+bench-sharing: $(READY)
+	$(BIN)/python -m benchmarks.sharing_replay $(ARGS)
+
+bench-sharing-cost: $(READY)
+	$(BIN)/python -m benchmarks.sharing_cost

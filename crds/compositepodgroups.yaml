@@ -236,7 +236,7 @@ spec:
                 - type
                 items:
                   type: object
-                  description: One aspect of the group's state.
+                  description: One aspect of its state.
                   required:
                   - type
                   - status

@@ -73,13 +73,17 @@ rules:
 
   # Our own kinds.
   - apiGroups: [scheduling.py-scheduler.io]
-    resources: [workloads, podgroups, compositepodgroups]
+    resources: [workloads, podgroups, compositepodgroups, fairqueues]
     verbs: [get, list, watch]
   - apiGroups: [scheduling.py-scheduler.io]
     resources: [podgroups, compositepodgroups]
     verbs: [create, patch, delete]
   - apiGroups: [scheduling.py-scheduler.io]
-    resources: [podgroups/status, compositepodgroups/status]
+    resources: [podgroups/status, compositepodgroups/status, fairqueues/status]
+    verbs: [patch]
+  # For the finalizer that keeps a deleted queue until its running work has ended.
+  - apiGroups: [scheduling.py-scheduler.io]
+    resources: [fairqueues]
     verbs: [patch]
 
   # Noticing when an optional kind, such as JobSet, is installed.
@@ -98,6 +102,7 @@ rules:
       - workloads.scheduling.py-scheduler.io
       - podgroups.scheduling.py-scheduler.io
       - compositepodgroups.scheduling.py-scheduler.io
+      - fairqueues.scheduling.py-scheduler.io
     verbs: [get, update, patch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1

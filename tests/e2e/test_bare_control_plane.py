@@ -9,7 +9,7 @@ from py_scheduler.kube.connection import connect
 from py_scheduler.kube.crds import install_crds
 from py_scheduler.kube.informer import Informer
 from py_scheduler.kube.resources import CRDS, NODES, POD_GROUPS, WORKLOADS
-from py_scheduler.kube.schema import REVISION, REVISION_ANNOTATION
+from py_scheduler.kube.schema_parts import REVISION, REVISION_ANNOTATION
 from py_scheduler.model.errors import Failure
 from py_scheduler.sandbox.control_plane import Sandbox
 from tests.support.proxy import Fault, Proxy

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from py_scheduler.engine import work
 from py_scheduler.engine.decisions import Evict
 from py_scheduler.engine.nodes.view import Nodes
-from py_scheduler.engine.policy import ByPriority
+from py_scheduler.engine.policy import Claim
 from py_scheduler.engine.room import victim_table
 from py_scheduler.engine.room.cheapest import CheapestNodes
 from py_scheduler.engine.room.disruption_budgets import DisruptionBudgets, SpentBudgets
@@ -49,7 +49,7 @@ def pricing(scenario, spent=None, priority=1000, reserving=False, **requests):
         Root(new.ref, [new]),
         world=world,
         cluster=world.cluster,
-        policy=ByPriority(),
+        claim=Claim(new.priority),
         budgets=DisruptionBudgets(world.cluster.objects),
         spent=spent or SpentBudgets(),
         now=0,

@@ -9,6 +9,7 @@ import msgspec
 from benchmarks.decisions.play import Player
 from py_scheduler.engine.attempt import Attempt
 from py_scheduler.engine.pace import OFFLINE
+from py_scheduler.engine.policy import Policy
 from py_scheduler.engine.queue import Park, Queue
 from py_scheduler.engine.roots import root_at
 from py_scheduler.engine.scheduler import Scheduler
@@ -65,7 +66,7 @@ class Prober(Player):
 
     def probe(self):
         scheduler = self.scheduler
-        context = replace(scheduler._attempter.context, queue=Queue(scheduler.policy.pick, PACE, lambda key: None))
+        context = replace(scheduler._attempter.context, queue=Queue(Policy(), PACE, lambda key: None))
         for ref in scheduler.view().verdicts:
             root = root_at(ref, scheduler.world)
             if root.blocked:

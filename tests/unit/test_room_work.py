@@ -6,7 +6,7 @@ import pytest
 
 from py_scheduler.engine import work
 from py_scheduler.engine.nodes.view import Nodes
-from py_scheduler.engine.policy import ByPriority
+from py_scheduler.engine.policy import Claim
 from py_scheduler.engine.room.displacement import displace
 from py_scheduler.engine.room.disruption_budgets import DisruptionBudgets, SpentBudgets
 from py_scheduler.engine.room.finishers import Finishers
@@ -65,7 +65,9 @@ def test_no_stretch_between_two_charges_grows_with_the_pods(members, victims, re
         candidates = (
             Finishers(root, world, cluster, 0)
             if reserving
-            else Victims(root, world=world, cluster=cluster, policy=ByPriority(), now=0, foreign=False, **budgets)
+            else Victims(
+                root, world=world, cluster=cluster, claim=Claim(root.priority), now=0, foreign=False, **budgets
+            )
         )
         rules, found = scenario.scheduler.rules[keys.SCHEDULER_NAME], []
         lines = longest_stretch(

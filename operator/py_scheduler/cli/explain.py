@@ -13,6 +13,11 @@ if TYPE_CHECKING:
     from py_scheduler.whatif.explanation import Explanation, Level, NodeScore
 
 VERBS = {"Waiting": "waits", "Fits": "fits now", "Failed": "has failed", "Settled": "has nothing left to place"}
+SHORT_OF = {
+    "Limit": "A limit keeps it waiting, however much room there is.",
+    "Share": "There is no free room for it, and it would be beyond its queue's share.",
+    "Room": "What it lacks is room.",
+}
 
 
 @click.command("explain")
@@ -51,8 +56,9 @@ def _lines(found: "Explanation") -> Iterator[str]:
         yield from wrapped(f"It runs on {some(sorted(found.nodes, key=natural))}.")
     if found.queue:
         who = "It is" if found.root == found.subject else f"It queues with {found.root},"
+        line = f"FairQueue {found.fair_queue}" if found.fair_queue else "the queue"
         ahead = f" Work ahead of it takes room first: {counted(found.placed_ahead, 'pod')}." * bool(found.placed_ahead)
-        yield from wrapped(f"{who} number {found.queue} of {found.queue_length} in the queue.{ahead}")
+        yield from wrapped(f"{who} number {found.queue} of {found.queue_length} in {line}.{ahead}")
     if found.placements:
         plan = [f"{pod} on {found.placements[pod]}" for pod in sorted(found.placements, key=natural)]
         yield from _section("Would be placed", wrapped(some(plan, 8), "  "))
@@ -73,6 +79,8 @@ def _lines(found: "Explanation") -> Iterator[str]:
     held = [f"Room on {some(nodes)} is held for {root}." for root, nodes in list(found.held_for.items())[:3]]
     own = [f"It collects the room that comes free on {some(found.reserved)}."] if found.reserved else []
     own += [f"Room on {some(found.held)} is held for its missing members."] if found.held else []
+    if found.short_of:
+        yield from _section("FairQueue", wrapped(f"{SHORT_OF[found.short_of]} {found.share}", "  "))
     yield from _section("Preemption", wrapped(found.preemption, "  "))
     yield from _section("Reservation", [line for text in own + held for line in wrapped(text, "  ")])
     if found.shortfall and not found.shortfall.absent and not found.suggestions:

@@ -29,7 +29,7 @@ HEADER = ("NAME", "POLICY", "BOUND", "PHASE", "QUEUE", "DOMAIN")
 @scene.flags
 def command(name: str | None, all_namespaces: bool, watch: bool, output: str | None, **flags: Any) -> None:
     """Show each tree of groups, or the one that holds NAME."""
-    from py_scheduler.engine.policy import policy_for
+    from py_scheduler.engine.sharing.fair_share import FairShare
     from py_scheduler.whatif.trees import forest
 
     where = scene.Scene(**flags)
@@ -41,7 +41,9 @@ def command(name: str | None, all_namespaces: bool, watch: bool, output: str | N
     place = f"namespace {namespace}" if namespace else "any namespace"
 
     def views(world: "World") -> list["GroupView"]:
-        every = forest(world, policy_for(world, where.settings), namespace, bare_name)
+        policy = FairShare(world, where.settings, {})
+        policy.follow_objects(0.0)
+        every = forest(world, policy, namespace, bare_name)
         return [view for view in every if bare_name is None or view.find(bare_name)]
 
     def draw(found: list["GroupView"]) -> None:
@@ -114,7 +116,8 @@ def _lines(trees: list["GroupView"], with_namespace: bool, *, whole: bool) -> It
 def _rows(view: "GroupView", lead: str, below: str, most: int | None) -> Iterator[tuple[str, ...]]:
     bound = f"{view.bound}/{view.needed}" if view.needed else "-"
     domain = plain(",".join(view.domain.values()))
-    yield plain(lead + view.name), view.policy or "-", bound, view.phase, str(view.queue or "-"), domain or "-"
+    queue = " #".join(str(part) for part in (view.fair_queue, view.queue) if part) or "-"
+    yield plain(lead + view.name), view.policy or "-", bound, view.phase, queue, domain or "-"
     children = list(view.children)
     if most and len(children) > most:
         children = sorted(children, key=lambda child: child.phase in ("Scheduled", "Finished"))[:most]

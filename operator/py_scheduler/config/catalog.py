@@ -35,6 +35,7 @@ INERT = {
     "NodeDeclaredFeatures": "features that nodes declare are not read",
     "GangScheduling": "gangs are always honoured",
     "Gang": "gangs are always honoured",
+    "FairShare": "it is on while there is any FairQueue",
     "CompactScaleIn": "its argument enable_scale_in_score switches it",
 }
 NAMES = (*PLUGINS, *INERT)

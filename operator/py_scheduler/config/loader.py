@@ -12,7 +12,14 @@ from py_scheduler.config.profiles import plugin_config, read_profiles
 from py_scheduler.files.documents import read
 from py_scheduler.files.fields import Field
 from py_scheduler.model.errors import BadInput
-from py_scheduler.model.settings import ClientSettings, GangSettings, LeaderElection, Positive, Settings
+from py_scheduler.model.settings import (
+    ClientSettings,
+    FairShareSettings,
+    GangSettings,
+    LeaderElection,
+    Positive,
+    Settings,
+)
 
 # Top-level settings that have no meaning here: the reason, and the type.
 _IGNORED = {
@@ -74,6 +81,7 @@ def read_settings(root: Field, notes: Notes, aliases: Sequence[str] = (), leader
             for profile in read_profiles(profiles, aliases, notes)
         ),
         gang=_process_wide("Gang", lambda args: args.record(GangSettings), profiles),
+        fair_share=_process_wide("FairShare", lambda args: args.record(FairShareSettings), profiles),
         scale_in=_process_wide("CompactScaleIn", lambda args: plugin_args.scale_in(args, notes), profiles),
         extenders=extenders,
         leader_election=_leader_election(root["leaderElection"], leader_elect),

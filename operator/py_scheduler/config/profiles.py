@@ -64,7 +64,7 @@ def _profile(field: Field, names: tuple[str, ...], notes: Notes) -> Profile:
         elif name not in (*catalog.INERT, *own):
             custom.plugin_class(entry["name"])
             notes.warn(entry["name"], f"{name} has arguments but does not run; enable it under plugins")
-        elif name not in ("Gang", "CompactScaleIn", *own):
+        elif name not in ("Gang", "FairShare", "CompactScaleIn", *own):
             notes.ignore(entry["name"], f"{name}: {catalog.INERT[name]}")
     preemption = "DefaultPreemption" in sets.at["postFilter"]
     return Profile(

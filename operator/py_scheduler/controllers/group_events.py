@@ -1,4 +1,4 @@
-"""Runs kopf, whose event handlers on our three kinds say what to reconcile.
+"""Runs kopf, whose event handlers on Workloads and groups say what to reconcile.
 
 The handlers only pass a name on: kopf never retries them, and what they return would be written to the object. kopf
 ends on some API errors, so it is started again. `kopf.operator` would then also cancel every task made since it began,

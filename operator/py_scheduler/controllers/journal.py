@@ -8,6 +8,7 @@ import structlog
 from py_scheduler.controllers.metrics import RESULTS, Metrics
 from py_scheduler.engine.decisions import Bind, Cause, Evict, Reason, Wait
 from py_scheduler.engine.nodes.cluster import Placement
+from py_scheduler.engine.scheduler import Scheduler
 from py_scheduler.engine.vacancies.owners import owner_ref
 from py_scheduler.kube.binder import Outcome
 from py_scheduler.model import keys
@@ -21,7 +22,9 @@ log = structlog.get_logger()
 
 
 class Journal:
-    def __init__(self, metrics: Metrics, profiles: frozenset[str]) -> None:
+    def __init__(self, metrics: Metrics, scheduler: Scheduler) -> None:
+        profiles = scheduler.settings.scheduler_names
+        self._queue_of = scheduler.policy.queue_of
         self._metrics = metrics
         self._attempts = {(r, name): metrics.attempts.labels(r, name) for r in RESULTS for name in profiles}
 
@@ -41,13 +44,22 @@ class Journal:
         verdict = wait.verdict
         write = log.debug if wait.repeated else log.error if verdict.error else log.info
         trace = {"exc_info": verdict.error} if verdict.error and not wait.repeated else {}
-        root, reason = str(wait.root), verdict.reason.value
-        write("waiting", root=root, pods=len(wait.pods), reason=reason, message=verdict.message, ms=ms, **trace)
+        about = self._about(wait.root, wait.pods[0])
+        write(
+            "waiting",
+            **about,
+            pods=len(wait.pods),
+            reason=verdict.reason.value,
+            message=verdict.message,
+            ms=ms,
+            **trace,
+        )
 
     def settled(self, plan: Bind, outcome: Outcome, ms: float) -> None:
         if outcome.bound:
             self._count("scheduled", outcome.bound[0].pod, len(outcome.bound))
-            log.info("bound", root=str(plan.root), pods=len(outcome.bound), nodes=_nodes(outcome.bound), ms=ms)
+            about = self._about(plan.root, outcome.bound[0].pod)
+            log.info("bound", **about, pods=len(outcome.bound), nodes=_nodes(outcome.bound), ms=ms)
         if outcome.refused:
             placements = plan.placements
             self._count("error", placements[0].pod, len(placements) - len(outcome.bound))
@@ -65,7 +77,11 @@ class Journal:
             self._metrics.victims.observe(len(eviction.victims))
             nodes = _nodes(eviction.nominations)
             pods, workloads = len(eviction.nominations), _workloads(eviction.victims)
-            log.info("preempting", root=root, pods=pods, nodes=nodes, victims=victims, workloads=workloads, ms=ms)
+            about = self._about(eviction.root, eviction.nominations[0].pod) if eviction.nominations else {"root": root}
+            for queue in map(self._queue_of, eviction.victims) if "queue" in about else ():
+                if queue and queue != about["queue"]:
+                    self._metrics.reclaimed.labels(queue).inc()
+            log.info("preempting", **about, pods=pods, nodes=nodes, victims=victims, workloads=workloads, ms=ms)
         elif eviction.cause is Cause.MOVE:
             self._metrics.moves.inc(len(eviction.moves))
             moves = ",".join(f"{pod.ref.path}:{pod.node}>{node}" for pod, node, _ in eviction.moves)
@@ -73,6 +89,10 @@ class Journal:
         elif eviction.cause is Cause.ROLLBACK:
             self._metrics.rollbacks.inc()
             log.warning("rolling back", root=root, victims=victims, message=eviction.message, ms=ms)
+
+    def _about(self, root: Ref, pod: Pod) -> dict[str, str]:
+        queue = self._queue_of(pod)
+        return {"root": str(root), "queue": queue} if queue else {"root": str(root)}
 
     def _count(self, result: str, pod: Pod, pods: int) -> None:
         self._attempts[result, pod.scheduler].inc(pods)

@@ -4,6 +4,7 @@ import asyncio
 from collections import Counter
 from collections.abc import Callable, Coroutine
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 import structlog
@@ -15,10 +16,12 @@ from py_scheduler.controllers.journal import Journal
 from py_scheduler.controllers.loop import Loop
 from py_scheduler.controllers.metrics import Metrics
 from py_scheduler.controllers.permissions import Granted
+from py_scheduler.controllers.queue_reports import QueueReports
 from py_scheduler.controllers.resumer import Resumer
 from py_scheduler.controllers.scale_in import ScaleIn, with_scores
 from py_scheduler.controllers.slices import sliced
 from py_scheduler.engine.scheduler import Scheduler
+from py_scheduler.engine.sharing.picture import Share
 from py_scheduler.kube.api import Api
 from py_scheduler.kube.crds import install_crds
 from py_scheduler.kube.events import Recorder
@@ -41,10 +44,11 @@ class Leader:
         scheduler.world.suspendable_kinds = granted.suspendable_kinds
         kinds = [with_scores(kind, scheduler.settings) for kind in granted.kinds]
         self._feed = Feed(api, scheduler.world, kinds, may_watch_crds=granted.may_watch_crds)
-        self._loop = Loop(api, scheduler, self._feed, extenders, Journal(metrics, scheduler.settings.scheduler_names))
+        self._loop = Loop(api, scheduler, self._feed, extenders, Journal(metrics, scheduler))
         self._derived = DerivedGroups(api, scheduler.world, self._feed, Recorder(api, self._loop.writer))
         self._scale_in = ScaleIn(api, scheduler.world, self._feed, scheduler.settings, self._loop.binding)
         self._resumer = Resumer(api, scheduler.world, self._feed)
+        self._queues = QueueReports(api, scheduler, self._loop.writer)
         self._measure(metrics)
 
     def problems(self) -> list[str]:
@@ -75,6 +79,7 @@ class Leader:
             self._announce()
             start(memory.keep_level(), self._loop.rollouts.run(), self._loop.pods.run(), self._resumer.run())
             start(self._loop.groups.run(), self._loop.waits.run(), self._derived.run(), self._scale_in.run())
+            start(self._queues.run())
             await self._loop.run()
 
         start(work(), stop.wait())
@@ -124,6 +129,9 @@ class Leader:
             lambda: {outcome: loop.binder.counts[outcome] for outcome in ("done", "refused", "unknown")},
             "outcome",
         )
+        for name in Share._fields:
+            text, labels = f"The amount of a FairQueue that its status calls {name}.", ("queue", "resource", "model")
+            metrics.gauge(f"py_scheduler_queue_{name}", text, partial(self._queues.amounts, name), *labels)
         metrics.gauge("py_scheduler_queued_writes", "Status writes and events not yet sent.", lambda: len(loop.writer))
         metrics.counter(
             "py_scheduler_dropped_writes_total", "Status writes and events given up.", lambda: loop.writer.dropped

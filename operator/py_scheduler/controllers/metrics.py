@@ -17,7 +17,8 @@ RESULTS = ("scheduled", "unschedulable", "error")
 # A scrape waits this long for the main loop, and then gives the values that were read last.
 READ_SECONDS = 3.0
 
-Value = float | Mapping[str, float]
+Value = float | Mapping[str, float] | Mapping[tuple[str, ...], float]
+Labels = tuple[str, ...]
 Reading = Callable[[], Value | Awaitable[Value]]
 
 
@@ -28,7 +29,7 @@ class Metrics(Collector):
         self._families: Relay[list[Metric]] = Relay(self._read, [])
         self._failures = Failures()
         self.registry = registry = CollectorRegistry()
-        self._readings: list[tuple[type[GaugeMetricFamily | CounterMetricFamily], str, str, str | None, Reading]] = []
+        self._readings: list[tuple[type[GaugeMetricFamily | CounterMetricFamily], str, str, Labels, Reading]] = []
         ProcessCollector(registry=registry)
         registry.register(self)
         self.attempts = Counter(
@@ -58,16 +59,22 @@ class Metrics(Collector):
         )
         self.rollbacks = Counter("py_scheduler_rollbacks_total", "Short plans rolled back.", registry=registry)
         self.moves = Counter("py_scheduler_moves_total", "Pods that were to move for another root.", registry=registry)
+        self.reclaimed = Counter(
+            "py_scheduler_queue_reclaimed_pods_total",
+            "Pods evicted for another FairQueue, by the queue that lost them.",
+            ["queue"],
+            registry=registry,
+        )
         self.gave_up = Counter(
             "py_scheduler_search_gave_up_total", "Searches that ran out of steps.", registry=registry
         )
 
-    def gauge(self, name: str, text: str, reading: Reading, label: str | None = None) -> None:
-        """A value that is read at each scrape. With `label`, the reading maps its values to numbers."""
-        self._readings.append((GaugeMetricFamily, name, text, label, reading))
+    def gauge(self, name: str, text: str, reading: Reading, *labels: str) -> None:
+        """A value that is read at each scrape. With `labels`, the reading maps their values to numbers."""
+        self._readings.append((GaugeMetricFamily, name, text, labels, reading))
 
-    def counter(self, name: str, text: str, reading: Reading, label: str | None = None) -> None:
-        self._readings.append((CounterMetricFamily, name, text, label, reading))
+    def counter(self, name: str, text: str, reading: Reading, *labels: str) -> None:
+        self._readings.append((CounterMetricFamily, name, text, labels, reading))
 
     async def scrape(self) -> bytes:
         await self._families.refresh(READ_SECONDS)
@@ -79,17 +86,17 @@ class Metrics(Collector):
     async def _read(self) -> list[Metric]:
         """A reading that fails is left out."""
         families: list[Metric] = []
-        for family_of, name, text, label, reading in self._readings:
+        for family_of, name, text, labels, reading in self._readings:
             try:
                 found = reading()
                 value = await found if inspect.isawaitable(found) else found
             except Exception as error:
                 self._failures.log(error, metric=name)
                 continue
-            families.append(family := family_of(name, text, labels=[label] if label else []))
+            families.append(family := family_of(name, text, labels=labels))
             if isinstance(value, Mapping):
                 for key, number in value.items():
-                    family.add_metric([key], number)
+                    family.add_metric([key] if isinstance(key, str) else key, number)
             else:
                 family.add_metric([], value)
         return families

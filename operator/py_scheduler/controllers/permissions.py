@@ -46,11 +46,15 @@ async def check(api: Api, settings: Settings) -> Granted:
     for need in lacking:
         missing = f"permission to {need.verb} {need.target}"
         log.warning("a feature is off", feature=rights[need], missing=missing, fix="apply manifests/rbac.yaml")
-    optional = {resource_of(kind): kind for kind in KINDS.values() if kind.optional}
+    optional = {resource_of(kind): kind for kind in KINDS.values() if kind.optional or kind.newer}
     denied = {need.resource for need in await access.denied(api, [(v, r) for r in (*optional, CRDS) for v in READ])}
     left_out = []
     for resource, kind in optional.items():
-        if resource in denied and await _is_served(api, kind):
+        if resource in denied and kind.newer:
+            missing = f"permission to list and watch {resource}"
+            log.warning("a feature is off", feature=f"{kind.name}s", missing=missing, fix="apply manifests/rbac.yaml")
+            left_out.append(kind)
+        elif resource in denied and await _is_served(api, kind):
             log.warning("not allowed to list and watch; pods that depend on these will wait", resource=str(resource))
             left_out.append(kind)
     suspendable = frozenset(kind for kind, needs in SUSPENDING.items() if set(needs).isdisjoint(lacking))
@@ -66,7 +70,7 @@ async def _is_served(api: Api, kind: Kind) -> bool:
 
 
 def _essential(api: Api, settings: Settings) -> list[Need]:
-    read = [resource_of(kind) for kind in KINDS.values() if not kind.optional]
+    read = [resource_of(kind) for kind in KINDS.values() if not (kind.optional or kind.newer)]
     needs = [Need(verb, resource) for resource in read for verb in READ]
     needs += [Need("get", PODS), Need("delete", PODS), Need("create", PODS, "binding"), Need("patch", PODS, "status")]
     needs.append(Need("create", EVENTS))

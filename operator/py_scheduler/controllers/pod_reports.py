@@ -22,8 +22,12 @@ from py_scheduler.model.pods import Pod, State
 from py_scheduler.model.text import plain
 
 MESSAGE_BYTES = 2048
-# Autoscalers add nodes for pods that are Unschedulable, which would cure neither of these.
-_ERRORS = (Reason.ERROR, Reason.BIND_REFUSED)
+# Autoscalers add nodes for pods that are Unschedulable, which would cure none of these.
+_POD_REASONS = {
+    Reason.ERROR: "SchedulerError",
+    Reason.BIND_REFUSED: "SchedulerError",
+    Reason.QUOTA_EXCEEDED: "QuotaExceeded",
+}
 # The reason and the action of a victim's event.
 _EVICTION_EVENTS = {
     Cause.PREEMPTION: ("Preempted", "Preempting"),
@@ -73,7 +77,7 @@ class PodReports:
             self._any_untold.set()
 
     def _submit(self, pods: Sequence[Pod], verdict: Verdict) -> None:
-        reason = "SchedulerError" if verdict.reason in _ERRORS else "Unschedulable"
+        reason = _POD_REASONS.get(verdict.reason, "Unschedulable")
         report = _Report(reason, cut(plain(verdict.message), MESSAGE_BYTES), verdict.gist)
         for pod in pods:
             if pod.ref in self._scheduler.world.pending and _shows(pod, report):

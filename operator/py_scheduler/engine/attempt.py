@@ -2,14 +2,14 @@
 
 import math
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
 from py_scheduler.engine import headroom
 from py_scheduler.engine.advice import advised, questions
-from py_scheduler.engine.decisions import Bind, Consult, Evict
+from py_scheduler.engine.decisions import Bind, Cause, Consult, Evict
 from py_scheduler.engine.nodes.cluster import Cluster, Placement
 from py_scheduler.engine.nodes.plugin import Change
 from py_scheduler.engine.nodes.replica import Drift
@@ -102,10 +102,14 @@ class Attempt:
         self._hold = context.holds.by_root.get(root.ref)
         self._admitted_by = context.holds.admitting(traits_of(root)) if context.holds.by_root else frozenset[Ref]()
         self._nodes = Nodes(cluster)
+        self._open_nodes = self._nodes  # on which room may be made
         self._backing_off = state.retries.bind.backing_off(now)
         self._tries = tries = state.retries.search.gave_up
         self._budget = StepBudget(steps_for(tries, len(root.pods)))
         self._gave_up = False
+        self._over: OverHeadroom | None = None  # the limit that keeps it waiting
+        held = [(hold.order, hold.placements) for hold in held_against if not hold.reservation]
+        self._limits = context.policy.headroom(self._order, held)
         self._own_goal = self._make_goal()
         self._later = self._later_members() if root.home and self._own_goal.reachable else []
         self._goal = with_later_members(self._make_goal(), self._later, root) if self._later else self._own_goal
@@ -121,12 +125,32 @@ class Attempt:
             return Outcome(Consult(root.ref, asked), self._hold, retries, self._shared)
         if context.queue.any_parked and (join := self._join(self._likeness)):
             return Outcome(join, self._hold, retries, self._shared)
-        if plan := self._standing_alone(self._redraft() or self._plan()):
-            allowed = headroom.trimmed(plan, context.policy.headroom(self._order))
-            if isinstance(allowed, OverHeadroom):
-                return self._over_headroom(allowed)
-            return Outcome(allowed, self._still_held(allowed), retries, self._shared, later=self._later)
+        if self._limits and self._goal.missing:
+            self._over = headroom.least_excess(root.ref, self._least, self._limits)
+        if not self._over and (plan := self._standing_alone(self._redraft() or self._plan())):
+            allowed = headroom.within(plan, self._limits, self._nodes, self._plan_again) if self._limits else plan
+            if isinstance(allowed, Bind):
+                return Outcome(allowed, self._still_held(allowed), retries, self._shared, later=self._later)
+            self._over = allowed
+            self._renew_goal()
+        if self._limits and (self._over is None or self._over.model):
+            self._mind_models()
         return self._make_room(self._likeness)
+
+    @cached_property
+    def _least(self) -> Mapping[str, int]:
+        """What its minimum takes of each resource, wherever it goes; or its first pod, if it has its minimum."""
+        if self._root.tree is None or not self._goal.missing:
+            return self._root.pods[0].shape.requests
+        return self._problem.demand(self._goal)
+
+    def _mind_models(self) -> None:
+        """Where a limit leaves too little of a model, what the root lacks is room on the others, if it can use them."""
+        found = headroom.open_nodes(self._root, self._least, self._limits, self._rules, self._nodes)
+        if isinstance(found, OverHeadroom):
+            self._over = found
+        elif found is not self._nodes:
+            self._open_nodes, self._over = found, None
 
     def _still_held(self, plan: Bind) -> Hold | None:
         """Surplus is bound as its victims go. What is nominated for the rest of it stays held."""
@@ -178,6 +202,8 @@ class Attempt:
     def _obstacle(self) -> Verdict | None:
         """What stands in the way, however much room there is."""
         root, goal = self._root, self._goal
+        if verdict := self._context.policy.obstacle(root):
+            return verdict
         if root.subtree and "DynamicResources" in self._rules.profile.filters:
             for subtree in root.subtree.walk():
                 if subtree.group.resource_claims and subtree.members.pending:
@@ -229,18 +255,32 @@ class Attempt:
         """A fresh plan, or failing that the one that room was held for."""
         root, goal, cluster = self._root, self._goal, self._nodes.cluster
         for scope in self._scopes():
-            with cluster.trial():
-                planner = Planner(goal, self._rules, scope, self._budget)
-                planner.plan(self._tries)
-            self._gave_up = planner.gave_up
-            if planner.stages or planner.surplus:
-                return Bind(root.ref, planner.stages, planner.surplus, root.since)
+            if plan := self._plan_on(scope):
+                return plan
         if self._hold and self._gave_up and (minimum := current(goal, self._hold.placements, cluster)):
             with cluster.trial():
                 if placed := replay(minimum, self._rules, self._nodes):
+                    planner = Planner(goal, self._rules, self._nodes, self._budget)
                     planner.plan(0, placed)
                     return Bind(root.ref, planner.stages, planner.surplus, root.since)
         return None
+
+    def _plan_again(self, nodes: Nodes) -> Bind | None:
+        self._renew_goal()
+        return self._plan_on(nodes)
+
+    def _renew_goal(self) -> None:
+        """A plan that succeeds turns the goal's pods into members."""
+        self._goal = with_later_members(self._make_goal(), self._later, self._root)
+        vars(self).pop("_problem", None)
+
+    def _plan_on(self, nodes: Nodes) -> Bind | None:
+        with nodes.cluster.trial():
+            planner = Planner(self._goal, self._rules, nodes, self._budget)
+            planner.plan(self._tries)
+        self._gave_up = planner.gave_up
+        found = planner.stages or planner.surplus
+        return Bind(self._root.ref, planner.stages, planner.surplus, self._root.since) if found else None
 
     def _scopes(self) -> Iterator[Nodes]:
         """The nodes that are held for the root get the first try. Any on which a bind was refused get the last."""
@@ -275,6 +315,8 @@ class Attempt:
     @cached_property
     def _misfit(self) -> Verdict:
         """A retry spends on its larger search the time that it would take to describe the shortfall again."""
+        if self._over:
+            return Verdict(Reason.QUOTA_EXCEEDED, self._over)
         if not self._goal.missing:
             return diagnosis.surplus_waits(self._problem)
         known = self._state.retries.search.verdict if self._gave_up and self._tries <= TIMED_RETRIES else None
@@ -283,22 +325,24 @@ class Attempt:
     def _make_room(self, key: Hashable) -> Outcome:
         tree, hold = self._root.tree, self._hold
         surplus = surplus_goals(self._goal, tree) if tree and not self._goal.missing else []
-        needs_room = bool(self._goal.missing or (surplus and surplus[0].needed))
-        if hold and not needs_room and (hold.reservation or not surplus):
+        needs_room = not self._over and bool(self._goal.missing or (surplus and surplus[0].needed))
+        if hold and not needs_room and (hold.reservation or not (surplus or self._over)):
             hold = None
         proposal = self._propose(hold, lambda: self._misfit, needs_room=needs_room, surplus=surplus)
-        if proposal.hold and (
-            over := headroom.excess(
-                self._root.ref, proposal.hold.placements, self._context.policy.headroom(self._order)
-            )
-        ):
-            return self._over_headroom(over)
+        # Preemption minds the limits itself, since its victims may count against them.
+        preempts = isinstance(proposal.action, Await) or (proposal.action and proposal.action.cause is Cause.PREEMPTION)
+        held = proposal.hold.placements if proposal.hold and not preempts else ()
+        if over := headroom.excess(self._root.ref, held, self._limits, self._nodes.cluster):
+            return self._wait(key, Verdict(Reason.QUOTA_EXCEEDED, over), Awaited(changes=Change.ANY))
         if isinstance(proposal.action, Await):
             return self._conclude(key, proposal, proposal.action.verdict, Awaited(changes=proposal.action.wakes))
         if proposal.action and proposal.action.nominations:
             return Outcome(proposal.action, proposal.hold, proposal.retries, proposal.shared, proposal.revoked)
         search = SearchRetry(self._tries, self._misfit if self._gave_up else None)
         proposal = replace(proposal, retries=replace(proposal.retries, search=search))
+        if self._over:  # the policy wakes it when its queue uses less; held room counts too
+            changes = Change.NODE | Change.POD_LEFT if self._held_against or self._over.model else Change.NONE
+            return self._conclude(key, proposal, self._misfit, Awaited(changes=changes))
         if proposal.hold is None:
             return self._conclude(key, proposal, self._misfit, self._awaited(self._evictable()))
         # A hold is reviewed whenever its pods or nodes may have gone. What was granted may be deleted or taken too.
@@ -310,6 +354,8 @@ class Attempt:
     def _awaited(self, evictable: Evictable | None) -> Awaited:
         if self._state.advice is not None:  # what extenders said holds for this attempt only
             return Awaited(changes=wakes(self._problem))
+        if self._open_nodes is not self._nodes:  # a limit on a model may relent
+            return Awaited(changes=wakes(self._problem) | Change.POD_LEFT)
         if self._root.mending:  # it may use room that no other root may
             return Awaited(changes=wakes(self._problem) | Change.POD_LEFT)
         return awaited(self._problem, evictable)
@@ -319,10 +365,7 @@ class Attempt:
         if self._root.never_preempts or not self._rules.profile.preemption:
             return None
         ours = None if context.settings.gang.preempt_foreign_pods else context.world.forest.scheduler_names
-        return Evictable(context.policy.evicts_below(self._order), ours)
-
-    def _over_headroom(self, over: OverHeadroom) -> Outcome:
-        return self._wait(self._root.ref, Verdict(Reason.QUOTA_EXCEEDED, over), Awaited(changes=Change.ANY))
+        return Evictable(self._order.priority, ours)
 
     def _wait(self, key: Hashable, verdict: Verdict, helps: Awaited) -> Outcome:
         """For a root that more room would not help, so none is held for it."""
@@ -337,6 +380,9 @@ class Attempt:
             order=self._order,
             goal=wave[-1] if wave else self._goal,  # a wave's pods are bound one by one, so one is what it waits for
             surplus=surplus,
+            nodes=self._open_nodes,
+            limits=self._limits,
+            over_limit=self._over is not None,
             rules=self._rules,
             cluster=self._nodes.cluster,
             now=self._now,

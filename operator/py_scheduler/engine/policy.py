@@ -1,68 +1,119 @@
 """Who goes first, how much they may take, and whom they may evict. No other part of the engine compares priorities."""
 
-from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+import math
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
 
+from py_scheduler.engine.decisions import Evict
+from py_scheduler.engine.nodes.cluster import Placement
 from py_scheduler.engine.queue import Order
 from py_scheduler.engine.roots import Root
-from py_scheduler.engine.world import World
+from py_scheduler.engine.verdicts.facts import Note
+from py_scheduler.engine.verdicts.verdict import Verdict
+from py_scheduler.engine.world import News
+from py_scheduler.model.meta import Ref
 from py_scheduler.model.pods import Pod
-from py_scheduler.model.settings import Settings
+
+# The least that a root takes of each resource. It is worked out on the first call.
+Ask = Callable[[], Mapping[str, int]]
 
 
-class Policy(ABC):
-    """It may read the world, and changes nothing.
+@dataclass(frozen=True, kw_only=True)
+class Limit:
+    """The most that one plan may take of a resource, on the nodes of one model or on all."""
 
-    Roots of one line and priority that ask for the same share one verdict, so only `order` may tell them apart.
+    resource: str
+    left: int
+    queue: str = ""
+    model: str = ""
+    model_label: str = ""
+    leaving: int = 0  # what will be left besides, once the pods that are terminating have gone
+    covers: Callable[[Pod], bool] = lambda _: True  # whether a running pod counts against it
+
+
+@dataclass(frozen=True)
+class Claim:
+    """One right to evict."""
+
+    below: int  # the lowest priority that is safe from it; this rules out most pods without asking
+    allows: Callable[[Pod], bool] = lambda _: True
+    pods: Callable[[], Iterable[Pod]] = tuple  # those that it allows, if the root has any `Limit`
+    accepts: Callable[[Sequence[Placement], Sequence[Pod]], bool] = lambda _plan, _victims: True
+    reclaims_for: str = ""  # a queue, if the victims may be other queues'
+
+
+class Rights(NamedTuple):
+    claims: Sequence[Claim]  # to be tried in this order
+    notes: tuple[Note, ...] = ()  # for the verdict, if none serves
+    until: float = math.inf  # when they will grow by the passing of time
+
+
+class Policy:
+    """One line: by priority, then gangs that lack members, then age. No limits. Victims have a lower priority.
+
+    Roots of one line and priority that ask for the same share one verdict, so only `order` may tell them apart. Where
+    a method takes `held`, those are the placements that are kept from the root for others, with their orders.
     """
 
-    @abstractmethod
+    @property
+    def alarm(self) -> float:
+        return math.inf
+
     def order(self, root: Root) -> Order:
         """The root's line, and its place there. It is asked again whenever the root or one of its pods changes."""
-
-    @abstractmethod
-    def pick(self, heads: Sequence[Order]) -> Order:
-        """Which root is planned next, given the first of each line that has one ready."""
-
-    @abstractmethod
-    def headroom(self, order: Order) -> Mapping[str, int]:
-        """The most that one plan for a root may take, of each resource that has a limit."""
-
-    @abstractmethod
-    def outranks(self, order: Order, other: Order) -> bool:
-        """Whether a root may take the room that another has evicted for."""
-
-    @abstractmethod
-    def evicts_below(self, order: Order) -> int:
-        """The lowest priority that is safe from a root. It lets preemption rule out most pods without asking."""
-
-    @abstractmethod
-    def may_evict(self, order: Order, pod: Pod) -> bool:
-        """Whether a root may evict a pod, whose priority is under `evicts_below`."""
-
-
-class ByPriority(Policy):
-    """One line: by priority, then gangs that lack members, then age. No limits. Victims have a lower priority."""
-
-    def order(self, root: Root) -> Order:
         priority = root.priority
         return Order((-priority, not root.short, root.age), root.ref, priority)
 
-    def pick(self, heads: Sequence[Order]) -> Order:
-        return heads[0]
+    def pick(self, heads: Mapping[str, Order]) -> Order:
+        """Which root is planned next, given the first of each line that has one ready."""
+        return min(heads.values())
 
-    def headroom(self, order: Order) -> Mapping[str, int]:
-        return {}
+    def obstacle(self, root: Root) -> Verdict | None:
+        """Why the root stands in no line."""
+        return None
+
+    def headroom(self, order: Order, held: "Held") -> Sequence[Limit]:
+        return ()
 
     def outranks(self, order: Order, other: Order) -> bool:
+        """Whether a root may take the room that another has evicted for."""
         return order.priority > other.priority
 
-    def evicts_below(self, order: Order) -> int:
-        return order.priority
+    def is_behind(self, order: Order, other: Order) -> bool:
+        """Whether a root must keep out of the room that another reserves."""
+        return order > other
 
-    def may_evict(self, order: Order, pod: Pod) -> bool:
-        return True
+    def rights(self, order: Order, ask: Ask, held: "Held", now: float) -> Rights:
+        return Rights([Claim(order.priority)])
+
+    def right_to_move(self, order: Order) -> Claim:
+        return Claim(order.priority + 1)
+
+    # A policy that keeps accounts follows the world through these.
+
+    def hear(self, news: News) -> None:
+        """Only takes notes."""
+
+    def head_changed(self, line: str) -> None:
+        """The line's first ready root may be another."""
+
+    def keep_up(self, now: float) -> Iterator[Ref | None]:
+        """Yields the roots to look at again, and None now and then. It may be left at any of them."""
+        return iter(())
+
+    def evicting(self, eviction: Evict, now: float) -> None:
+        """It is told before the world shows it."""
+
+    def parked(self, key: Hashable, root: Root, order: Order, *, at_limit: bool) -> None:
+        """A waiting set has begun, or is renewed."""
+
+    def unparked(self, key: Hashable) -> None:
+        """A waiting set has ended."""
+
+    def take_helped(self) -> Iterable[Hashable]:
+        """The waiting sets that a change in the accounts could help."""
+        return ()
 
 
-def policy_for(world: World, settings: Settings) -> Policy:
-    return ByPriority()
+Held = Sequence[tuple[Order, Sequence[Placement]]]

@@ -10,10 +10,10 @@ new roots get most of the time. Called sets wake in rounds: none has a second tu
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, field
 from enum import IntEnum
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 from py_scheduler.engine import work
 from py_scheduler.engine.nodes.plugin import Change
@@ -34,6 +34,14 @@ class Order(NamedTuple):
     ref: Ref
     priority: int
     line: str = ""
+
+
+class Lines(Protocol):
+    """Chooses between the lines."""
+
+    def head_changed(self, line: str) -> None: ...
+
+    def pick(self, heads: Mapping[str, Order]) -> Order: ...
 
 
 class Urgency(IntEnum):
@@ -88,12 +96,13 @@ class _Turn(NamedTuple):
 
 
 class Queue:
-    def __init__(self, pick: Callable[[Sequence[Order]], Order], pace: Pace, gone: Callable[[Hashable], None]) -> None:
+    def __init__(self, policy: Lines, pace: Pace, gone: Callable[[Hashable], None]) -> None:
         """`gone` hears the key of each waiting set that ends."""
-        self._pick = pick
+        self._policy = policy
         self._pace = pace
         self._gone = gone
         self._lines: dict[str, Ranking[Ref]] = {}  # of the roots that are ready
+        self._heads: dict[str, Order] = {}
         self._ready: dict[Ref, Order] = {}
         self._busy: dict[Ref, _Turn] = {}
         self._sets: dict[Hashable, _WaitingSet] = {}
@@ -164,7 +173,7 @@ class Queue:
     def take(self) -> Ref | None:
         if not self._ready:
             return None
-        order = self._pick([line.lowest for line in self._lines.values()])
+        order = self._policy.pick(self._heads)
         if (waiting := self._set_of.get(order.ref)) is None:
             self._busy[order.ref] = _Turn(order)
         else:
@@ -294,13 +303,19 @@ class Queue:
             if order.line not in self._lines:
                 self._lines[order.line] = Ranking()
             self._lines[order.line].put(order.ref, order)
+            self._note_head(order.line)
 
     def _unready(self, ref: Ref) -> None:
         if (order := self._ready.pop(ref, None)) is not None:
-            line = self._lines[order.line]
-            line.discard(ref)
-            if not line:
-                del self._lines[order.line]
+            self._lines[order.line].discard(ref)
+            self._note_head(order.line)
+
+    def _note_head(self, line: str) -> None:
+        if roots := self._lines[line]:
+            self._heads[line] = roots.lowest
+        else:
+            del self._lines[line], self._heads[line]
+        self._policy.head_changed(line)
 
     def _unpark(self, ref: Ref) -> None:
         waiting = self._set_of.pop(ref, None)

@@ -2,8 +2,9 @@
 
 import math
 from collections import deque
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from itertools import chain
 from types import MappingProxyType
 
 from py_scheduler.engine import takeover, work
@@ -17,18 +18,17 @@ from py_scheduler.engine.keeper import Keeper
 from py_scheduler.engine.nodes.plugin import Change
 from py_scheduler.engine.nodes.rules import Rules
 from py_scheduler.engine.pace import LIVE, Pace
-from py_scheduler.engine.policy import policy_for
-from py_scheduler.engine.queue import Join, Park, Queue
+from py_scheduler.engine.queue import Join, Park, Queue, Urgency
 from py_scheduler.engine.recording import Recording
 from py_scheduler.engine.remedies.order import REMEDIES
 from py_scheduler.engine.retries import NO_RETRIES, RetryState
 from py_scheduler.engine.room.backfill import traits_of
-from py_scheduler.engine.room.holds import Holds
 from py_scheduler.engine.room.stays import longest_stay
 from py_scheduler.engine.root_states import NO_STATE, RootState, RootStates
 from py_scheduler.engine.roots import Root, root_at, root_of
+from py_scheduler.engine.sharing.fair_share import FairShare
 from py_scheduler.engine.slow_lane import Finished, SlowLane
-from py_scheduler.engine.verdicts.facts import Recovery
+from py_scheduler.engine.verdicts.facts import Reason, Recovery
 from py_scheduler.engine.verdicts.verdict import Verdict
 from py_scheduler.engine.view import View, group_pictures
 from py_scheduler.engine.waking.awaited import Awaited
@@ -42,6 +42,7 @@ NO_NEWS = News()
 GROUPS_AT_ONCE = 50  # whose news is read between two looks at the meter
 MOST_OVERRUNS = 4  # after so many a root gets its turn anyway, since the news may never let up
 FAILURE_TICKS = 500  # for the verdict on a root that waits, and for filing it
+_HELPED_BY_SHARES = (Reason.UNSCHEDULABLE, Reason.SEARCH_GAVE_UP, Reason.QUOTA_EXCEEDED)
 
 
 class Scheduler:
@@ -54,12 +55,12 @@ class Scheduler:
         self.settings = settings
         self.rules = rules
         self.world = world = World(frozenset(rules))
-        self.policy = policy = policy_for(world, settings)
-        self.holds = holds = Holds(world, policy)
+        self.policy = policy = FairShare(world, settings, rules)
+        self.holds = holds = policy.holds
         self._keeper = Keeper(world, holds, policy, settings.gang.hold_seconds)
         self.chronicle = self._keeper.chronicle
         self._watch = Watch(world, holds)
-        self.queue = Queue(policy.pick, pace, self._watch.remove)
+        self.queue = Queue(policy, pace, self._set_ended)
         self.last_root: Ref | None = None  # the root that the latest step worked on last
         self._pace = pace
         remedies = [remedy(world, holds, policy, settings.gang) for remedy in REMEDIES]
@@ -81,7 +82,7 @@ class Scheduler:
         if self._unfinished or self.world.news.changes:
             return 0.0
         refresh = max(self._watch.refresh_at, self.queue.refresh_possible_at())
-        return min(self.queue.alarm, self._slow_lane.alarm, self._keeper.alarm, refresh)
+        return min(self.queue.alarm, self._slow_lane.alarm, self._keeper.alarm, self.policy.alarm, refresh)
 
     def verdict(self, root: Ref) -> Verdict | None:
         return self._states[root].verdict
@@ -111,6 +112,7 @@ class Scheduler:
         self.last_root, self._unfinished = None, True
         with work.allowance() as meter:
             if self._inherited is None:
+                self.policy.follow_objects(now)
                 self._inherited = deque(takeover.unfinished_evictions(self.world))
                 for hold in takeover.nominations(self.world, self.policy, self.rules, now):
                     self.holds.put(hold)
@@ -191,9 +193,10 @@ class Scheduler:
             if work.spent() >= self._pace.step:
                 return False
             self._read_news(now)
-        for ref in self._keeper.keep_up(now):
-            self._slow_lane.hear(Change.NONE, [ref])
-            self._requeue(ref, now)
+        for changed in chain(self.policy.keep_up(now), self._keeper.keep_up(now)):
+            if changed:
+                self._slow_lane.hear(Change.NONE, [changed])
+                self._requeue(changed, now)
             if work.spent() >= self._pace.step:
                 return False
         for ref, is_changed_pod in self._inbox.take():
@@ -213,6 +216,8 @@ class Scheduler:
         """Finishes what was interrupted, and wakes the roots that are due. False if it runs out of time."""
         if not (self.queue.any_parked or self.holds.untidy or self.world.cluster.indexing):
             return True
+        for key in self.policy.take_helped():
+            self.queue.call(key, Urgency.USUAL, now)
         try:
             with work.allowance(self._pace.step):
                 self.world.cluster.finish_indexes()
@@ -235,6 +240,7 @@ class Scheduler:
         self._changed.update(news.touched, news.leaves, news.groups)
         self._slow_lane.hear(news.changes, self._inbox.add(news))
         self._keeper.hear(news, now)
+        self.policy.hear(news)
         for pod in news.gone:
             self._set_retries(pod.ref, NO_RETRIES)
         for pod in news.ended:
@@ -337,6 +343,8 @@ class Scheduler:
         if not isinstance(action, Park | Join):
             verdict, parked_as = (None, None) if isinstance(action, Bind) else (before.verdict, before.parked_as)
             self._states[root.ref] = RootState(verdict, parked_as, retries=outcome.retries)
+            if isinstance(action, Evict):
+                self.policy.evicting(action, now)
             self._recording = Recording(self._keeper.decided(root, action, outcome.later, now), self.world)
             return None
         return self._park(root, action, outcome, ticks, now, missed)
@@ -370,6 +378,8 @@ class Scheduler:
             stale = bool(missed & (Change.POD_LEFT | Change.NODE))
             access = Access(traits_of(root), outcome.behind_a_reservation, outcome.admitted_by)
             self._watch.add(action.key, order, stay, awaited, access, stale=stale)
+            if verdict.reason in _HELPED_BY_SHARES:
+                self.policy.parked(action.key, root, order, at_limit=verdict.reason is Reason.QUOTA_EXCEEDED)
             admitted_since = outcome.awaited and self.holds.admitting(access.traits) - access.admitted_by
             if admitted_since or missed & (action.wakes | awaited.selected):
                 self.queue.call(action.key, action.urgency, now)
@@ -387,6 +397,10 @@ class Scheduler:
         self._recording = Recording(
             Wait(root.ref, root.pods, verdict, bool(before.verdict and before.verdict.gist == verdict.gist)), self.world
         )
+
+    def _set_ended(self, key: Hashable) -> None:
+        self._watch.remove(key)
+        self.policy.unparked(key)
 
     def _set_retries(self, ref: Ref, retries: RetryState) -> None:
         if (state := self._states[ref]).retries is not retries:

@@ -30,7 +30,17 @@ from py_scheduler.model.workloads import NATIVE_WORKLOAD, WORKLOAD
 
 # No filter reads these kinds, and they change often.
 _UNREAD_BY_FILTERS = frozenset(
-    {"PodDisruptionBudget", "Job", "CronJob", "JobSet", "LeaderWorkerSet", "Deployment", WORKLOAD, NATIVE_WORKLOAD}
+    {
+        "PodDisruptionBudget",
+        "Job",
+        "CronJob",
+        "JobSet",
+        "LeaderWorkerSet",
+        "Deployment",
+        WORKLOAD,
+        NATIVE_WORKLOAD,
+        "FairQueue",
+    }
 )
 # Caches are swept whenever as many pods have been deleted as are left, and at least this many. So they follow the pods
 # that exist, not all that there ever were, and rebuilding what a sweep dropped costs little for each pod.
@@ -83,6 +93,7 @@ class World:
         self.run_times = RunTimes()
         self.suspendable_kinds = frozenset({"Job", "JobSet"})  # the operator leaves out those that it has no right to
         self.news = News()
+        self.changed_pods: set[str] | None = None  # if it is set, the UID of each pod that changes is added
         self.revision = 0  # rises with every change, also one that is no news
         self._refs: defaultdict[str, dict[str, Ref]] = defaultdict(dict)  # by kind and UID; not for pods
         self._shown: dict[str, Pod] = {}  # for pods with a write laid on top
@@ -224,6 +235,8 @@ class World:
 
     def _swap(self, old: Pod | None, new: Pod | None) -> None:
         self.revision += 1
+        if self.changed_pods is not None and (either := new or old):
+            self.changed_pods.add(either.uid)
         self._recharge(old, new)
         if old and self._has_ended(old, new):
             self.news.ended.append(old)

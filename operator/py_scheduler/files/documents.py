@@ -7,10 +7,10 @@ from py_scheduler.files.fields import Field, nearest
 from py_scheduler.files.json_text import JsonText
 from py_scheduler.files.sources import texts
 from py_scheduler.files.yaml_text import YamlText
-from py_scheduler.model import jobsets, keys, leaderworkersets, upstream
+from py_scheduler.model import fair_queues, jobsets, keys, leaderworkersets, upstream
 
 _KINDS = {
-    keys.GROUP: upstream.KINDS,
+    keys.GROUP: (*upstream.KINDS, fair_queues.KIND),
     keys.NATIVE_GROUP: (*upstream.KINDS, "PriorityClass"),
     "v1": ("Pod", "Node", "Policy", "List", "PersistentVolume", "PersistentVolumeClaim", "ReplicationController"),
     jobsets.GROUP: (jobsets.KIND,),

@@ -11,7 +11,19 @@ import msgspec
 from msgspec import inspect
 
 from py_scheduler.files.fields import Field
-from py_scheduler.model import context, jobs, jobsets, leaderworkersets, nodes, owners, pods, slips, storage, upstream
+from py_scheduler.model import (
+    context,
+    fair_queues,
+    jobs,
+    jobsets,
+    leaderworkersets,
+    nodes,
+    owners,
+    pods,
+    slips,
+    storage,
+    upstream,
+)
 from py_scheduler.model.meta import Meta
 from py_scheduler.model.selectors import Record
 
@@ -62,6 +74,7 @@ READ_AS: dict[str, type] = {
     "CronJob": jobs.CronJobJSON,
     jobsets.KIND: jobsets.JobSetJSON,
     leaderworkersets.KIND: leaderworkersets.LeaderWorkerSetJSON,
+    fair_queues.KIND: fair_queues.FairQueueJSON,
     **dict.fromkeys((*upstream.KINDS, RUNTIME_CLASS), _WholeJSON),
 }
 

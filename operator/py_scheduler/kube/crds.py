@@ -10,8 +10,9 @@ import structlog
 import yaml
 
 from py_scheduler.kube.api import Api, ApiError, Json, Resource, Unreachable
-from py_scheduler.kube.resources import CRDS
-from py_scheduler.kube.schema import REVISION, REVISION_ANNOTATION, definitions
+from py_scheduler.kube.resources import CRDS, FAIR_QUEUES
+from py_scheduler.kube.schema import definitions
+from py_scheduler.kube.schema_parts import REVISION, REVISION_ANNOTATION
 from py_scheduler.model.errors import Failure
 
 ESTABLISH_SECONDS = 60.0
@@ -47,6 +48,8 @@ async def install_crds(api: Api) -> None:
                         raise
                     if ready := await api.serves(resource):
                         log.warning("not allowed to check or upgrade a CRD; using it as it is", crd=str(resource))
+                    elif ready := resource == FAIR_QUEUES:  # the first release's roles don't name it
+                        log.warning("not allowed to install a CRD; FairQueues are off", fix="apply manifests/rbac.yaml")
                     else:
                         missing.append(resource)
                 if ready:

@@ -47,5 +47,6 @@ LEASES = Resource("coordination.k8s.io", "v1", "leases", "Lease")
 CRDS = Resource("apiextensions.k8s.io", "v1", "customresourcedefinitions", "CustomResourceDefinition", namespaced=False)
 
 WORKLOADS = Resource(keys.GROUP, keys.VERSION, "workloads", "Workload")
+FAIR_QUEUES = Resource(keys.GROUP, keys.VERSION, "fairqueues", "FairQueue", namespaced=False)
 POD_GROUPS = Resource(keys.GROUP, keys.VERSION, "podgroups", "PodGroup")
 COMPOSITE_POD_GROUPS = Resource(keys.GROUP, keys.VERSION, "compositepodgroups", "CompositePodGroup")

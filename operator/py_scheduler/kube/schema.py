@@ -1,64 +1,35 @@
-"""The one source of our three CustomResourceDefinitions. `make crds` writes them to crds/."""
+"""The one source of our CustomResourceDefinitions. `make crds` writes them to crds/."""
 
 from itertools import combinations_with_replacement
-from typing import Any
 
-from py_scheduler.kube.resources import COMPOSITE_POD_GROUPS, CRDS, POD_GROUPS, WORKLOADS, Resource
+from py_scheduler.kube.queue_schema import queue_definition
+from py_scheduler.kube.resources import COMPOSITE_POD_GROUPS, FAIR_QUEUES, POD_GROUPS, WORKLOADS, Resource
+from py_scheduler.kube.schema_parts import (
+    SUBDOMAIN,
+    Schema,
+    column,
+    condition_of,
+    count_field,
+    definition,
+    field_of,
+    keyed_list,
+    name_field,
+    object_of,
+    rule,
+    short_name_field,
+    top,
+    with_rules,
+)
 from py_scheduler.model import keys
-
-Schema = dict[str, Any]
-
-# Raise this in each release that changes a schema: an operator replaces only the CRDs of a lower revision.
-REVISION = 2
-REVISION_ANNOTATION = keys.PREFIX + "schema-revision"
 
 MAX_LEVELS = 4
 MAX_TEMPLATES = 8
 LEAVES, COMPOSITES = "podGroupTemplates", "compositePodGroupTemplates"
 
-_LABEL = "[a-z0-9]([-a-z0-9]*[a-z0-9])?"
-_SUBDOMAIN = rf"{_LABEL}(\.{_LABEL})*"
-
-
-def _rule(rule: str, message: str) -> Schema:
-    return {"rule": rule, "message": message}
-
-
-def _with_rules(schema: Schema, *rules: Schema) -> Schema:
-    return {**schema, "x-kubernetes-validations": [*schema.get("x-kubernetes-validations", ()), *rules]}
-
-
-def _field(kind: str, description: str, **more: Any) -> Schema:
-    return {"type": kind, "description": description, **more}
-
-
-def _object(description: str, properties: dict[str, Schema] | None = None, *required: str) -> Schema:
-    schema = _field("object", description)
-    return (
-        schema | ({"required": list(required)} if required else {}) | ({"properties": properties} if properties else {})
-    )
-
-
-def _keyed_list(description: str, items: Schema, key: str, **limits: int) -> Schema:
-    keyed = {"x-kubernetes-list-type": "map", "x-kubernetes-list-map-keys": [key]}
-    return _field("array", description, **limits, **keyed, items=items)
-
-
-def _name(description: str) -> Schema:
-    return _field("string", description, maxLength=253, pattern=f"^{_SUBDOMAIN}$")
-
-
-def _short_name(description: str) -> Schema:
-    return _field("string", description, maxLength=63, pattern=f"^{_LABEL}$")
-
-
-def _count(description: str, minimum: int = 0) -> Schema:
-    return _field("integer", description, format="int32", minimum=minimum, maximum=2**31 - 1)
-
 
 def _one_of(schema: Schema, first: str, second: str) -> Schema:
-    return _with_rules(
-        schema, _rule(f"has(self.{first}) != has(self.{second})", f"exactly one of {first} and {second} must be set")
+    return with_rules(
+        schema, rule(f"has(self.{first}) != has(self.{second})", f"exactly one of {first} and {second} must be set")
     )
 
 
@@ -67,81 +38,81 @@ def _frozen(schema: Schema) -> Schema:
     properties = {
         name: field
         if name in ("name", "schedulingPolicy", LEAVES, COMPOSITES)
-        else _with_rules(field, _rule("self == oldSelf", "field is immutable"))
+        else with_rules(field, rule("self == oldSelf", "field is immutable"))
         for name, field in schema["properties"].items()
     }
     presence = [
-        _rule(f"has(self.{name}) == has(oldSelf.{name})", f"{name} is immutable")
+        rule(f"has(self.{name}) == has(oldSelf.{name})", f"{name} is immutable")
         for name in properties
         if name not in schema.get("required", ())
     ]
-    return _with_rules({**schema, "properties": properties}, *presence)
+    return with_rules({**schema, "properties": properties}, *presence)
 
 
 def _policy(*, leaf: bool) -> Schema:
     minimum, parts = ("minCount", "pods") if leaf else ("minGroupCount", "child groups")
-    threshold = _count(f"How many {parts} must be placed together. It may be changed at any time.", minimum=1)
+    threshold = count_field(f"How many {parts} must be placed together. It may be changed at any time.", minimum=1)
     choices = {
-        "basic": _object(f"Place the {parts} independently of each other."),
-        "gang": _object(f"Bind nothing until at least {minimum} {parts} fit.", {minimum: threshold}, minimum),
+        "basic": object_of(f"Place the {parts} independently of each other."),
+        "gang": object_of(f"Bind nothing until at least {minimum} {parts} fit.", {minimum: threshold}, minimum),
     }
-    return _with_rules(
-        _one_of(_object(f"How the {parts} are placed: exactly one of basic and gang.", choices), "basic", "gang"),
-        _rule("has(self.gang) == has(oldSelf.gang)", "the choice between basic and gang is immutable"),
+    return with_rules(
+        _one_of(object_of(f"How the {parts} are placed: exactly one of basic and gang.", choices), "basic", "gang"),
+        rule("has(self.gang) == has(oldSelf.gang)", "the choice between basic and gang is immutable"),
     )
 
 
 def _constraints() -> Schema:
-    pattern = f"^({_SUBDOMAIN}/)?[A-Za-z0-9]([-A-Za-z0-9_.]{{0,61}}[A-Za-z0-9])?$"
-    key = _field("string", f"A node label, such as {keys.ZONE}.", maxLength=317, pattern=pattern)
-    level = _object("One level of the topology.", {"key": key}, "key")
+    pattern = f"^({SUBDOMAIN}/)?[A-Za-z0-9]([-A-Za-z0-9_.]{{0,61}}[A-Za-z0-9])?$"
+    key = field_of("string", f"A node label, such as {keys.ZONE}.", maxLength=317, pattern=pattern)
+    level = object_of("One level of the topology.", {"key": key}, "key")
     required = (
         "Keeps every pod below this group on nodes with one value of a label, inside the parent's domain. "
         "Nodes without the label are not used. At most one."
     )
     preferred = "Levels to keep the pods within if they fit, narrowest first. They never block the group. At most 4."
-    return _object(
+    return object_of(
         "Where the group's pods may go, taken together.",
         {
-            "topology": _field("array", required, maxItems=1, items=level),
-            "preferredTopology": _field("array", preferred, maxItems=4, items=level),
+            "topology": field_of("array", required, maxItems=1, items=level),
+            "preferredTopology": field_of("array", preferred, maxItems=4, items=level),
         },
     )
 
 
 def _claims() -> Schema:
     fields = {
-        "name": _short_name("The claim's name within the group."),
-        "resourceClaimName": _name("A ResourceClaim in the same namespace."),
-        "resourceClaimTemplateName": _name("A ResourceClaimTemplate in the same namespace."),
+        "name": short_name_field("The claim's name within the group."),
+        "resourceClaimName": name_field("A ResourceClaim in the same namespace."),
+        "resourceClaimTemplateName": name_field("A ResourceClaimTemplate in the same namespace."),
     }
-    claim = _one_of(_object("One shared claim.", fields, "name"), "resourceClaimName", "resourceClaimTemplateName")
+    claim = _one_of(object_of("One shared claim.", fields, "name"), "resourceClaimName", "resourceClaimTemplateName")
     description = "Devices that the members share. They are not evaluated: a group that has any waits and says so."
-    return _keyed_list(description, claim, "name", maxItems=4)
+    return keyed_list(description, claim, "name", maxItems=4)
 
 
 def _group_fields(*, leaf: bool) -> dict[str, Schema]:
     """What a group and its template have in common."""
     modes = {
-        "single": _object(
+        "single": object_of(
             "Each pod may be preempted on its own." if leaf else "Each child may be preempted on its own."
         ),
-        "all": _object("All pods below this group are preempted together or not at all."),
+        "all": object_of("All pods below this group are preempted together or not at all."),
     }
-    disruption = _object("The unit of preemption: exactly one of single, the default, and all.", modes)
+    disruption = object_of("The unit of preemption: exactly one of single, the default, and all.", modes)
     return {
         "schedulingPolicy": _policy(leaf=leaf),
         "schedulingConstraints": _constraints(),
         "disruptionMode": _one_of(disruption, "single", "all"),
-        "priorityClassName": _name("A PriorityClass. On a root, the tree's unbound pods must have its priority."),
-        "priority": _field(
+        "priorityClassName": name_field("A PriorityClass. On a root, the tree's unbound pods must have its priority."),
+        "priority": field_of(
             "integer",
             "On a root, the priority that the tree's unbound pods must have. Unset, the lowest of theirs counts.",
             format="int32",
             minimum=-(2**31),
             maximum=10**9,
         ),
-        "preemptionPolicy": _field(
+        "preemptionPolicy": field_of(
             "string",
             "Whether the tree may preempt pods of lower priority, which is the default.",
             maxLength=20,
@@ -153,24 +124,24 @@ def _group_fields(*, leaf: bool) -> dict[str, Schema]:
 
 def _templates(level: int) -> dict[str, Schema]:
     """The lists of templates at a level, the top being 1."""
-    name = {"name": _short_name("The template's name, unique in the Workload.")}
-    leaf = _object("The template of a PodGroup.", name | _group_fields(leaf=True), "name", "schedulingPolicy")
+    name = {"name": short_name_field("The template's name, unique in the Workload.")}
+    leaf = object_of("The template of a PodGroup.", name | _group_fields(leaf=True), "name", "schedulingPolicy")
     lists = {LEAVES: _template_list("Templates of leaves, the groups that pods join.", leaf)}
     if level < MAX_LEVELS:
         children = _templates(level + 1)
         fields = name | _group_fields(leaf=False) | children
-        composite = _with_rules(
-            _object("The template of a CompositePodGroup.", fields, "name", "schedulingPolicy"),
-            _rule(" || ".join(f"has(self.{child})" for child in children), "a composite needs at least one child"),
+        composite = with_rules(
+            object_of("The template of a CompositePodGroup.", fields, "name", "schedulingPolicy"),
+            rule(" || ".join(f"has(self.{child})" for child in children), "a composite needs at least one child"),
         )
         lists[COMPOSITES] = _template_list("Templates of composites, the groups of groups.", composite)
     return lists
 
 
 def _template_list(description: str, template: Schema) -> Schema:
-    return _with_rules(
-        _keyed_list(description, _frozen(template), "name", minItems=1, maxItems=MAX_TEMPLATES),
-        _rule(
+    return with_rules(
+        keyed_list(description, _frozen(template), "name", minItems=1, maxItems=MAX_TEMPLATES),
+        rule(
             "self.size() == oldSelf.size() && self.all(t, oldSelf.exists(o, o.name == t.name))",
             "templates cannot be added, removed or renamed",
         ),
@@ -202,164 +173,125 @@ def _unique_names() -> list[Schema]:
         if 2 < len(one) + len(other) <= 5:
             same = f"a{len(one) - 1}.name == b{len(other) - 1}.name"
             test = some(other, same, "exists_one") if one == other else f"!({some(other, same, 'exists')})"
-            rules.append(_rule(every(one, test), "template names must be unique in the Workload"))
+            rules.append(rule(every(one, test), "template names must be unique in the Workload"))
     return rules
 
 
 def _workload_spec() -> Schema:
-    controller = _object(
+    controller = object_of(
         "The object that this Workload belongs to. For display only.",
         {
-            "apiGroup": _field("string", "Its API group; empty for the core group.", maxLength=253),
-            "kind": _field("string", "Its kind.", minLength=1, maxLength=63),
-            "name": _field("string", "Its name.", minLength=1, maxLength=253),
+            "apiGroup": field_of("string", "Its API group; empty for the core group.", maxLength=253),
+            "kind": field_of("string", "Its kind.", minLength=1, maxLength=63),
+            "name": field_of("string", "Its name.", minLength=1, maxLength=253),
         },
         "kind",
         "name",
     )
-    spec = _object(
+    spec = object_of(
         f"A tree of templates, at most {MAX_LEVELS} levels deep. Only the minimums may be changed.",
         {"controllerRef": controller, **_templates(1)},
     )
-    return _with_rules(_frozen(_one_of(spec, LEAVES, COMPOSITES)), *_unique_names())
+    return with_rules(_frozen(_one_of(spec, LEAVES, COMPOSITES)), *_unique_names())
 
 
 def _group_spec(*, leaf: bool) -> Schema:
-    reference = _object(
+    reference = object_of(
         "The template that this group was made from. It is only a pointer: the group's own fields count.",
-        {"workloadName": _name("A Workload in the same namespace."), "templateName": _short_name("A template in it.")},
+        {
+            "workloadName": name_field("A Workload in the same namespace."),
+            "templateName": short_name_field("A template in it."),
+        },
         "workloadName",
         "templateName",
     )
     fields = {
-        "parentCompositePodGroupName": _name("The CompositePodGroup above, in the same namespace. Unset on a root."),
+        "parentCompositePodGroupName": name_field(
+            "The CompositePodGroup above, in the same namespace. Unset on a root."
+        ),
         "workloadRef": reference,
         **_group_fields(leaf=leaf),
     }
-    return _frozen(_object("What the group needs. Only the minimum may be changed.", fields, "schedulingPolicy"))
+    return _frozen(object_of("What the group needs. Only the minimum may be changed.", fields, "schedulingPolicy"))
 
 
 def _group_status(kind: str, *, leaf: bool) -> Schema:
-    condition = _object(
-        "One aspect of the group's state.",
-        {
-            "type": _field("string", f"Scheduled or {kind}InitiallyScheduled.", maxLength=316),
-            "status": _field("string", "Whether it holds.", enum=["True", "False", "Unknown"]),
-            "reason": _field("string", "The cause, in one CamelCase word.", minLength=1, maxLength=1024),
-            "message": _field("string", "The cause, for people.", maxLength=32768),
-            "lastTransitionTime": _field("string", "When the status last changed.", format="date-time"),
-            "observedGeneration": _field("integer", "The generation that it describes.", format="int64", minimum=0),
-        },
-        *("type", "status", "reason", "message", "lastTransitionTime"),
-    )
+    condition = condition_of(f"Scheduled or {kind}InitiallyScheduled.")
     reservation = {
-        "nodes": _field("array", "The nodes whose room is collected.", items={"type": "string"}),
-        "since": _field("string", "When the reservation began.", format="date-time"),
+        "nodes": field_of("array", "The nodes whose room is collected.", items={"type": "string"}),
+        "since": field_of("string", "When the reservation began.", format="date-time"),
     }
     vacancy = {
-        "pods": _count("How many members are missing."),
-        "requests": _field("object", "What each of them asks for.", additionalProperties={"type": "string"}),
-        "nodes": _field("array", "Where room is held, one entry for each member.", items={"type": "string"}),
-        "priority": _field("integer", "Pods of a higher priority may take the room."),
-        "until": _field("string", "When the hold ends. Unset for a later stage.", format="date-time"),
+        "pods": count_field("How many members are missing."),
+        "requests": field_of("object", "What each of them asks for.", additionalProperties={"type": "string"}),
+        "nodes": field_of("array", "Where room is held, one entry for each member.", items={"type": "string"}),
+        "priority": field_of("integer", "Pods of a higher priority may take the room."),
+        "until": field_of("string", "When the hold ends. Unset for a later stage.", format="date-time"),
     }
     restarts = {
-        "count": _count("How many there have been in a row."),
-        "time": _field("string", "When the latest began.", format="date-time"),
-        "age": _field("string", "The gang queues as if it had been created then.", format="date-time"),
+        "count": count_field("How many there have been in a row."),
+        "time": field_of("string", "When the latest began.", format="date-time"),
+        "age": field_of("string", "The gang queues as if it had been created then.", format="date-time"),
     }
     phases = ["Pending", "Scheduled", "Degraded", "Finished", "Invalid"]
     fields = {
-        "phase": _field("string", "The group's state in a word. The Scheduled condition says why.", enum=phases),
-        "observedGeneration": _field("integer", "The generation that this status describes.", format="int64"),
-        "conditions": _keyed_list(
+        "phase": field_of("string", "The group's state in a word. The Scheduled condition says why.", enum=phases),
+        "observedGeneration": field_of("integer", "The generation that this status describes.", format="int64"),
+        "conditions": keyed_list(
             f"Scheduled holds the present reason. {kind}InitiallyScheduled stays true once the minimum was bound.",
             condition,
             "type",
         ),
-        "policy": _field("string", "The scheduling policy, for display.", enum=["gang", "basic"]),
-        "bound": _count("Members that are bound." if leaf else "Children that are satisfied."),
-        "needed": _count("The minimum; 1 under the basic policy."),
-        "total": _count("All members." if leaf else "All children."),
-        "progress": _field("string", "bound/needed, for display."),
-        "domain": _field(
+        "policy": field_of("string", "The scheduling policy, for display.", enum=["gang", "basic"]),
+        "bound": count_field("Members that are bound." if leaf else "Children that are satisfied."),
+        "needed": count_field("The minimum; 1 under the basic policy."),
+        "total": count_field("All members." if leaf else "All children."),
+        "progress": field_of("string", "bound/needed, for display."),
+        "domain": field_of(
             "object", "The chosen topology domain, by node label.", additionalProperties={"type": "string"}
         ),
-        "reservation": _object("Set on a root that collects room as it comes free.", reservation),
-        "vacancies": _field(
-            "array", "Missing members for which room is held.", items=_object("Those that ask for the same.", vacancy)
+        "reservation": object_of("Set on a root that collects room as it comes free.", reservation),
+        "vacancies": field_of(
+            "array", "Missing members for which room is held.", items=object_of("Those that ask for the same.", vacancy)
         ),
-        "restarts": _object("Set once the scheduler has restarted the gang to recover it.", restarts),
+        "restarts": object_of("Set once the scheduler has restarted the gang to recover it.", restarts),
     }
     if leaf:
         lost = {
-            "pods": _count("Members that were bound and have not been replaced."),
-            "evicted": _field("boolean", "Whether the scheduler evicted them, and so holds no room for them."),
+            "pods": count_field("Members that were bound and have not been replaced."),
+            "evicted": field_of("boolean", "Whether the scheduler evicted them, and so holds no room for them."),
         }
-        fields["lost"] = _object("Set while a gang that has run lacks members.", lost)
-        fields["pending"] = _count("Members that wait for a node.")
-        fields["succeeded"] = _count("Members of the present run that have succeeded, deleted since or not.")
-        fields["run"] = _field("string", "The run that succeeded counts for: a controller and its restart attempt.")
-    return _object("What the scheduler last saw. Only the scheduler writes it.", fields)
-
-
-def _column(name: str, path: str, kind: str = "string", **more: int) -> Schema:
-    return {"name": name, "type": kind, "jsonPath": path, **more}
-
-
-def _definition(resource: Resource, short_name: str, schema: Schema, columns: list[Schema]) -> Schema:
-    version = {
-        "name": resource.version,
-        "served": True,
-        "storage": True,
-        **({"subresources": {"status": {}}} if "status" in schema["properties"] else {}),
-        "additionalPrinterColumns": [*columns, _column("Age", ".metadata.creationTimestamp", "date")],
-        "schema": {"openAPIV3Schema": schema},
-    }
-    names = {
-        "kind": resource.kind,
-        "listKind": f"{resource.kind}List",
-        "plural": resource.plural,
-        "singular": resource.kind.lower(),
-        "shortNames": [short_name],
-        "categories": ["py-scheduler"],
-    }
-    return {
-        "apiVersion": CRDS.api_version,
-        "kind": CRDS.kind,
-        "metadata": {"name": str(resource), "annotations": {REVISION_ANNOTATION: str(REVISION)}},
-        "spec": {"group": resource.group, "scope": "Namespaced", "names": names, "versions": [version]},
-    }
-
-
-def _top(description: str, **parts: Schema) -> Schema:
-    header = {"apiVersion": {"type": "string"}, "kind": {"type": "string"}, "metadata": {"type": "object"}}
-    return _object(description, header | parts, "spec")
+        fields["lost"] = object_of("Set while a gang that has run lacks members.", lost)
+        fields["pending"] = count_field("Members that wait for a node.")
+        fields["succeeded"] = count_field("Members of the present run that have succeeded, deleted since or not.")
+        fields["run"] = field_of("string", "The run that succeeded counts for: a controller and its restart attempt.")
+    return object_of("What the scheduler last saw. Only the scheduler writes it.", fields)
 
 
 def _group_definition(resource: Resource, short_name: str, description: str, *, leaf: bool) -> Schema:
-    schema = _top(description, spec=_group_spec(leaf=leaf), status=_group_status(resource.kind, leaf=leaf))
+    schema = top(description, spec=_group_spec(leaf=leaf), status=_group_status(resource.kind, leaf=leaf))
     if not leaf:
         parent = "self.spec.parentCompositePodGroupName"
-        rule = _rule(f"!has({parent}) || {parent} != self.metadata.name", "a group cannot be its own parent")
-        schema = _with_rules(schema, rule)
+        own_parent = rule(f"!has({parent}) || {parent} != self.metadata.name", "a group cannot be its own parent")
+        schema = with_rules(schema, own_parent)
     columns = [
-        _column("Policy", ".status.policy"),
-        _column("Parent", ".spec.parentCompositePodGroupName"),
-        _column("Bound", ".status.progress"),
-        _column("Phase", ".status.phase"),
-        _column("Message", '.status.conditions[?(@.type=="Scheduled")].message', priority=1),
+        column("Policy", ".status.policy"),
+        column("Parent", ".spec.parentCompositePodGroupName"),
+        column("Bound", ".status.progress"),
+        column("Phase", ".status.phase"),
+        column("Message", '.status.conditions[?(@.type=="Scheduled")].message', priority=1),
     ]
-    return _definition(resource, short_name, schema, columns)
+    return definition(resource, short_name, schema, columns)
 
 
 def definitions() -> dict[Resource, Schema]:
-    workload = _top("The templates from which a workload's groups are made.", spec=_workload_spec())
-    owner = [_column("Controller", ".spec.controllerRef.kind"), _column("Owner", ".spec.controllerRef.name")]
+    workload = top("The templates from which a workload's groups are made.", spec=_workload_spec())
+    owner = [column("Controller", ".spec.controllerRef.kind"), column("Owner", ".spec.controllerRef.name")]
     return {
-        WORKLOADS: _definition(WORKLOADS, "pywl", workload, owner),
+        WORKLOADS: definition(WORKLOADS, "pywl", workload, owner),
         POD_GROUPS: _group_definition(POD_GROUPS, "pypg", "A leaf: pods that are placed together.", leaf=True),
         COMPOSITE_POD_GROUPS: _group_definition(
             COMPOSITE_POD_GROUPS, "pycpg", "A composite: groups that are placed together.", leaf=False
         ),
+        FAIR_QUEUES: queue_definition(),
     }

@@ -111,6 +111,7 @@ class Group(Record, frozen=True, kw_only=True):
     owner: Owner | None = None
     min_resources: dict[str, int] = {}  # what all its pods together will ask for, also those that don't exist yet
     recover_after: str | None = None
+    queue: str | None = None
     status: GroupStatus = GroupStatus()
 
     @property
@@ -173,6 +174,7 @@ def decode_group(kind: str, raw: bytes) -> Group:
         generation=meta.generation,
         owner=meta.controller,
         recover_after=recover_after(meta.annotations | meta.labels),
+        queue=(meta.annotations | meta.labels).get(keys.QUEUE) or None,
     )
     try:
         if kind == COSCHEDULING_LEAF:

@@ -54,6 +54,7 @@ class Job(Record, frozen=True, kw_only=True):
     governed: bool = False  # see `governed`
     handles_disruption: bool = False  # its podFailurePolicy says what an eviction means for it
     recover_after: str | None = None
+    queue: str | None = None
     failure: str | None = None  # see `failure`
 
     @property
@@ -190,6 +191,7 @@ def decode_job(raw: bytes) -> Job:
             for condition in rule.on_pod_conditions or ()
         ),
         recover_after=recover_after(marks),
+        queue=marks.get(keys.QUEUE) or None,
     )
 
 

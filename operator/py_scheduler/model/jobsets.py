@@ -49,6 +49,7 @@ class JobSet(Record, frozen=True, kw_only=True):
     ended: bool = False
     failure: str | None = None  # see `jobs.failure`
     recover_after: str | None = None
+    queue: str | None = None
 
     @property
     def without_progress(self) -> "JobSet":
@@ -145,6 +146,7 @@ def decode_jobset(raw: bytes) -> JobSet:
         ended=bool(found.status.terminal_state),
         failure=failure(found.status.conditions),
         recover_after=recover_after(meta.annotations | meta.labels),
+        queue=(meta.annotations | meta.labels).get(keys.QUEUE) or None,
     )
 
 

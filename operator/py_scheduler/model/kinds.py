@@ -6,6 +6,7 @@ from functools import partial
 
 from py_scheduler.model import (
     context,
+    fair_queues,
     groups,
     jobs,
     jobsets,
@@ -29,6 +30,7 @@ class Kind:
     decode: Callable[[bytes], Object]  # raises ValueError or msgspec.ValidationError
     namespaced: bool = True
     optional: bool = False  # a cluster may lack it, or gain it later
+    newer: bool = False  # the roles of the first release don't let us read it
 
     @property
     def kind(self) -> str:
@@ -80,6 +82,15 @@ KINDS = {
             "leaderworkersets",
             leaderworkersets.decode_leaderworkerset,
             optional=True,
+        ),
+        Kind(
+            fair_queues.KIND,
+            keys.GROUP,
+            (keys.VERSION,),
+            "fairqueues",
+            fair_queues.decode_fair_queue,
+            namespaced=False,
+            newer=True,
         ),
         _workload(workloads.WORKLOAD, keys.GROUP, (keys.VERSION,)),
         _workload(workloads.NATIVE_WORKLOAD, keys.NATIVE_GROUP, ("v1alpha3", "v1beta1", "v1alpha2", "v1alpha1")),

@@ -2,6 +2,7 @@
 
 import msgspec
 
+from py_scheduler.model import keys
 from py_scheduler.model.meta import Meta, Ref
 from py_scheduler.model.pods import LEADERWORKERSET
 from py_scheduler.model.selectors import Record
@@ -30,6 +31,7 @@ class LeaderWorkerSet(Record, frozen=True, kw_only=True):
     leaders: FullTemplateJSON = FullTemplateJSON()
     workers: FullTemplateJSON = FullTemplateJSON()
     recover_after: str | None = None
+    queue: str | None = None
 
 
 class _Templates(Record, frozen=True):
@@ -68,4 +70,5 @@ def decode_leaderworkerset(raw: bytes) -> LeaderWorkerSet:
         leaders=templates.leader_template or templates.worker_template,
         workers=templates.worker_template,
         recover_after=recover_after(meta.annotations | meta.labels),
+        queue=(meta.annotations | meta.labels).get(keys.QUEUE) or None,
     )

@@ -2,6 +2,7 @@
 
 import msgspec
 
+from py_scheduler.model import keys
 from py_scheduler.model.meta import Meta, Owner, Ref
 from py_scheduler.model.selectors import EVERYTHING, LabelSelector, Record, Selector, selector
 from py_scheduler.model.slips import OWNER_KEYS, POD_KEYS, Slip, owner_slips
@@ -52,6 +53,7 @@ class Controller(Record, frozen=True, kw_only=True):
     slips: tuple[Slip, ...] = ()
     rollout: Rollout = NO_ROLLOUT
     recover_after: str | None = None
+    queue: str | None = None
 
     @property
     def deployment(self) -> Owner | None:
@@ -174,6 +176,7 @@ def _set(kind: str, meta: Meta, spec: _SetSpec, rollout: Rollout) -> Controller:
         slips=owner_slips(marks),
         rollout=rollout,
         recover_after=recover_after(marks),
+        queue=marks.get(keys.QUEUE) or None,
     )
 
 

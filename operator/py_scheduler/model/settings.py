@@ -102,6 +102,11 @@ class GangSettings(Record, frozen=True, kw_only=True):
     defragment: bool = False
 
 
+class FairShareSettings(Record, frozen=True, kw_only=True):
+    model_label: Annotated[str, msgspec.Meta(min_length=1)] = "nvidia.com/gpu.product"
+    half_life_seconds: Seconds = 7 * 24 * 3600
+
+
 class ScaleInSettings(Record, frozen=True, kw_only=True, rename=None):
     enabled: bool = msgspec.field(default=False, name="enable_scale_in_score")
     priority: Literal["binpack", "die", "wl"] = msgspec.field(default="binpack", name="scale_in_priority")
@@ -158,6 +163,7 @@ class ClientSettings(Record, frozen=True, kw_only=True):
 class Settings:
     profiles: tuple[Profile, ...] = (Profile(),)
     gang: GangSettings = field(default_factory=GangSettings)
+    fair_share: FairShareSettings = field(default_factory=FairShareSettings)
     scale_in: ScaleInSettings = field(default_factory=ScaleInSettings)
     extenders: tuple[Extender, ...] = ()
     leader_election: LeaderElection = field(default_factory=LeaderElection)

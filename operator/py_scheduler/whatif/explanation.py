@@ -27,6 +27,7 @@ from py_scheduler.model.pods import Pod, State
 from py_scheduler.model.selectors import Record
 from py_scheduler.whatif import subjects, trees
 from py_scheduler.whatif.moves import move_advice
+from py_scheduler.whatif.queues import queue_advice, what_is_short
 from py_scheduler.whatif.reservations import restore_reservations
 from py_scheduler.whatif.suggestions import Suggestions, wanted_goal
 
@@ -72,6 +73,9 @@ class Explanation(msgspec.Struct, rename="camel", kw_only=True):
     root: str | None = None
     queue: int | None = None
     queue_length: int = 0
+    fair_queue: str | None = None
+    short_of: str | None = None  # in a FairQueue: Limit, Share or Room
+    share: str = ""
     reason: str | None = None
     message: str = ""
     operator_said: str = ""
@@ -115,11 +119,16 @@ def explain(scheduler: Scheduler, text: str, namespace: str, now: float) -> Expl
         if message := _lacking(world, subject, places):
             found.state, found.message = "Waiting", message
         return found
+    if name := scheduler.policy.queue_of(world.pods[min(open_uids)]):
+        roots = filter(None, (root_at(ref, world) for ref in places))
+        found.fair_queue, found.queue_length = name, sum(scheduler.policy.order(root).line == name for root in roots)
     restore_reservations(scheduler, now)
     for decision, moment in decisions(scheduler, now):
         if isinstance(decision, Wait) and any(pod.uid in open_uids for pod in decision.pods):
             found.root, found.queue = str(decision.root), places.get(decision.root)
             _diagnose(found, scheduler, decision, moment)
+            if found.fair_queue:
+                _diagnose_share(found, scheduler, decision, moment)
             break
         if isinstance(decision, Bind):
             own = [placement for placement in decision.placements if placement.pod.uid in open_uids]
@@ -197,6 +206,13 @@ def _diagnose(found: Explanation, scheduler: Scheduler, wait: Wait, now: float) 
     found.suggestions = Suggestions(world, root, later, rules, now).suggest(short, verdict)
     if goal.reachable and not short.absent:
         found.suggestions[:0] = move_advice(scheduler, root, wanted_goal(root, later), now)
+
+
+def _diagnose_share(found: Explanation, scheduler: Scheduler, wait: Wait, now: float) -> None:
+    found.short_of = what_is_short(wait.verdict)
+    found.share = " ".join(wording.note(note) for note in wait.verdict.notes if isinstance(note, facts.AboutShare))
+    found.preemption += " Priority counts only within its FairQueue." * bool(found.preemption)
+    found.suggestions[:0] = queue_advice(scheduler, wait.root, wait.verdict, now)
 
 
 def _about_preemption(verdict: Verdict, priority: int, rules: Rules, *, never: bool) -> str:

@@ -54,8 +54,10 @@ def fetch(connection: Connection, only: Collection[str] = ()) -> tuple[list[Serv
             others = [kind for kind in KINDS.values() if kind.name != "Pod" and (not only or kind.name in only)]
             lists = await asyncio.gather(*(_list(api, kind) for kind in others), return_exceptions=True)
             for kind, listed in zip(others, lists, strict=True):
-                if only and kind.group == keys.GROUP and isinstance(listed, ApiError) and listed.status == 403:
-                    continue  # a map of the nodes needs no right to our groups; it then shows no held room
+                # A map of the nodes needs no right to our groups; it then shows no held room.
+                dispensable = kind.newer or (only and kind.group == keys.GROUP)
+                if dispensable and isinstance(listed, ApiError) and listed.status == 403:
+                    continue
                 if isinstance(listed, BaseException):
                     raise listed
                 found += listed

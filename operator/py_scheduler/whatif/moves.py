@@ -25,12 +25,11 @@ def move_advice(scheduler: Scheduler, root: Root, goal: Goal, now: float) -> Ite
             root,
             world=world,
             cluster=world.cluster,
-            policy=scheduler.policy,
+            claim=scheduler.policy.right_to_move(scheduler.policy.order(root)),
             budgets=DisruptionBudgets(world.cluster.objects),
             spent=SpentBudgets(),
             now=now,
             foreign=False,
-            equals=True,
         )
         return find_moves(goal, rules, nodes, victims, may_move)
 

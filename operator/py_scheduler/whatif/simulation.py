@@ -44,6 +44,7 @@ def scheduler_for(inventory: Inventory, settings: Settings, *, adopt: bool = Fal
             pods.append(record)
     for pod in pods:
         scheduler.world.put(pod)
+    scheduler.policy.follow_objects(inventory.now or 0.0)
     if derive:
         inventory.warnings += [f"{source}: {note.message}" for source, note in derive_offline(scheduler.world)]
     return scheduler

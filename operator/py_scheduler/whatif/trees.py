@@ -1,12 +1,17 @@
 """The trees of groups as they stand, counted from the pods and not from what a status says."""
 
+from collections import Counter
 from collections.abc import Collection, Iterator
 from functools import cache
+from itertools import chain
+
+from msgspec.structs import replace
 
 from py_scheduler.engine.decisions import Reason, Verdict
 from py_scheduler.engine.groups.tree import Subtree, Tree
 from py_scheduler.engine.policy import Policy
 from py_scheduler.engine.roots import root_at, root_of
+from py_scheduler.engine.sharing.fair_share import FairShare
 from py_scheduler.engine.status import SCHEDULED
 from py_scheduler.engine.vacancies.report import on_silent_nodes
 from py_scheduler.engine.verdicts.diagnosis import lacks_members
@@ -30,6 +35,7 @@ class GroupView(Record, frozen=True, kw_only=True):
     topology: str | None = None
     domain: dict[str, str] = {}
     queue: int | None = None  # from 1; for a basic leaf, the place of its first pod
+    fair_queue: str | None = None  # on the top of a tree
     reserved: tuple[str, ...] = ()
     vacancies: tuple[VacancyStatus, ...] = ()  # as the operator wrote them
     unreachable: str = ""  # names the members whose nodes don't answer
@@ -55,11 +61,17 @@ def silent_nodes(world: World) -> set[str]:
 
 
 def queue_places(world: World, policy: Policy) -> dict[Ref, int]:
+    """From 1, within each FairQueue."""
     roots = (root_at(ref, world) for ref in {root_of(pod, world) for pod in world.pending.values()})
-    return {order.ref: place for place, order in enumerate(sorted(map(policy.order, filter(None, roots))), 1)}
+    lines: Counter[str] = Counter()
+    places = {}
+    for order in sorted(map(policy.order, filter(None, roots))):
+        lines[order.line] += 1
+        places[order.ref] = lines[order.line]
+    return places
 
 
-def forest(world: World, policy: Policy, namespace: str | None, name: str | None = None) -> list[GroupView]:
+def forest(world: World, policy: FairShare, namespace: str | None, name: str | None = None) -> list[GroupView]:
     """Each tree, and each group that pods name and that doesn't exist.
 
     The composites in the middle of a long chain are left out, but for one with this name.
@@ -71,7 +83,8 @@ def forest(world: World, policy: Policy, namespace: str | None, name: str | None
         if top.name != name and top in world.forest.children and world.forest.too_deep(top):
             continue
         if tree := world.trees.of(top):
-            views.append(view(tree, places, silent))
+            member = next(chain(tree.top.pending(), tree.top.bound()), None)
+            views.append(replace(view(tree, places, silent), fair_queue=member and policy.queue_of(member)))
         elif pending := len(world.forest.members[top].pending):
             message = f"Pods name this {top.kind}, but it doesn't exist."
             kind, namespace, name = top

@@ -6,7 +6,6 @@ from functools import cached_property
 
 from py_scheduler.engine.decisions import Cause, Evict
 from py_scheduler.engine.nodes.plugin import Change
-from py_scheduler.engine.nodes.view import Nodes
 from py_scheduler.engine.remedies.remedy import Case, Proposal, Remedy
 from py_scheduler.engine.room.disruption_budgets import DisruptionBudgets, SpentBudgets
 from py_scheduler.engine.room.holds import Hold
@@ -39,7 +38,7 @@ class Move(Remedy):
             refusal = retries.eviction.refusal if retries.remedies.get(Rounds).count else ""
             return so_far.noting(*[facts.MoveRefused(refusal)] * bool(refusal), until=due)
         so_far = replace(so_far, wakes=so_far.wakes | Change.POD_LEFT | Change.NODE)
-        if not enough_in_all(case.goal, case.rules, Nodes(case.cluster)):
+        if not enough_in_all(case.goal, case.rules, case.nodes):
             return so_far
         if found := self._search(case, so_far):
             return self._move(case, so_far, found)
@@ -65,15 +64,14 @@ class Move(Remedy):
             case.root,
             world=world,
             cluster=case.cluster,
-            policy=self.policy,
+            claim=self.policy.right_to_move(case.order),
             budgets=self._budgets,
             spent=so_far.shared.get(SpentBudgets),
             now=case.now,
             foreign=False,
             spared=so_far.retries.eviction.protected,
-            equals=True,
         )
-        return find_moves(case.goal, case.rules, Nodes(case.cluster), victims, may_move)
+        return find_moves(case.goal, case.rules, case.nodes, victims, may_move)
 
     def _move(self, case: Case, so_far: Proposal, found: Moves) -> Proposal:
         ref, now, retries = case.root.ref, case.now, so_far.retries

@@ -7,18 +7,21 @@ from py_scheduler.engine import work
 from py_scheduler.engine.decisions import Cause, Evict
 from py_scheduler.engine.nodes.plugin import Change
 from py_scheduler.engine.nodes.view import Nodes
+from py_scheduler.engine.policy import Claim
 from py_scheduler.engine.remedies.remedy import Await, Case, Proposal, Remedy
 from py_scheduler.engine.room.displacement import displace
 from py_scheduler.engine.room.disruption_budgets import DisruptionBudgets, SpentBudgets
 from py_scheduler.engine.room.holds import Hold
+from py_scheduler.engine.room.quota_victims import within_limits
 from py_scheduler.engine.room.units import Displacement, cost
 from py_scheduler.engine.room.victims import OVERDUE_SECONDS, Harmless, Victims
+from py_scheduler.engine.search.problem import Problem
 from py_scheduler.engine.search.replay import current, replay
 from py_scheduler.engine.search.solver import NoFit
 from py_scheduler.engine.surplus import Surplus
 from py_scheduler.engine.verdicts import facts, wording
 from py_scheduler.engine.verdicts.verdict import Verdict
-from py_scheduler.model.pods import State
+from py_scheduler.model.pods import Pod, State
 
 # Evictions that may be in vain grow further apart: another scheduler may refill the room, or the binds may fail again.
 FIRST_PAUSE = 30.0
@@ -28,7 +31,7 @@ UNCONFIRMED_SECONDS = 0.5
 
 class Preempt(Remedy):
     def propose(self, case: Case, so_far: Proposal) -> Proposal:
-        if not (case.needs_room or case.surplus):
+        if not (case.needs_room or case.surplus or case.over_limit):
             return so_far
         if so_far.hold and not so_far.hold.reservation:
             deadlines = self._awaited_victims(so_far.hold, case.now)
@@ -70,42 +73,64 @@ class Preempt(Remedy):
             return replay(nomination.placements, case.rules, Nodes(cluster)) is not None
 
     def _search(self, case: Case, so_far: Proposal) -> Proposal:
+        smallest = case.surplus[-1].goal if case.surplus else case.goal
+        held = [(hold.order, hold.placements) for hold in case.held_against if not hold.reservation]
+        rights = self.policy.rights(
+            case.order, lambda: Problem(smallest, case.rules, case.nodes).demand(smallest), held, case.now
+        )
+        failed = so_far
+        for claim in rights.claims:
+            failed = self._search_under(claim, case, so_far)
+            if failed.action or failed.gave_up:
+                return failed
+        return failed.noting(*rights.notes * (not case.over_limit), until=rights.until)
+
+    def _search_under(self, claim: Claim, case: Case, so_far: Proposal) -> Proposal:
         retries, foreign = so_far.retries, self.settings.preempt_foreign_pods
-        victims = self._victims(case, so_far, foreign=foreign)
-        if found := self._displace(case, victims, least=True):
-            return self._evict(case, so_far, found)
+        victims = self._victims(claim, case, so_far, foreign=foreign)
+        if found := self._displace(claim, case, victims, least=True):
+            return self._evict(claim, case, so_far, found)
         if found is NoFit.GAVE_UP:
             return replace(so_far.noting(facts.RemedyGaveUp("victims")), gave_up=True)
         if retries.eviction.protected:  # there is no other choice, and nothing tells us when the server relents
             retries = replace(retries, eviction=replace(retries.eviction, protected=frozenset()))
-            return self._search(case, replace(so_far, retries=retries))
+            return self._search_under(claim, case, replace(so_far, retries=retries))
         if victims.passed_over:
             so_far = so_far.noting(until=case.now + UNCONFIRMED_SECONDS)
-            found = self._displace(case, self._victims(case, so_far, foreign=foreign, unsettled=True))
+            found = self._displace(claim, case, self._victims(claim, case, so_far, foreign=foreign, unsettled=True))
             return self._await_binds(case, so_far, found) if found else so_far
-        wider = self._victims(case, so_far, foreign=True)
-        if wider.tiers != victims.tiers and self._displace(case, wider):
+        if claim.reclaims_for:
+            return so_far
+        wider = self._victims(claim, case, so_far, foreign=True)
+        if wider.tiers != victims.tiers and self._displace(claim, case, wider):
             return so_far.noting(facts.ForeignPodsInTheWay())
         return so_far.noting(facts.PreemptionIsNoUse()) if victims.tiers and case.needs_room else so_far
 
-    def _displace(self, case: Case, victims: Victims, *, least: bool = False) -> Displacement | NoFit:
+    def _displace(self, claim: Claim, case: Case, victims: Victims, *, least: bool = False) -> Displacement | NoFit:
         """For the root's minimum, or else for the first of its surplus goals that room can be made for."""
         draft = case.draft if case.draft and not case.draft.reservation else None
         found: Displacement | NoFit = NoFit.PROVED
         for goal, needed in case.surplus or [Surplus(case.goal, needed=True)]:
             candidates = victims if needed else Harmless(victims)
-            nodes = Nodes(case.cluster)
-            found = displace(goal, case.rules, nodes, candidates, case.budget, draft, tries=case.tries, least=least)
+            found = displace(
+                goal, case.rules, case.nodes, candidates, case.budget, draft, tries=case.tries, least=least
+            )
+            if found and case.limits:
+                found = within_limits(found, case.limits, claim, candidates, case.rules, case.nodes) or NoFit.PROVED
             if found and (needed or not cost(found.units).broken_gangs):
-                return found
+                running = [pod for pod in _pods(found) if pod.state is State.BOUND]
+                if (running or not case.over_limit) and claim.accepts(found.placements, running):
+                    return found
         return found if isinstance(found, NoFit) else NoFit.PROVED
 
-    def _victims(self, case: Case, so_far: Proposal, *, foreign: bool, unsettled: bool = False) -> Victims:
+    def _victims(
+        self, claim: Claim, case: Case, so_far: Proposal, *, foreign: bool, unsettled: bool = False
+    ) -> Victims:
         return Victims(
             case.root,
             world=self.world,
             cluster=case.cluster,
-            policy=self.policy,
+            claim=claim,
             budgets=self._budgets,
             spent=so_far.shared.get(SpentBudgets),
             now=case.now,
@@ -116,22 +141,23 @@ class Preempt(Remedy):
 
     def _await_binds(self, case: Case, so_far: Proposal, found: Displacement) -> Proposal:
         """The room is held meanwhile. Whoever drives the engine calls off those binds that have not been sent yet."""
-        pods = (each.pod for unit in found.units for each in work.each(unit.placements, 1))
-        awaited = facts.AwaitsBinds(case.root.ref, tuple(pod.ref for pod in pods if self.world.being_bound(pod.uid)))
+        unsettled = (pod.ref for pod in _pods(found) if self.world.being_bound(pod.uid))
+        awaited = facts.AwaitsBinds(case.root.ref, tuple(unsettled))
         hold = self.holds.by_root.get(case.root.ref)
         if hold is None or hold.reservation or hold.placements != found.placements:
             hold = Hold(order=case.order, placements=found.placements, since=case.now)
         return replace(so_far, action=Await(Verdict(facts.Reason.PREEMPTING, awaited), Change.POD_LEFT), hold=hold)
 
-    def _evict(self, case: Case, so_far: Proposal, found: Displacement) -> Proposal:
+    def _evict(self, claim: Claim, case: Case, so_far: Proposal, found: Displacement) -> Proposal:
         ref, now, retries = case.root.ref, case.now, so_far.retries
-        leaving = [placement.pod for unit in found.units for placement in work.each(unit.placements, 1)]
+        leaving = _pods(found)
         victims = [pod for pod in leaving if pod.state is State.BOUND]
         eviction = replace(retries.eviction, refusal="")
         if any(retries.bind.failures or pod.scheduler not in self.world.forest.scheduler_names for pod in victims):
             eviction = eviction.paused(FIRST_PAUSE, now)
         charged = (budget for pod in victims for budget in self._budgets.covering(pod))
-        message = wording.preempted(ref, case.order.priority)
+        queue = claim.reclaims_for
+        message = wording.reclaimed(ref, queue) if queue else wording.preempted(ref, case.order.priority)
         blockers = frozenset(pod.uid for pod in leaving)
         return replace(
             so_far,
@@ -140,3 +166,7 @@ class Preempt(Remedy):
             retries=replace(retries, eviction=eviction),
             shared=so_far.shared.having(so_far.shared.get(SpentBudgets).after(charged, now)),
         )
+
+
+def _pods(found: Displacement) -> list[Pod]:
+    return [placement.pod for unit in found.units for placement in work.each(unit.placements, 1)]

@@ -13,7 +13,8 @@ from py_scheduler.engine.decisions import Evict
 from py_scheduler.engine.nodes.cluster import Cluster
 from py_scheduler.engine.nodes.plugin import Change
 from py_scheduler.engine.nodes.rules import Rules
-from py_scheduler.engine.policy import Policy
+from py_scheduler.engine.nodes.view import Nodes
+from py_scheduler.engine.policy import Limit, Policy
 from py_scheduler.engine.queue import Order
 from py_scheduler.engine.retries import Records, RetryState
 from py_scheduler.engine.room.holds import Hold, Holds
@@ -40,6 +41,9 @@ class Case:
     now: float
     needs_room: bool  # `goal` was planned and found no place, and is a minimum or a Job's later wave
     surplus: Sequence[Surplus] = ()  # if it has its minimum: what more room could be made for, the best first
+    nodes: Nodes  # all, but for the models on which a limit leaves it too little
+    limits: Sequence[Limit] = ()
+    over_limit: bool = False  # a limit keeps it waiting, so only pods that count against that limit are in its way
     may_yet_fit: bool  # the search gave up, and a larger one is due soon
     tries: int = 0  # its searches that have given up so far
     held_against: list[Hold]  # the holds of others that keep it out; they are in the cluster

@@ -13,7 +13,6 @@ from dataclasses import dataclass, field, replace
 
 from py_scheduler.engine import work
 from py_scheduler.engine.nodes.plugin import Change
-from py_scheduler.engine.nodes.view import Nodes
 from py_scheduler.engine.remedies.remedy import Case, Proposal, Remedy
 from py_scheduler.engine.room.backfill import Backfill, time_to_collect
 from py_scheduler.engine.room.displacement import displace
@@ -113,9 +112,8 @@ class Reserve(Remedy):
 
     def _begin(self, case: Case, so_far: Proposal, lapses: Lapses) -> Proposal:
         mends = self._mends(case.root)
-        others = [
-            hold.order for hold in self.holds.reservations if hold.order.ref != case.root.ref and not hold.mending
-        ]
+        in_line = (hold for hold in self.holds.reservations if hold.order.line == case.order.line)
+        others = [hold.order for hold in in_line if hold.order.ref != case.root.ref and not hold.mending]
         displaced = [] if mends else others[self.settings.max_reservations - 1 :]
         if displaced and case.order > displaced[0]:
             return replace(so_far, awaits_reservation=True)
@@ -124,9 +122,7 @@ class Reserve(Remedy):
             return replace(so_far, awaits_reservation=True)
         staying = [*so_far.shared.get(EndlessPods).at(case.now), *(self._idle_members() if mends else ())]
         finishers = Finishers(case.root, self.world, case.cluster, case.now, staying)
-        found = displace(
-            case.goal, case.rules, Nodes(case.cluster), finishers, case.budget, case.draft, tries=case.tries
-        )
+        found = displace(case.goal, case.rules, case.nodes, finishers, case.budget, case.draft, tries=case.tries)
         if found is NoFit.GAVE_UP:
             return replace(so_far.noting(facts.RemedyGaveUp("nodes to reserve")), gave_up=True)
         if not found:  # it would not fit even if every pod ended, until the nodes change or others' holds end

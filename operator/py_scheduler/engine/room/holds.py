@@ -76,6 +76,10 @@ class Holds:
     def reservations(self) -> list[Hold]:
         return sorted((hold for hold in self.by_root.values() if hold.reservation), key=lambda hold: hold.order)
 
+    @property
+    def vacant(self) -> list[Hold]:
+        return [hold for hold in self.by_root.values() if hold.vacant]
+
     def nomination(self, uid: str) -> str | None:
         return self._nominations.get(uid)
 
@@ -187,6 +191,10 @@ class Holds:
         """Like `arrange`, for a root that would be gone by the time `leaves`."""
         self._stand_ins.arrange(placements_by_root(self._against(order, leaves, admitting, None)))
 
+    def take_out(self) -> None:
+        """Leaves no hold in the cluster."""
+        self._stand_ins.keep_only({})
+
     def tidy(self) -> None:
         """Takes the stand-ins of holds that have ended out of the cluster."""
         if self.untidy:
@@ -213,7 +221,7 @@ class Holds:
             return self._policy.outranks(hold.order, order)
         if not hold.reservation:
             return not self._policy.outranks(order, hold.order)
-        return order > hold.order and leaves > hold.backfill.deadline
+        return leaves > hold.backfill.deadline and self._policy.is_behind(order, hold.order)
 
     def _release(self, hold: Hold) -> None:
         """A hold has ended."""

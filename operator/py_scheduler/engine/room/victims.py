@@ -1,7 +1,7 @@
 """Whom a root may evict.
 
 - The unit of eviction is the highest ancestor with `disruptionMode: all`, or else the pod.
-- The policy allows every pod of a unit, and each is ours unless `preemptForeignPods` is set.
+- The claim allows every pod of a unit, and each is ours unless `preemptForeignPods` is set.
 - A DaemonSet's pod and a static pod are never evicted, nor the root's own members, nor a pod that we are binding.
 - Nor is a pod whose group is unknown, because the API that would tell keeps failing.
 - A pod that is terminating costs nothing, until it is overdue. Then it is taken to stay.
@@ -9,7 +9,6 @@
 
 import math
 from collections.abc import Collection, Sequence
-from functools import partial
 from itertools import groupby
 from operator import attrgetter
 
@@ -17,7 +16,7 @@ from py_scheduler.engine import work
 from py_scheduler.engine.groups.tree import Subtree
 from py_scheduler.engine.nodes.arrays import Floats
 from py_scheduler.engine.nodes.cluster import Cluster, Placement
-from py_scheduler.engine.policy import Policy
+from py_scheduler.engine.policy import Claim
 from py_scheduler.engine.room.disruption_budgets import DisruptionBudgets, SpentBudgets
 from py_scheduler.engine.room.group_stakes import eviction_unit, subtree_of, surplus
 from py_scheduler.engine.room.occupancy import FRAGILE, PodClass, PodClasses, permanent
@@ -59,16 +58,15 @@ class Victims:
         *,
         world: World,
         cluster: Cluster,
-        policy: Policy,
+        claim: Claim,
         budgets: DisruptionBudgets,
         spent: SpentBudgets,
         now: float,
         foreign: bool,
         spared: Collection[str] = (),
         unsettled: bool = False,
-        equals: bool = False,
     ) -> None:
-        """With `unsettled`, the pods that we are binding count as bound. With `equals`, equal priority is not safe."""
+        """With `unsettled`, the pods that we are binding count as bound."""
         self._unsettled = unsettled
         self._world = world
         self._cluster = cluster
@@ -76,9 +74,8 @@ class Victims:
         self._spent = spent
         self._now = now
         self._foreign = foreign
-        order = policy.order(root)
-        self._safe_priority = policy.evicts_below(order) + equals
-        self._may_evict = partial(policy.may_evict, order)
+        self._safe_priority = claim.below
+        self._may_evict = claim.allows
         self._spared = {*spared, *(bound_members(root.subtree) if root.subtree else ())}
         self._units: dict[str | Ref, Unit | None] = {}
         self._leaves: dict[Ref, tuple[Subtree, Subtree | None] | None] = {}

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 
 from py_scheduler.engine.search.shortfall import Shortfall
+from py_scheduler.model.fair_queues import Key
 from py_scheduler.model.meta import Ref
 
 
@@ -62,6 +63,8 @@ class OverHeadroom:
     resource: str
     wanted: int
     headroom: int
+    queue: str = ""
+    model: str = ""
 
 
 @dataclass(frozen=True)
@@ -127,6 +130,31 @@ class RemedyGaveUp:
 
 
 @dataclass(frozen=True)
+class BeyondShare:
+    """With the root, its queue would use more than it is entitled to."""
+
+    queue: str
+    key: Key
+    used: int
+    entitled: int
+    wanted: int
+
+
+@dataclass(frozen=True)
+class BorrowersTooYoung:
+    queue: str
+
+
+@dataclass(frozen=True)
+class NothingToReclaim:
+    queue: str
+    overcommitted: bool
+
+
+AboutShare = BeyondShare | BorrowersTooYoung | NothingToReclaim
+
+
+@dataclass(frozen=True)
 class MoveRefused:
     answer: str  # the server's
 
@@ -187,6 +215,7 @@ Note = (
     | ForeignPodsInTheWay
     | PreemptionIsNoUse
     | RemedyGaveUp
+    | AboutShare
     | MoveRefused
     | Reserving
     | ReservationTooCostly

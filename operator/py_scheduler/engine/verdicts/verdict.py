@@ -48,6 +48,8 @@ class Verdict:
         On a busy cluster the counts of nodes change all the time, and so does which of several numbered siblings is
         named. Both are left out.
         """
+        if isinstance(over := self.finding, facts.OverHeadroom):
+            return over.queue, over.resource, over.model, tuple(map(_gist_of_note, self.notes))
         levels = [level for short in self.shortfalls for level in short.walk()]
         if not any(level.refused for level in levels):
             return self.message
@@ -62,6 +64,8 @@ def _gist_of_level(level: Shortfall) -> Hashable:
 
 def _gist_of_note(note: Note) -> Hashable:
     match note:
+        case facts.BeyondShare(queue, key):
+            return facts.BeyondShare, queue, key
         case facts.Reserving():
             return facts.Reserving
         case facts.RoomHeldFor(other):

@@ -7,6 +7,7 @@ from py_scheduler.engine.search.shortfall import Shortfall
 from py_scheduler.engine.verdicts import facts
 from py_scheduler.model import keys, quantity
 from py_scheduler.model.evictions import SIGNATURE
+from py_scheduler.model.fair_queues import Key
 from py_scheduler.model.meta import Ref
 from py_scheduler.model.text import counted
 
@@ -27,9 +28,11 @@ def finding(found: facts.Finding) -> str:
             return f"The search gave up on {root.name} and will try again; it may still fit.{details}"
         case facts.SurplusWaits(root, shortfalls):
             return " ".join([f"{root.name} has its minimum, and the rest waits.", *map(shortfall, shortfalls)]).strip()
-        case facts.OverHeadroom(root, resource, wanted, headroom):
+        case facts.OverHeadroom(root, resource, wanted, headroom, queue, model):
             needs, left = (quantity.spell(resource, amount) for amount in (wanted, headroom))
-            return f"{root.name} needs {needs} {resource}, and may take only {left}."
+            return (
+                f"{root.name} needs {needs} {Key(resource, model)}, and the limit of FairQueue {queue} leaves {left}."
+            )
         case facts.AwaitsVictims(root, victims):
             return f"{root.name} is preempting, and waits for {counted(victims, 'pod')} to terminate."
         case facts.AwaitsBinds(root, pods):
@@ -53,6 +56,16 @@ def note(noted: facts.Note) -> str:
             return "Preemption would not make room."
         case facts.RemedyGaveUp(sought):
             return f"The search for {sought} gave up, and will be tried again."
+        case facts.BeyondShare(queue, key, used, entitled):
+            has, share = (quantity.spell(key.resource, amount) for amount in (used, entitled))
+            return f"It can't reclaim: FairQueue {queue} is entitled to {share} {key}, and has {has}."
+        case facts.BorrowersTooYoung(queue):
+            return (
+                f"It is within the share of FairQueue {queue}, and waits for borrowers to have their minimum run time."
+            )
+        case facts.NothingToReclaim(queue, overcommitted):
+            why = "its guarantee doesn't fit in its parent's" if overcommitted else "no borrowers' room would serve"
+            return f"It is within the share of FairQueue {queue}, but can't reclaim: {why}."
         case facts.MoveRefused(answer):
             return f"It could not have pods moved, and will try again: {answer}."
         case facts.Reserving(nodes):
@@ -99,6 +112,10 @@ def absence(level: Shortfall) -> str | None:
 
 def preempted(root: Ref, priority: int) -> str:
     return f"{SIGNATURE}preempted for {root}, which has priority {priority}"
+
+
+def reclaimed(root: Ref, queue: str) -> str:
+    return f"{SIGNATURE}preempted for {root}, which is within the share of FairQueue {queue}"
 
 
 def moved(root: Ref) -> str:

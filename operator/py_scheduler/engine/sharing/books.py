@@ -1,0 +1,210 @@
+"""Keeps each pod charged to its queue: as running, as leaving, or as demand that waits."""
+
+import math
+from collections import defaultdict
+from dataclasses import dataclass, field
+from itertools import islice
+from typing import NamedTuple
+
+from py_scheduler.engine.ranking import Ranking
+from py_scheduler.engine.sharing.account import Account, Amounts, Charges, amounts
+from py_scheduler.engine.sharing.assignment import choice_for, owners_of
+from py_scheduler.engine.sharing.hierarchy import Choice, Hierarchy
+from py_scheduler.engine.sharing.supply import Supply
+from py_scheduler.engine.world import World
+from py_scheduler.model.meta import Ref
+from py_scheduler.model.pods import Pod, State
+
+RECREATION_SECONDS = 60.0  # for which a victim's demand is kept after it has gone
+
+
+class Entry(NamedTuple):
+    choice: Choice
+    state: State
+    charges: Charges | None  # None if the pod waits, and can't run as things are
+    gang: Ref | None  # its root, if it waits and that is not the pod itself
+    priority: int
+    owners: tuple[Ref, ...]
+
+
+@dataclass(eq=False)
+class Gang:
+    """The waiting pods of one root in one queue."""
+
+    pods: int = 0
+    charges: Amounts = field(default_factory=amounts)
+    later: Charges = ()  # of the members that will follow
+    counted: bool = True  # False if it could never fit
+
+
+class Books:
+    def __init__(self, world: World, hierarchy: Hierarchy, supply: Supply) -> None:
+        self.entries: dict[str, Entry] = {}  # by UID
+        self.gangs: dict[Ref, dict[Account, Gang]] = {}
+        self.by_owner: dict[Ref, set[str]] = {}
+        self.unchecked: set[Ref] = set()  # gangs that have changed since they were asked whether they could ever fit
+        self.demand = amounts()  # of all running and waiting pods, whether or not their gangs could fit
+        self.uncounted = 0  # pods that wait and are no demand
+        self.first_seen: dict[str, float] = {}  # when we bound the running pods that show no start time
+        # The reader resets these.
+        self.demand_changed = True
+        self.use_changed: set[Account] = set()
+        self._world = world
+        self._hierarchy = hierarchy
+        self._supply = supply
+        self._victims: dict[str, tuple[Account, Charges]] = {}  # by UID
+        self._alike: defaultdict[tuple[Account, Charges], dict[str, None]] = defaultdict(dict)  # by what is no model's
+        self._victims_end: Ranking[str] = Ranking()
+
+    @property
+    def alarm(self) -> float:
+        return self._victims_end.lowest if self._victims_end else math.inf
+
+    def refile(self, uid: str, now: float) -> bool:
+        """Returns whether the pod waits, and its queue or the problem with that is another than before."""
+        pod, old = self._world.pods.get(uid), self.entries.get(uid)
+        new = self._entry(pod) if pod else None
+        if old == new:
+            return False
+        if old:
+            self._post(uid, old, -1)
+            del self.entries[uid]
+        was, becomes = old.state if old else None, new.state if new else None
+        if becomes is not State.BOUND:
+            self.first_seen.pop(uid, None)
+        if pod is None or new is None:
+            self.demand_changed = True
+            return False
+        self._post(uid, new, 1)
+        self.entries[uid] = new
+        if becomes is State.BOUND and was is State.PENDING and pod.started is None:
+            self.first_seen[uid] = now
+        self._follow_victims(pod, was, new, now)
+        # A bind only turns waiting demand into running demand.
+        bound = old is not None and (was, becomes) == (State.PENDING, State.BOUND) and old.charges == new.charges
+        self.demand_changed |= not bound
+        return old is not None and becomes is State.PENDING and old.choice != new.choice
+
+    def evicted(self, pod: Pod, now: float) -> None:
+        entry = self.entries.get(pod.uid)
+        if entry and entry.charges and pod.uid not in self._victims:
+            account, charges = self._victims[pod.uid] = entry.choice.account, entry.charges
+            self._alike[account, _on_any_model(charges)][pod.uid] = None
+            self._victims_end.put(pod.uid, max(now, pod.deleted or now) + RECREATION_SECONDS)
+            _add(account.awaited, charges, 1)
+
+    def forget_old_victims(self, now: float) -> None:
+        while self._victims_end and self._victims_end.lowest <= now:
+            uid = self._victims_end.first
+            pod = self._world.pods.get(uid)
+            if pod and pod.deleted and pod.deleted + RECREATION_SECONDS > now:
+                self._victims_end.put(uid, pod.deleted + RECREATION_SECONDS)
+            else:
+                self._forget_victim(uid)
+
+    def judge(self, account: Account, gang: Gang, *, counted: bool, later: Charges) -> None:
+        if (counted, later) != (gang.counted, gang.later):
+            _add(account.waiting, (*gang.charges.items(), *gang.later), -gang.counted)
+            gang.counted, gang.later = counted, later
+            _add(account.waiting, (*gang.charges.items(), *gang.later), gang.counted)
+            self.demand_changed = True
+
+    def _entry(self, pod: Pod) -> Entry | None:
+        state, forest = pod.state, self._world.forest
+        if state is not State.PENDING and not pod.uses_node:
+            return None
+        if pod.scheduler not in forest.scheduler_names:
+            if state is State.PENDING:
+                return None
+            return Entry(
+                Choice(self._hierarchy.others), state, self._supply.on_node(pod, pod.node or ""), None, pod.priority, ()
+            )
+        leaf = forest.leaf_of.get(pod.uid)
+        choice = choice_for(pod, leaf, self._hierarchy, self._world)
+        if state is not State.PENDING:
+            return Entry(choice, state, self._supply.on_node(pod, pod.node or ""), None, pod.priority, owners_of(pod))
+        gang = forest.root(leaf) if leaf else None
+        stuck = choice.problem or pod.problem or pod.uid in forest.unresolved
+        charges = None if stuck else self._supply.demand(pod, in_a_gang=gang is not None)
+        if charges and gang is None and over_a_limit(choice.account, charges):
+            charges = None
+        return Entry(choice, state, charges, gang, pod.priority, owners_of(pod))
+
+    def _post(self, uid: str, entry: Entry, sign: int) -> None:
+        account, charges = entry.choice.account, entry.charges or ()
+        for owner in entry.owners:
+            if sign > 0:
+                self.by_owner.setdefault(owner, set()).add(uid)
+            else:
+                self.by_owner[owner].remove(uid)
+                if not self.by_owner[owner]:
+                    del self.by_owner[owner]
+        if entry.state is not State.TERMINATING:
+            _add(self.demand, charges, sign)
+        if entry.state is State.PENDING:
+            self.uncounted += sign * (entry.charges is None)
+            if entry.gang is None or self._post_member(entry.gang, account, charges, sign):
+                _add(account.waiting, charges, sign)
+            return
+        for each in account.path:
+            _add(each.use if entry.state is State.BOUND else each.leaving, charges, sign)
+        self.use_changed.add(account)
+        if entry.state is State.BOUND:
+            account.revision += 1
+            account.priorities[entry.priority] += sign
+            if sign > 0:
+                account.running[uid] = charges
+            else:
+                del account.running[uid]
+                if not account.priorities[entry.priority]:
+                    del account.priorities[entry.priority]
+
+    def _post_member(self, root: Ref, account: Account, charges: Charges, sign: int) -> bool:
+        """Returns whether its gang counts as demand."""
+        by_queue = self.gangs.setdefault(root, {})
+        gang = by_queue.get(account) or by_queue.setdefault(account, Gang())
+        gang.pods += sign
+        _add(gang.charges, charges, sign)
+        self.unchecked.add(root)
+        if not gang.pods:
+            _add(account.waiting, gang.later, -gang.counted)
+            self.demand_changed |= bool(gang.later) or not gang.counted
+            del by_queue[account]
+            if not by_queue:
+                del self.gangs[root]
+                self.unchecked.remove(root)
+        return gang.counted
+
+    def _follow_victims(self, pod: Pod, was: State | None, new: Entry, now: float) -> None:
+        if new.state is State.TERMINATING:
+            if pod.disruption and was is None:  # an earlier leader's victim, or someone else's
+                self.evicted(pod, now)
+        elif pod.uid in self._victims:  # its eviction was refused
+            self._forget_victim(pod.uid)
+        elif self._victims and was is None and new.state is State.PENDING:
+            for uid in list(islice(self._alike.get((new.choice.account, _on_any_model(new.charges or ())), ()), 1)):
+                self._forget_victim(uid)
+
+    def _forget_victim(self, uid: str) -> None:
+        account, charges = self._victims.pop(uid)
+        key = account, _on_any_model(charges)
+        del self._alike[key][uid]
+        if not self._alike[key]:
+            del self._alike[key]
+        self._victims_end.discard(uid)
+        _add(account.awaited, charges, -1)
+        self.demand_changed = True
+
+
+def over_a_limit(account: Account, charges: Charges) -> bool:
+    """Whether this alone is more than the queue or an ancestor may ever use."""
+    return any(amount > each.limits.get(key, amount) for each in account.path if each.limits for key, amount in charges)
+
+
+def _add(total: Amounts, charges: Charges, times: int) -> None:
+    for key, amount in charges:
+        total[key] += times * amount
+
+
+def _on_any_model(charges: Charges) -> Charges:
+    return tuple(each for each in charges if not each[0].model)

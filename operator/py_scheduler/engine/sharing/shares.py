@@ -1,0 +1,222 @@
+"""Keeps the accounts and the entitlements current, for one hierarchy of queues."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+
+from py_scheduler.engine import work
+from py_scheduler.engine.nodes.plugin import Change
+from py_scheduler.engine.nodes.rules import Rules
+from py_scheduler.engine.nodes.view import Nodes
+from py_scheduler.engine.room.holds import Holds
+from py_scheduler.engine.room.occupancy import NodesAfterEvictions, PodClasses, ProblemAfterEvictions
+from py_scheduler.engine.room.vacant_room import later_members
+from py_scheduler.engine.roots import root_at, root_of
+from py_scheduler.engine.search.bounds import CapacityBounds
+from py_scheduler.engine.sharing import borrowers, division
+from py_scheduler.engine.sharing.account import Account, Amounts, Charges, amounts
+from py_scheduler.engine.sharing.books import Books, over_a_limit
+from py_scheduler.engine.sharing.hierarchy import Hierarchy
+from py_scheduler.engine.sharing.history import Histories
+from py_scheduler.engine.sharing.supply import CHECK_TICKS, Supply
+from py_scheduler.engine.world import News, World
+from py_scheduler.model.fair_queues import FairQueue, Key
+from py_scheduler.model.meta import Ref
+from py_scheduler.model.pods import Pod
+from py_scheduler.model.settings import Settings
+
+POD_TICKS, PODS_AT_ONCE = 12, 64
+# Whether waiting work could ever fit is asked again this soon after a change, and this often if some could not.
+RECHECK_SECONDS, IDLE_RECHECK_SECONDS = 10.0, 60.0
+# With more queues than this, the order follows the demand with a delay of so many seconds a queue. Reclaim never does.
+FEW_QUEUES, DELAY_PER_QUEUE = 32, 0.001
+
+
+class Shares:
+    def __init__(
+        self,
+        queues: list[FairQueue],
+        world: World,
+        holds: Holds,
+        rules: Mapping[str, Rules],
+        settings: Settings,
+        histories: Histories,
+    ) -> None:
+        self.hierarchy = Hierarchy(queues, world.cluster.objects)
+        self.supply = Supply(world.cluster, rules, settings, (key for queue in queues for key in queue.quotas))
+        self.books = Books(world, self.hierarchy, self.supply)
+        self.stock = self.supply.stock()
+        self.histories = histories
+        self.divisions = 0
+        self.complete = False  # every pod has been charged at least once
+        self.stale: set[str] = set(world.pods)  # UIDs
+        self._world, self._holds, self._rules, self._settings = world, holds, rules, settings
+        self._quotas_changed = True
+        self._held: list[object] = []  # what was held for vacancies at the last division
+        self._capacity = dict.fromkeys(self.stock, 0)
+        self._parents_limits: dict[Key, int] = {}  # the lowest of each key
+        self._divide_at = self._checked_at = -math.inf
+        self._recheck = False
+        self._walks: dict[Account, tuple[object, list[borrowers.Unit]]] = {}
+        self._strained: set[Account] | None = None
+
+    @property
+    def alarm(self) -> float:
+        books = self.books
+        if self.stale or self._quotas_changed:
+            return 0.0
+        due = min(books.alarm, self._divide_at if books.demand_changed else math.inf)
+        if any(books.demand.values()):
+            due = min(due, self.histories.next_step)
+        if self._recheck and self._world.pending:
+            due = min(due, self._checked_at + RECHECK_SECONDS)
+        return max(0.0, due)
+
+    def hear(self, news: News) -> None:
+        forest = self._world.forest
+        for node in news.nodes:
+            self.stale.update(self._world.cluster.on_node(node))
+        for ref in news.groups:
+            if members := forest.members.get(ref):
+                self.stale.update(*members.by_state.values())
+        if self.books.gangs:
+            self.books.unchecked.update(self.books.gangs.keys() & set(map(forest.root, news.leaves)))
+        self._quotas_changed |= bool(news.nodes)
+        self._recheck |= bool(news.changes & (Change.NODE | Change.OBJECT))
+
+    def amend(self, queue: FairQueue) -> None:
+        """For a change that leaves its `outline` as it was."""
+        account = self.hierarchy.accounts[queue.ref.name]
+        if account.spec.terms != queue.terms:
+            self._quotas_changed, self._recheck, self._checked_at = True, True, -math.inf
+        account.spec = queue
+
+    def keep_up(self, now: float) -> Iterator[Ref | None]:
+        books, world, accounts = self.books, self._world, self.hierarchy.accounts
+        if now >= self.histories.next_step:
+            self.histories.step(accounts.values(), self.stock, now)
+            self._quotas_changed = True
+        if self._quotas_changed:
+            self._set_quotas()
+        idle = books.uncounted and now >= self._checked_at + IDLE_RECHECK_SECONDS
+        if idle or (self._recheck and now >= self._checked_at + RECHECK_SECONDS):
+            self._recheck, self._checked_at = False, now
+            self.supply.forget_demands()
+            self.stale.update(pod.uid for pod in world.pending.values())
+            books.unchecked.update(books.gangs)
+        while self.stale:
+            work.count(POD_TICKS)
+            if books.refile(uid := self.stale.pop(), now):
+                yield root_of(world.pods[uid], world)
+            elif len(self.stale) % PODS_AT_ONCE == 1:
+                yield None
+        if books.alarm <= now:
+            books.forget_old_victims(now)
+        # While there is enough for all, it harms nobody to count a gang that could never fit.
+        while books.unchecked and (world.homes.by_ref or self._contended()):
+            self._check(books.unchecked.pop())
+            yield None
+        if books.demand_changed and now >= self._divide_at:
+            self._divide_at = now + DELAY_PER_QUEUE * len(accounts) * (len(accounts) > FEW_QUEUES)
+            self._divide()
+        self.complete = True
+
+    def make_exact(self) -> None:
+        """Brings the entitlements up to date, if they have been allowed to lag."""
+        if self.books.demand_changed or self._held != [hold.placements for hold in self._holds.vacant]:
+            self._divide()
+
+    def strained(self) -> set[Account]:
+        """Some queues, among which are all the leaves that have any borrower."""
+        if self._strained is None:
+            work.count(len(self.hierarchy.accounts))
+            self._strained = {
+                account
+                for account in self.hierarchy.accounts.values()
+                if not (account.children or account.broken)
+                and any(account.use[key] + account.waiting[key] > share for key, share in account.entitled.items())
+            }
+        return self._strained
+
+    def borrows(self, account: Account) -> bool:
+        return any(account.use[key] > share for key, share in account.entitled.items())
+
+    def units(self, account: Account) -> list[borrowers.Unit]:
+        known = account.revision, account.entitled
+        if account not in self._walks or self._walks[account][0] != known:
+            self._walks[account] = known, borrowers.walk(account, self.stock, self._world, self._start_of)
+        return self._walks[account][1]
+
+    def charges(self, placed: Iterable[tuple[Pod, str]]) -> Amounts:
+        return amounts(each for pod, node in work.each(placed, 2) for each in self.supply.on_node(pod, node))
+
+    def _start_of(self, pod: Pod) -> float:
+        return self.books.first_seen.get(pod.uid, pod.created) if pod.started is None else pod.started
+
+    def _set_quotas(self) -> None:
+        self.stock = self.supply.stock()
+        self._capacity = {key: stock.usable for key, stock in self.stock.items()}
+        division.set_quotas(self.hierarchy.tops, self.stock)
+        limits = (
+            each for account in self.hierarchy.accounts.values() if account.children for each in account.limits.items()
+        )
+        self._parents_limits = dict(sorted(limits, reverse=True))
+        self.histories.weigh(self.hierarchy.tops)
+        self._quotas_changed, self.books.demand_changed, self._divide_at = False, True, -math.inf
+
+    def _contended(self) -> bool:
+        demand = self.books.demand.items()
+        return any(n > min(self._capacity.get(key, n), self._parents_limits.get(key, n)) for key, n in demand)
+
+    def _divide(self) -> None:
+        accounts, vacant = self.hierarchy.accounts, self._holds.vacant
+        held: defaultdict[Account, Amounts] = defaultdict(amounts)
+        for hold in vacant:
+            if account := accounts.get(hold.order.line):
+                for key, amount in self.charges((pod, node) for pod, node, _ in hold.placements).items():
+                    held[account][key] += amount
+        self.stock = self.supply.stock()
+        apart = amounts(
+            each
+            for account in (self.hierarchy.others, *accounts.values())
+            if account.broken
+            for each in account.use.items()
+        )
+        self._capacity = {key: max(0, stock.usable - apart[key]) for key, stock in self.stock.items()}
+        division.divide(self.hierarchy.tops, self._capacity, held)
+        self._held = [hold.placements for hold in vacant]
+        self.books.demand_changed, self._strained = False, None
+        self.divisions += 1
+
+    def _check(self, ref: Ref) -> None:
+        """Asks whether a gang could fit if every pod ended."""
+        by_queue = self.books.gangs[ref]
+        for account, gang in by_queue.items():
+            later: Charges | None = ()
+            try:
+                with work.allowance(CHECK_TICKS):
+                    later = self._later_if_possible(ref, account) if len(by_queue) == 1 else None
+            except work.Overrun:
+                later = None if any(n > self._capacity.get(key, n) for key, n in gang.charges.items()) else ()
+            except Exception:  # its attempt meets the same error, and reports it
+                later = None
+            self.books.judge(account, gang, counted=later is not None, later=later or ())
+
+    def _later_if_possible(self, ref: Ref, account: Account) -> Charges | None:
+        """What the gang's later members ask for. None if it could never run."""
+        world, root = self._world, root_at(ref, self._world)
+        if root is None or root.blocked or not (goal := root.goal()).reachable:
+            return None
+        if not goal.missing:
+            return ()
+        rules, nodes = self._rules[root.scheduler], Nodes(world.cluster)
+        self._holds.take_out()
+        problem = ProblemAfterEvictions(goal, rules, nodes)
+        emptied = NodesAfterEvictions.of(nodes, world.cluster.index(PodClasses).present)
+        if over_a_limit(account, self.supply.charges(problem.demand(goal))):
+            return None
+        if CapacityBounds(problem, emptied).rules_out(goal):
+            return None
+        later = later_members(root, world, rules, nodes, self._settings.gang.hold_seconds)
+        charges = (self.supply.demand(each.pod, in_a_gang=True) or () for each in work.each(later, 1))
+        return tuple(amounts(each for some in charges for each in some).items())

@@ -1,0 +1,115 @@
+"""What is shared, how much of it the cluster has, and what a pod is charged."""
+
+from collections.abc import Iterable, Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from py_scheduler.engine import work
+from py_scheduler.engine.nodes.cluster import Cluster
+from py_scheduler.engine.nodes.plugin import Cure, PluginError
+from py_scheduler.engine.nodes.rules import Rules
+from py_scheduler.engine.nodes.view import Nodes
+from py_scheduler.engine.sharing.account import Charges
+from py_scheduler.model.accelerators import is_accelerator
+from py_scheduler.model.fair_queues import Key
+from py_scheduler.model.nodes import Node
+from py_scheduler.model.pods import Pod
+from py_scheduler.model.settings import Settings
+from py_scheduler.model.shapes import Shape
+
+KEPT_SHAPES = 20_000
+CHECK_TICKS = 20_000  # for asking whether work could ever fit; after that it is taken to
+
+
+class Stock(NamedTuple):
+    total: int  # on all nodes; percentages are of this
+    usable: int  # without what is free on nodes that take no pods
+
+
+class Supply:
+    def __init__(self, cluster: Cluster, rules: Mapping[str, Rules], settings: Settings, named: Iterable[Key]) -> None:
+        self.label = settings.fair_share.model_label
+        self._cluster = cluster
+        self._rules = rules
+        self._patterns = tuple(dict.fromkeys(each for profile in settings.profiles for each in profile.accelerators))
+        self._named = set(named)
+        self._resources = {key.resource for key in self._named}
+        self._by_model = {key.resource for key in self._named if key.model}
+        self._charges: dict[tuple[Shape, str], Charges] = {}
+        self._demands: dict[tuple[Shape, str, bool], Charges | None] = {}
+
+    def charges(self, requests: Mapping[str, int], model: str = "") -> Charges:
+        found = []
+        for name, amount in requests.items():
+            accelerator = is_accelerator(name, self._patterns)
+            if amount and (accelerator or name in self._resources):
+                found.append((Key(name), amount))
+                if model and (accelerator or name in self._by_model):
+                    found.append((Key(name, model), amount))
+        return tuple(found)
+
+    def on_node(self, pod: Pod, name: str) -> Charges:
+        node = self._cluster.nodes.get(name)
+        key = pod.shape, node.labels.get(self.label, "") if node else ""
+        if (found := self._charges.get(key)) is None:
+            if len(self._charges) >= KEPT_SHAPES:
+                self._charges.clear()
+            found = self._charges[key] = self.charges(pod.shape.requests, key[1])
+        return found
+
+    def demand(self, pod: Pod, *, in_a_gang: bool) -> Charges | None:
+        """Of a pod that waits; None if no node could ever take it. It counts for a model if it can use no other."""
+        key = pod.shape, pod.scheduler, in_a_gang
+        if key not in self._demands:
+            if len(self._demands) >= KEPT_SHAPES:
+                self.forget_demands()
+            self._demands[key] = self.charges(pod.shape.requests) and self._demand(pod, in_a_gang)
+        return self._demands[key]
+
+    def forget_demands(self) -> None:
+        self._demands.clear()
+
+    def stock(self) -> dict[Key, Stock]:
+        """Of each key that is divided. A resource is divided by model if there are several, or a queue names one."""
+        layout, found = self._cluster.layout, dict.fromkeys(self._named, Stock(0, 0))
+        models, working = layout.domains(self.label), layout.each("takes pods", _takes_pods, np.bool_)
+        for name in layout.resources:
+            if (accelerator := is_accelerator(name, self._patterns)) or name in self._resources:
+                work.count(20 + len(layout) / 30)
+                has = layout.allocatable(name)
+                totals = models.total(has).tolist()
+                usable = models.total(np.where(working, has, np.minimum(has, self._cluster.used(name)))).tolist()
+                found[Key(name)] = Stock(sum(totals), sum(usable))
+                several = accelerator and np.count_nonzero(totals) > 1
+                for model, *amounts in zip(models.values, totals, usable, strict=True):
+                    if model and amounts[0] and (several or Key(name, model) in self._named):
+                        found[Key(name, model)] = Stock(*amounts)
+        return found
+
+    def _demand(self, pod: Pod, in_a_gang: bool) -> Charges | None:
+        shape, rules, nodes = pod.shape, self._rules[pod.scheduler], Nodes(self._cluster)
+        try:
+            with work.allowance(CHECK_TICKS):
+                if shape.volumes or shape.affinity or shape.resource_claims:
+                    able = rules.feasible(pod, nodes, Cure.EVICTION | Cure.PLACEMENT if in_a_gang else Cure.EVICTION)
+                else:
+                    able = ~rules.statically_refused(pod, nodes)
+        except work.Overrun:
+            able = nodes.everywhere()
+        except PluginError:
+            return None
+        work.count(10 + len(shape.requests) * nodes.pass_ticks)
+        for name, amount in shape.requests.items():
+            if rules.checks(name):
+                able = able & (nodes.allocatable(name) >= amount)
+        domains = nodes.layout.domains(self.label)
+        models = [domains.values[each] for each in domains.total(able).nonzero()[0].tolist()]
+        return self.charges(shape.requests, (len(models) == 1 and models[0]) or "") if models else None
+
+
+def _takes_pods(node: Node) -> bool:
+    return not (node.unschedulable or any(taint.key in _OUT_OF_ORDER for taint in node.taints))
+
+
+_OUT_OF_ORDER = ("node.kubernetes.io/unreachable", "node.kubernetes.io/not-ready")

@@ -1,0 +1,61 @@
+"""The waiting sets that a change in the accounts could help, though no room has come free."""
+
+from collections.abc import Hashable, Iterator
+from typing import NamedTuple
+
+from py_scheduler.engine import work
+from py_scheduler.engine.sharing.account import Account, Charges
+from py_scheduler.engine.sharing.shares import Shares
+
+
+class Want(NamedTuple):
+    account: Account
+    priority: int
+    ask: Charges  # the least that would let a root of the set go on
+    at_limit: bool
+
+
+class Waiters:
+    def __init__(self) -> None:
+        self._sets: dict[Want, dict[Hashable, None]] = {}
+        self._wants: dict[Hashable, Want] = {}
+        self._seen: dict[Want, object] = {}
+
+    def __bool__(self) -> bool:
+        return bool(self._sets)
+
+    def add(self, key: Hashable, want: Want) -> None:
+        self.remove(key)
+        self._wants[key] = want
+        self._sets.setdefault(want, {})[key] = None
+        self._seen.setdefault(want, want.account.entitled)
+
+    def remove(self, key: Hashable) -> None:
+        if (want := self._wants.pop(key, None)) is not None:
+            del self._sets[want][key]
+            if not self._sets[want]:
+                del self._sets[want], self._seen[want]
+
+    def take_helped(self, shares: Shares) -> Iterator[Hashable]:
+        """Call it after the accounts have changed."""
+        work.count(2 * len(self._sets) + len(shares.strained()))
+        borrowed = any(map(shares.borrows, shares.strained()))
+        for want in [want for want in self._sets if self._is_helped(want, borrowed)]:
+            for key in list(self._sets[want]):
+                self.remove(key)
+                yield key
+
+    def _is_helped(self, want: Want, borrowed: bool) -> bool:
+        account, ask = want.account, want.ask
+        if want.at_limit and all(
+            each.use[key] + each.leaving[key] + amount <= each.limits[key]
+            for each in account.path
+            for key, amount in ask
+            if key in each.limits
+        ):
+            return True
+        shares = [(key, amount) for key, amount in ask if key in account.entitled]
+        if borrowed and shares and all(account.use[key] + amount <= account.entitled[key] for key, amount in shares):
+            return True
+        # With another entitlement it may no longer borrow, or the pods below it may.
+        return self._seen[want] != account.entitled and any(each < want.priority for each in account.priorities)

@@ -5,11 +5,12 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from py_scheduler.engine import work
-from py_scheduler.engine.attempt import Attempt, Context, Draft, Outcome
+from py_scheduler.engine.attempt import Attempt, Draft, Outcome
 from py_scheduler.engine.decisions import Bind, Evict
 from py_scheduler.engine.nodes.cluster import Cluster
 from py_scheduler.engine.nodes.plugin import Change
 from py_scheduler.engine.nodes.rules import Rules
+from py_scheduler.engine.planning import Context
 from py_scheduler.engine.queue import Park, Urgency
 from py_scheduler.engine.retries import NO_RETRIES
 from py_scheduler.engine.room.holds import Hold, placements_by_root

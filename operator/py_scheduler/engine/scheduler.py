@@ -9,7 +9,7 @@ from types import MappingProxyType
 
 from py_scheduler.engine import takeover, work
 from py_scheduler.engine.advice import Advice
-from py_scheduler.engine.attempt import Context, Outcome
+from py_scheduler.engine.attempt import Outcome
 from py_scheduler.engine.attempter import Attempter, Site
 from py_scheduler.engine.decisions import Bind, Cause, Decision, Evict, Wait
 from py_scheduler.engine.inbox import Inbox
@@ -18,6 +18,7 @@ from py_scheduler.engine.keeper import Keeper
 from py_scheduler.engine.nodes.plugin import Change
 from py_scheduler.engine.nodes.rules import Rules
 from py_scheduler.engine.pace import LIVE, Pace
+from py_scheduler.engine.planning import Context
 from py_scheduler.engine.queue import Join, Park, Queue, Urgency
 from py_scheduler.engine.recording import Recording
 from py_scheduler.engine.remedies.order import REMEDIES

@@ -73,7 +73,7 @@ rules:
 
   # Our own kinds.
   - apiGroups: [scheduling.py-scheduler.io]
-    resources: [workloads, podgroups, compositepodgroups, fairqueues]
+    resources: [workloads, podgroups, compositepodgroups]
     verbs: [get, list, watch]
   - apiGroups: [scheduling.py-scheduler.io]
     resources: [podgroups, compositepodgroups]
@@ -81,10 +81,10 @@ rules:
   - apiGroups: [scheduling.py-scheduler.io]
     resources: [podgroups/status, compositepodgroups/status, fairqueues/status]
     verbs: [patch]
-  # For the finalizer that keeps a deleted queue until its running work has ended.
+  # `patch` is for the finalizer that keeps a deleted queue until its running work has ended.
   - apiGroups: [scheduling.py-scheduler.io]
     resources: [fairqueues]
-    verbs: [patch]
+    verbs: [list, watch, patch]
 
   # Noticing when an optional kind, such as JobSet, is installed.
   - apiGroups: [apiextensions.k8s.io]

@@ -84,7 +84,9 @@ def cluster_with(installed):
         try:
             for manifest in installed:
                 cluster.create(manifest)
-            cluster.wait_until(lambda: all(cluster.each(cluster.api.serves, definitions())))
+            names = {manifest["metadata"]["name"] for manifest in installed}
+            kinds = [resource for resource in definitions() if str(resource) in names]
+            cluster.wait_until(lambda: all(cluster.each(cluster.api.serves, kinds)))
             high = {"apiVersion": "scheduling.k8s.io/v1", "kind": "PriorityClass", "metadata": {"name": "high"}}
             cluster.create(high | {"value": 100})
             cluster.wait_until(lambda: _admits_the_class(cluster))

@@ -97,3 +97,9 @@ def test_tree_nodes_and_explain_show_held_room():
     assert "0 wholly free; 8/16 accelerators used, 0 stranded, 8 held" in text and "room is held for default/g" in text
     assert "Room on n1 is held for its missing members." in prose("explain", "g", given=SHORT)
     assert data("explain", "other", given=[SHORT, pod("other", gpu=1)])["heldFor"] == {"podgroup/default/g": ["n1"]}
+
+
+def test_nodes_marks_an_unreachable_node_and_does_not_call_it_free():
+    dead = node("dead", gpu=8, taints=[{"key": "node.kubernetes.io/unreachable", "effect": "NoSchedule"}])
+    text = prose("nodes", given=[dead])
+    assert "unreachable" in text and "0 wholly free" in text

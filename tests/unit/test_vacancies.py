@@ -288,3 +288,9 @@ def test_members_on_an_unreachable_node_are_reported_and_left_alone():
     life.world.put(replace(life.pod("train-0"), state=State.TERMINATING, deleted=life.now + 30))
     assert "Terminating until the node answers or is deleted" in life.run().status(group.ref.name).conditions[0].message
     assert (life.evicted, life.held) == ([], [])
+
+
+def test_a_pod_of_higher_priority_takes_held_room_only_if_it_has_no_other():
+    life = Life(racks(a=3), gang_job(3, topology=keys.RACK)).add(racks(b=1)).crash("train-0")
+    assert life.add(pod("urgent", priority=10)).placed["urgent"] == "b0"
+    assert life.add(pod("second", priority=10)).placed["second"].startswith("a")

@@ -16,7 +16,7 @@ from py_scheduler.whatif.node_map import NodeView, Use, node_views, totals
 BAR = 16
 MOST_NODE_ROWS = 64
 MOST_RACK_ROWS = 64
-LEGEND = "A character is a node: . free, 1-9 tenths used, # full, x cordoned, h held, - no accelerators. Zoom in with"
+LEGEND = "A character is a node: . free, 1-9 tenths used, # full, x cordoned or dead, h held, - no accelerators."
 
 
 @click.command("nodes")
@@ -32,8 +32,8 @@ def command(
     """Map the use of accelerators by zone and rack.
 
     A free accelerator is stranded if its node lacks the CPU, memory or pod slot that one typically comes with. A node
-    is wholly free if it is not cordoned and none of its accelerators is used, stranded, or held for a gang's missing
-    member. Those that are free on a node with others in use or held are free only in fragments.
+    is wholly free if it is neither cordoned nor unreachable, and none of its accelerators is used, stranded, or held
+    for a gang's missing member. Those that are free on a node with others in use or held are free only in fragments.
     """
     where = scene.Scene(**flags)
     patterns, inventory = where.settings.profiles[0].accelerators, where.inventory(only=("Node", LEAF, COMPOSITE))
@@ -67,7 +67,7 @@ def _lines(views: list[NodeView], *, by_node: bool) -> Iterator[str]:
     if fragmented := totals(views).fragmented:
         yield from wrapped(f"Free only in fragments, on nodes that are partly used: {fragmented}", "", "  ")
     if not by_node:
-        yield from wrapped(f"{LEGEND} --zone or --rack.{'' if by_rack else ' Spaces part the racks.'}")
+        yield from wrapped(f"{LEGEND} Zoom in with --zone or --rack.{'' if by_rack else ' Spaces part the racks.'}")
 
 
 def _summary(name: str, views: list[NodeView]) -> str:
@@ -89,8 +89,9 @@ def _rows(view: NodeView, names: int) -> Iterator[str]:
     bar = click.style("█" * filled, fg="cyan") + click.style("▒" * held, fg="yellow") * bool(held)
     bar = bar + "░" * (BAR - filled - held) if cards.total else " " * BAR
     count = f"{cards.used}/{cards.total}" if cards.total else "-"
+    state = "unreachable" if view.unreachable else "cordoned" if view.cordoned else ""
     others = f"cpu {_share(view.cpu, 100):3}% mem {_share(view.memory, 100):3}%"
-    yield f"    {name:{names}} {bar} {count:>5}  {others} {'cordoned' if view.cordoned else ''}"
+    yield f"    {name:{names}} {bar} {count:>5}  {others} {state}"
     if view.held_for:
         yield from wrapped(f"room is held for {some(view.held_for, 2)}", "      ")
 
@@ -107,6 +108,8 @@ def _strip(views: list[NodeView]) -> str:
 
 
 def _character(view: NodeView) -> str:
-    if view.cordoned or view.held:
-        return "x" if view.cordoned else "h"
+    if view.cordoned or view.unreachable:
+        return "x"
+    if view.held:
+        return "h"
     return ".123456789#"[_share(view.accelerators, 10)] if view.accelerators.total else "-"

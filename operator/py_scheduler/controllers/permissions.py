@@ -12,6 +12,7 @@ from py_scheduler.kube.resources import (
     COMPOSITE_POD_GROUPS,
     CRDS,
     EVENTS,
+    FAIR_QUEUES,
     LEASES,
     POD_GROUPS,
     PODS,
@@ -27,6 +28,9 @@ SUSPENDING = {kind: [Need(verb, resource_of(KINDS[kind])) for verb in ("get", "p
 NEWER_RIGHTS = {
     Need("patch", resource_of(KINDS["ReplicaSet"]), "scale"): "rolling a Deployment out past pods that never ran",
     **{need: f"evicting a {kind} without failing it" for kind, needs in SUSPENDING.items() for need in needs},
+    **{Need(verb, FAIR_QUEUES): "FairQueues" for verb in READ},
+    Need("patch", FAIR_QUEUES): "keeping a deleted FairQueue until its work has ended",
+    Need("patch", FAIR_QUEUES, "status"): "the status of FairQueues",
 }
 
 log = structlog.get_logger()
@@ -51,8 +55,6 @@ async def check(api: Api, settings: Settings) -> Granted:
     left_out = []
     for resource, kind in optional.items():
         if resource in denied and kind.newer:
-            missing = f"permission to list and watch {resource}"
-            log.warning("a feature is off", feature=f"{kind.name}s", missing=missing, fix="apply manifests/rbac.yaml")
             left_out.append(kind)
         elif resource in denied and await _is_served(api, kind):
             log.warning("not allowed to list and watch; pods that depend on these will wait", resource=str(resource))

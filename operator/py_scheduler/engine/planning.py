@@ -194,11 +194,15 @@ class Planning:
         nodes, refused = self.nodes, self._retries.bind.nodes
         if held := self._held_nodes() - refused:
             yield nodes.where(nodes.layout.column(dict.fromkeys(held, 1)) > 0)
-        if reserved := self._nodes_to_backfill():
-            yield nodes.where(nodes.layout.column(dict.fromkeys(reserved | refused, 1)) == 0)
+        if others := self._nodes_to_backfill() | self._nodes_held_for_lower():
+            yield nodes.where(nodes.layout.column(dict.fromkeys(others | refused, 1)) == 0)
         if refused:
             yield nodes.where(nodes.layout.column(dict.fromkeys(refused, 1)) == 0)
         yield nodes
+
+    def _nodes_held_for_lower(self) -> set[str]:
+        """A root takes the room of those that it outranks only if it has no other, since that may strand a gang."""
+        return {each.node for hold in self._context.holds.outranked_by(self.order) for each in hold.placements}
 
     def _nodes_to_backfill(self) -> set[str]:
         """A single pod that is let into reserved room goes there only if it has no other place."""

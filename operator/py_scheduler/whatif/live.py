@@ -12,6 +12,7 @@ import structlog
 from py_scheduler.engine.world import World
 from py_scheduler.files.inventory import Inventory
 from py_scheduler.files.snapshots import RUNTIME_CLASS, Json
+from py_scheduler.kube import access
 from py_scheduler.kube.api import Api, ApiError, Resource
 from py_scheduler.kube.connection import Connection
 from py_scheduler.kube.feed import Feed, served_resource
@@ -86,7 +87,10 @@ def follow(connection: Connection, world: World, changed: Callable[[str | None],
 
     async def watch() -> None:
         async with Api(connection) as api:
-            feed, stirred = Feed(api, world, KINDS.values(), may_watch_crds=False), asyncio.Event()
+            newer = [("watch", resource_of(kind)) for kind in KINDS.values() if kind.newer]
+            denied = {need.resource for need in await access.denied(api, newer)}
+            kinds = [kind for kind in KINDS.values() if resource_of(kind) not in denied]
+            feed, stirred = Feed(api, world, kinds, may_watch_crds=False), asyncio.Event()
             feed.listeners.append(lambda *_: stirred.set())
             tasks = [asyncio.create_task(job) for job in feed.jobs()]
             trouble = None

@@ -32,10 +32,11 @@ class NodeView(Record, frozen=True):
     accelerators: Use
     cpu: Use  # in millicores
     memory: Use
-    wholly_free: bool  # it is not cordoned, and has accelerators of which none is used, held or stranded
+    wholly_free: bool  # it takes pods, and has accelerators of which none is used, held or stranded
     stranded: int  # free accelerators that lack the CPU, memory or pod slot that one typically comes with
     held: int = 0  # accelerators that are kept for gangs' missing members
     held_for: tuple[str, ...] = ()  # the groups for which any room is kept, as NAMESPACE/NAME
+    unreachable: bool = False
 
 
 class Totals(Record, frozen=True):
@@ -50,7 +51,9 @@ class Totals(Record, frozen=True):
 def totals(views: list[NodeView]) -> Totals:
     use = Use(sum(view.accelerators.used for view in views), sum(view.accelerators.total for view in views))
     stranded, held = sum(view.stranded for view in views), sum(view.held for view in views)
-    partly_used = (view for view in views if (view.accelerators.used or view.held) and not view.cordoned)
+    partly_used = (
+        view for view in views if (view.accelerators.used or view.held) and not (view.cordoned or view.unreachable)
+    )
     fragmented = sum(view.accelerators.free - view.held for view in partly_used)
     return Totals(len(views), sum(view.wholly_free for view in views), use, stranded, held, fragmented)
 
@@ -84,10 +87,12 @@ def node_views(records: Iterable[Object], patterns: tuple[str, ...], zone_key: s
                 each = min(typical, Fraction(use.total, cards.total))
                 usable = min(usable, math.ceil(use.free / each) if each else usable if use.free else 0)
         kept, groups = min(cards.free, held[node.name].total()), tuple(sorted(held[node.name]))
-        free = 0 < cards.total == usable and not node.unschedulable and not kept
+        free = 0 < cards.total == usable and not (node.unschedulable or node.silent or kept)
         zone, rack = node.labels.get(zone_key, ""), node.labels.get(rack_key, "")
         stranded = cards.free - usable
         views.append(
-            NodeView(node.name, zone, rack, node.unschedulable, cards, cpu, memory, free, stranded, kept, groups)
+            NodeView(
+                node.name, zone, rack, node.unschedulable, cards, cpu, memory, free, stranded, kept, groups, node.silent
+            )
         )
     return views

@@ -80,6 +80,13 @@ class Holds:
     def vacant(self) -> list[Hold]:
         return [hold for hold in self.by_root.values() if hold.vacant]
 
+    def outranked_by(self, order: Order) -> list[Hold]:
+        """Apart from reservations."""
+        holds = (*self.by_root.values(), *self._places.values())
+        found = [hold for hold in holds if not hold.reservation and self._policy.outranks(order, hold.order)]
+        work.count(len(holds) / 3 + sum(len(hold.placements) for hold in found) / 10)
+        return found
+
     def nomination(self, uid: str) -> str | None:
         return self._nominations.get(uid)
 

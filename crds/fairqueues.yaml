@@ -15,8 +15,6 @@ spec:
     singular: fairqueue
     shortNames:
     - pyq
-    categories:
-    - py-scheduler
   versions:
   - name: v1alpha3
     served: true

@@ -188,4 +188,4 @@ def test_status_is_kept_whole_and_shows_in_the_columns(cluster):
 @pytest.mark.anywhere
 def test_plain_kubectl_applies_the_files(cluster):
     applied = cluster.kubectl("apply", "--dry-run=server", "-f", Path(__file__).parents[2] / "crds")
-    assert len(applied.stdout.splitlines()) == 3
+    assert len(applied.stdout.splitlines()) == 4

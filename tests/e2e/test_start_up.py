@@ -98,7 +98,7 @@ def test_installed_outside_the_checkout_it_installs_the_crds_and_binds_a_gang(
     operator = Operator(bare_sandbox, bare_sandbox.kubeconfig, env=env, command=command)
     try:
         operator.wait_for("ready")
-        assert len(client.list(CRDS)) == 3
+        assert len(client.list(CRDS)) == 4
         names = [f"{source}-{index}" for index in range(2)]
         client.create_all([group(source, 2), *(pod(name, labels={keys.POD_GROUP: source}) for name in names)])
         wait_until(lambda: all(client.get("Pod", name)["spec"].get("nodeName") for name in names))

@@ -70,7 +70,7 @@ def definition(resource: Resource, short_name: str, schema: Schema, columns: lis
         "plural": resource.plural,
         "singular": resource.kind.lower(),
         "shortNames": [short_name],
-        "categories": ["py-scheduler"],
+        **({"categories": ["py-scheduler"]} if resource.namespaced else {}),
     }
     return {
         "apiVersion": CRDS.api_version,

@@ -264,7 +264,8 @@ def test_a_queue_that_is_being_deleted_keeps_its_work_and_takes_no_more():
 def test_one_teams_verdict_and_reservation_park_no_other():
     result = schedule(EIGHT, fair_queue("a", None, 0), fair_queue("b"), lone("a", 3), lone("b", 3, created=1))
     assert use(result) == {"b": 3}
-    result = schedule(nodes(2, gpu=8), fair_queue("a"), fair_queue("b"), lone("a", 1, on="n0"), lone("b", 1, on="n1"))
+    running = lone("a", 1, on="n0"), lone("b", 1, on="n1"), lone("a", 1, "third", on="n2")
+    result = schedule(nodes(3, gpu=8), fair_queue("a"), fair_queue("b"), running)
     result.put(lone("a", 1, "large", gpu=8), lone("b", 1, "large", gpu=8)).run(130)
     assert sorted(hold.order.line for hold in result.scheduler.holds.reservations) == ["a", "b"]
 

@@ -84,6 +84,10 @@ class Policy:
         """Whether a root must keep out of the room that another reserves."""
         return order > other
 
+    def reservation_pool(self, order: Order) -> str:
+        """The roots of one pool share `maxReservations`."""
+        return ""
+
     def rights(self, order: Order, ask: Ask, held: "Held", now: float) -> Rights:
         return Rights([Claim(order.priority)])
 

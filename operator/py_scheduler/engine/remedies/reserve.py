@@ -112,10 +112,11 @@ class Reserve(Remedy):
 
     def _begin(self, case: Case, so_far: Proposal, lapses: Lapses) -> Proposal:
         mends = self._mends(case.root)
-        in_line = (hold for hold in self.holds.reservations if hold.order.line == case.order.line)
-        others = [hold.order for hold in in_line if hold.order.ref != case.root.ref and not hold.mending]
+        pool = self.policy.reservation_pool
+        rivals = (hold for hold in self.holds.reservations if pool(hold.order) == pool(case.order))
+        others = [hold.order for hold in rivals if hold.order.ref != case.root.ref and not hold.mending]
         displaced = [] if mends else others[self.settings.max_reservations - 1 :]
-        if displaced and case.order > displaced[0]:
+        if displaced and self.policy.is_behind(case.order, displaced[0]):
             return replace(so_far, awaits_reservation=True)
         # A root that has had its turn takes one only from those that it outranks.
         if displaced and lapses.count and not self.policy.outranks(case.order, displaced[0]):

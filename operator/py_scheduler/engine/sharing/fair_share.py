@@ -135,6 +135,9 @@ class FairShare(Policy):
             return order > other
         return self._is_entitled(other, self.shares) or not self._is_entitled(order, self.shares)
 
+    def reservation_pool(self, order: Order) -> str:
+        return order.line if self.shares and self._is_entitled(order, self.shares) else ""
+
     def rights(self, order: Order, ask: Ask, held: Held, now: float) -> Rights:
         shares = self.shares
         account = shares.hierarchy.accounts.get(order.line) if shares else None

@@ -347,3 +347,8 @@ def test_simulate_shows_the_victims_of_a_quota():
 def test_a_queue_in_a_file_that_makes_no_sense_is_refused():
     assert "above its limit" in run("queues", given=[fair_queue("a", 4, 2)], status=2).stderr
     assert "wieght" in run("queues", given=[fair_queue("a", wieght=2)], status=2).stderr
+
+
+def test_another_schedulers_nomination_is_charged_to_no_queue():
+    theirs = lone("a", 1, "theirs", schedulerName="default-scheduler", status={"nominatedNodeName": "n0"})
+    assert use(schedule(EIGHT, fair_queue("a", None, 1), theirs, lone("a", 1))) == {"a": 1}

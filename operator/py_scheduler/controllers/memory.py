@@ -11,8 +11,11 @@ _trim = getattr(ctypes.CDLL(None), "malloc_trim", None)
 
 
 def collect_rarely() -> None:
-    """Records hold no cycles, so frequent collections would find little."""
-    gc.set_threshold(20_000, 20, 100)
+    """Records hold no cycles, so frequent collections would find little.
+
+    The middle generation is kept small, since collecting it can't be interrupted.
+    """
+    gc.set_threshold(20_000, 2, 1000)
 
 
 def settle() -> None:

@@ -42,6 +42,7 @@ from py_scheduler.model.settings import Settings
 NO_NEWS = News()
 GROUPS_AT_ONCE = 50  # whose news is read between two looks at the meter
 MOST_OVERRUNS = 4  # after so many a root gets its turn anyway, since the news may never let up
+GOAL_TICKS = 3  # for each pod, before an attempt can first be interrupted
 FAILURE_TICKS = 500  # for the verdict on a root that waits, and for filing it
 _HELPED_BY_SHARES = (Reason.UNSCHEDULABLE, Reason.SEARCH_GAVE_UP, Reason.QUOTA_EXCEEDED)
 
@@ -289,6 +290,8 @@ class Scheduler:
             self._forget(ref)
         elif self._states[ref].costly and not root.blocked:
             lane.add(root, failed_before=True)
+        elif len(root.pods) * GOAL_TICKS > self._pace.attempt and not root.blocked:
+            lane.add(root, failed_before=False)
         else:
             self._take_turn(root, now)
         return True

@@ -65,7 +65,7 @@ class FairShare(Policy):
 
     def order(self, root: Root) -> Order:
         order = super().order(root)
-        if self.shares is None:
+        if self.shares is None or root.scheduler not in self._world.forest.scheduler_names:
             return order
         choice = self._choice(root, root.pods[0], self.shares)
         return order if choice.problem else Order(order.key, order.ref, order.priority, choice.account.name)

@@ -33,9 +33,14 @@ def excess(
     return _first_over(root, ((limit, total(limit, placements, cluster)) for limit in limits))
 
 
-def least_excess(root: Ref, least: Mapping[str, int], limits: Sequence[Limit]) -> OverHeadroom | None:
-    """Wherever the root would go."""
-    return _first_over(root, ((limit, least.get(limit.resource, 0)) for limit in limits if not limit.model))
+def least_excess(
+    root: Ref, least: Mapping[str, int], limits: Sequence[Limit], *, on_models: bool = False
+) -> OverHeadroom | None:
+    """Wherever the root would go; or, with `on_models`, if all of it went to any one model."""
+    for limit in limits:
+        if (amount := least.get(limit.resource, 0)) > limit.left and amount and (on_models or not limit.model):
+            return _first_over(root, [(limit, amount)])
+    return None
 
 
 def _trimmed(plan: Bind, limits: Sequence[Limit], cluster: Cluster) -> Bind | OverHeadroom:
@@ -53,6 +58,12 @@ def within(
     plan: Bind, limits: Sequence[Limit], nodes: Nodes, plan_on: Callable[[Nodes], Bind | None]
 ) -> Bind | OverHeadroom:
     """If a plan takes too much of one model, another is sought that leaves the rest of that model alone."""
+    asked: dict[str, int] = {}
+    for placement in work.each(plan.placements, 1):
+        for name, amount in placement.pod.shape.requests.items():
+            asked[name] = asked.get(name, 0) + amount
+    if least_excess(plan.root, asked, limits, on_models=True) is None:
+        return plan
     first = allowed = _trimmed(plan, limits, nodes.cluster)
     by_name = {(each.queue, each.resource, each.model): each for each in limits}
     with nodes.cluster.trial():

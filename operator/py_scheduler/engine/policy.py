@@ -19,17 +19,16 @@ from py_scheduler.model.pods import Pod
 Ask = Callable[[], Mapping[str, int]]
 
 
-@dataclass(frozen=True, kw_only=True)
-class Limit:
+class Limit(NamedTuple):
     """The most that one plan may take of a resource, on the nodes of one model or on all."""
 
     resource: str
     left: int
-    queue: str = ""
-    model: str = ""
-    model_label: str = ""
-    leaving: int = 0  # what will be left besides, once the pods that are terminating have gone
-    covers: Callable[[Pod], bool] = lambda _: True  # whether a running pod counts against it
+    queue: str
+    model: str
+    model_label: str
+    leaving: int  # what will be left besides, once the pods that are terminating have gone
+    covers: Callable[[Pod], bool]  # whether a running pod counts against it
 
 
 @dataclass(frozen=True)

@@ -82,6 +82,8 @@ class Holds:
 
     def outranked_by(self, order: Order) -> list[Hold]:
         """Apart from reservations."""
+        if not (self._by_node or self._places):
+            return []
         holds = (*self.by_root.values(), *self._places.values())
         found = [hold for hold in holds if not hold.reservation and self._policy.outranks(order, hold.order)]
         work.count(len(holds) / 3 + sum(len(hold.placements) for hold in found) / 10)

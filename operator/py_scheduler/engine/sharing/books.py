@@ -198,7 +198,11 @@ class Books:
 
 def over_a_limit(account: Account, charges: Charges) -> bool:
     """Whether this alone is more than the queue or an ancestor may ever use."""
-    return any(amount > each.limits.get(key, amount) for each in account.path if each.limits for key, amount in charges)
+    for each in account.path:
+        for key, amount in charges:
+            if amount > each.limits.get(key, amount):
+                return True
+    return False
 
 
 def _add(total: Amounts, charges: Charges, times: int) -> None:

@@ -37,9 +37,12 @@ def divide(tops: Sequence[Account], capacity: Mapping[Key, int], held: Mapping[A
     wanted: dict[Account, dict[Key, int]] = {}
 
     def want(account: Account) -> dict[Key, int]:
-        own = account.use, account.waiting, account.awaited, held.get(account) or amounts()
+        total: dict[Key, int] = {}
+        own: list[Mapping[Key, int]] = [account.use, account.waiting, account.awaited, held.get(account, {})]
         parts = map(want, account.children) if account.children else own
-        total = amounts(each for part in parts for each in part.items())
+        for part in parts:
+            for key, amount in part.items():
+                total[key] = total.get(key, 0) + amount
         limits = account.limits
         wanted[account] = {key: min(n, limits.get(key, n)) for key, n in total.items() if n > 0 and key in capacity}
         return wanted[account]

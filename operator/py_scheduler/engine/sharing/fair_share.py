@@ -95,7 +95,8 @@ class FairShare(Policy):
             return None
         first = self._choice(root, root.pods[0], shares)
         running = next(root.subtree.bound(), None) if root.subtree and root.ref.kind != "Pod" else None
-        for pod in work.each([*root.pods[1:], *([running] if running else ())], 1):
+        others = [*root.pods[1:], running] if running else root.pods[1:]
+        for pod in work.each(others, 1) if others else ():
             entry = shares.books.entries.get(pod.uid)
             other = entry.choice if entry else first
             if not first.problem and other.account is not first.account:
@@ -107,22 +108,14 @@ class FairShare(Policy):
 
     def headroom(self, order: Order, held: Held) -> Sequence[Limit]:
         shares, found = self.shares, []
-        leaf = shares.hierarchy.accounts.get(order.line) if shares else None
-        for account in leaf.path if leaf else ():
-            if shares and account.limits:
-                kept, covers = self._held_in(account, held, shares), partial(self._is_under, account)
-                found += [
-                    Limit(
-                        resource=key.resource,
-                        left=most - account.use[key] - account.leaving[key] - kept[key],
-                        queue=account.name,
-                        model=key.model,
-                        model_label=shares.supply.label,
-                        leaving=account.leaving[key],
-                        covers=covers,
-                    )
-                    for key, most in account.limits.items()
-                ]
+        if shares is None or (leaf := shares.hierarchy.accounts.get(order.line)) is None:
+            return ()
+        for account in leaf.path:
+            kept = self._held_in(account, held, shares) if held and account.limits else {}
+            for key, most in account.limits.items():
+                leaving, covers = account.leaving[key], partial(self._is_under, account)
+                left = most - account.use[key] - leaving - kept.get(key, 0)
+                found.append(Limit(key.resource, left, account.name, key.model, shares.supply.label, leaving, covers))
         return found
 
     def outranks(self, order: Order, other: Order) -> bool:

@@ -82,7 +82,7 @@ class Shares:
         if self.books.gangs:
             self.books.unchecked.update(self.books.gangs.keys() & set(map(forest.root, news.leaves)))
         self._quotas_changed |= bool(news.nodes)
-        self._recheck |= bool(news.changes & (Change.NODE | Change.OBJECT))
+        self._recheck |= Change.NODE in news.changes or Change.OBJECT in news.changes
 
     def amend(self, queue: FairQueue) -> None:
         """For a change that leaves its `outline` as it was."""

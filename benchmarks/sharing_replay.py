@@ -241,11 +241,13 @@ def main():
     parser.add_argument("trace", nargs="?")
     parser.add_argument("--nodes", type=int, default=64)
     parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--days", type=float, default=math.inf, help="replay only so many days from the start")
     parser.add_argument("--plot", metavar="FILE")
     args = parser.parse_args()
     capacity = args.nodes * NODE_GPUS
     trace = read_trace(args.trace) if args.trace else synthetic(args.seed, capacity)
-    trace = [job for job in trace if 0 < job.gpus <= capacity]
+    end = trace[0].arrival + args.days * 24 * HOUR
+    trace = [job for job in trace if 0 < job.gpus <= capacity and job.arrival <= end]
     with ProcessPoolExecutor(2) as pool:
         found = pool.map(partial(replay, trace, args.nodes, args.seed), (False, True))
         runs = dict(zip(("Without queues", "With FairQueues"), found, strict=True))

@@ -8,8 +8,6 @@ It fails if a move exceeds a budget, or if a moved pod is not bound again by the
 """
 
 import argparse
-import heapq
-import itertools
 import math
 import random
 import sys
@@ -21,7 +19,8 @@ import numpy as np
 from msgspec.structs import replace
 
 from benchmarks.outages import HOUR, NODE_GPUS
-from py_scheduler.engine.decisions import Bind, Cause, Evict, Wait
+from benchmarks.timeline import Timeline
+from py_scheduler.engine.decisions import Cause
 from py_scheduler.model.pods import State
 from py_scheduler.model.settings import GangSettings, Settings
 from tests.support.scenario import Scenario, nodes, pod, record
@@ -63,35 +62,19 @@ class Results:
     faults: Counter = field(default_factory=Counter)
 
 
-class Replay:
+class Replay(Timeline):
     def __init__(self, node_count, settings):
-        self.run = Scenario(settings).put(nodes(node_count, cpu=96, gpu=NODE_GPUS))
+        super().__init__(Scenario(settings).put(nodes(node_count, cpu=96, gpu=NODE_GPUS)))
         self.results = Results()
-        self._events, self._serial = [], itertools.count()
         self._pods = {}  # the work and the ordinal of each pod that exists and is not leaving, by UID
         self._ready = {}  # the UIDs of the ready pods, for each work that has not ended
         self._due = {}  # when a moved pod must be bound again, by its work's name and its ordinal
 
     def play(self, works):
-        run, scheduler = self.run, self.run.scheduler
         for work in works:
             self._at(work.arrival, partial(self._arrive, work))
-        while self._events:
-            run.now = min(self._events[0][0], max(run.now, scheduler.alarm))
-            while self._events and self._events[0][0] <= run.now:
-                heapq.heappop(self._events)[2]()
-            while decision := run.next():
-                match decision:
-                    case Bind():
-                        self._bind(decision)
-                    case Evict():
-                        self._move(decision)
-                    case Wait() if decision.verdict.error:
-                        raise decision.verdict.error
+        self._play_until()
         return self.results
-
-    def _at(self, time, action):
-        heapq.heappush(self._events, (time, next(self._serial), action))
 
     def _arrive(self, work):
         self._ready[work.name] = set()
@@ -133,7 +116,7 @@ class Replay:
         if work.guarded:
             self.run.put(budget(work.name, self._allowed(work)))
 
-    def _move(self, eviction):
+    def _evict(self, eviction):
         assert eviction.cause is Cause.MOVE
         gone = self.run.now + GRACE
         for victim in eviction.victims:

@@ -11,8 +11,6 @@ an hour. Every victim is recreated. The checks take the entitlements from the en
 """
 
 import argparse
-import heapq
-import itertools
 import random
 import sys
 from collections import Counter
@@ -21,7 +19,7 @@ from functools import partial
 
 from msgspec.structs import replace
 
-from py_scheduler.engine.decisions import Bind, Evict, Wait
+from benchmarks.timeline import Timeline
 from py_scheduler.model.pods import State
 from py_scheduler.model.settings import FairShareSettings, GangSettings, Settings
 from tests.support.scenario import Scenario, node, record
@@ -58,18 +56,17 @@ class Work:
     ended: bool = False
 
 
-class Case:
+class Case(Timeline):
     def __init__(self, seed):
         rng = self.rng = random.Random(f"sharing/{seed}")
         reserving = GangSettings(reserve_after_seconds=rng.choice([0, 120]))
-        self.run = Scenario(Settings(gang=reserving, fair_share=FairShareSettings(half_life_seconds=0)))
+        super().__init__(Scenario(Settings(gang=reserving, fair_share=FairShareSettings(half_life_seconds=0))))
         models = rng.choice(["x", "xy", "xy"])
         self.nodes = {f"n{i}": (rng.choice([4, 8]), rng.choice(models)) for i in range(rng.randint(2, 6))}
         self.run.put([node(name, gpu=gpus, labels={MODEL: model}) for name, (gpus, model) in self.nodes.items()])
         self.teams, self.counts = [], Counter()
         leaves = self._grow(None, sum(gpus for gpus, _ in self.nodes.values()), models)
         self.pods = {}  # the work and the record of each pod, by UID
-        self._events, self._serial = [], itertools.count()
         for number in range(rng.randint(4, 16)):
             need = rng.choice([None, None, 1, 2, 3, 4])
             whole = bool(need) and rng.random() < 0.5
@@ -104,25 +101,11 @@ class Case:
     def play(self):
         """Returns how often each thing was seen, or raises AssertionError."""
         run = self.run
-        while (now := min(self._events[0][0] if self._events else END, max(run.now, run.scheduler.alarm))) < END:
-            run.now = now
-            while self._events and self._events[0][0] <= now:
-                heapq.heappop(self._events)[2]()
-            while decision := run.next():
-                match decision:
-                    case Bind():
-                        self._bind(decision)
-                    case Evict():
-                        self._evict(decision)
-                    case Wait() if decision.verdict.error:
-                        raise decision.verdict.error
+        self._play_until(END)
         self._check_entitlements()
         if not run.scheduler.holds.by_root:
             self._check_nothing_idles()
         return self.counts
-
-    def _at(self, time, action):
-        heapq.heappush(self._events, (time, next(self._serial), action))
 
     def _put(self, work, pod):
         self.pods[pod.uid] = work, pod

@@ -10,8 +10,6 @@ ends with the trace's last arrival, and the engine never sees a duration.
 """
 
 import argparse
-import heapq
-import itertools
 import math
 import random
 import sys
@@ -26,7 +24,7 @@ from msgspec.structs import replace
 
 from benchmarks.outages import HOUR, NODE_GPUS
 from benchmarks.replay import read_trace, synthetic
-from py_scheduler.engine.decisions import Bind, Evict, Wait
+from benchmarks.timeline import Timeline
 from py_scheduler.model.fair_queues import MIN_RUNTIME_SECONDS
 from py_scheduler.model.pods import State
 from tests.support.scenario import GPU, Scenario, nodes, pod, record
@@ -78,14 +76,13 @@ class Results:
     waits: dict = field(default_factory=lambda: {True: [], False: []})  # within guarantees, by whether topology allows
 
 
-class Replay:
+class Replay(Timeline):
     def __init__(self, node_count, with_queues):
         self.capacity = node_count * NODE_GPUS
-        self.run = Scenario().put(nodes(node_count, cpu=96, gpu=NODE_GPUS))
+        super().__init__(Scenario().put(nodes(node_count, cpu=96, gpu=NODE_GPUS)))
         for name, team in TEAMS.items() if with_queues else ():
             self.run.put(fair_queue(name, int(team.guaranteed * self.capacity), weight=team.weight))
         self.results = Results()
-        self._events, self._serial = [], itertools.count()
         self._jobs = {}  # by the name of their root
         self._running, self._waiting = Counter(), Counter()  # GPUs by team
 
@@ -94,26 +91,12 @@ class Replay:
         run.now = jobs[0].arrival
         for job in jobs:
             self._at(job.arrival, partial(self._arrive, job))
-        while (now := min(self._events[0][0], max(run.now, run.scheduler.alarm))) < end:
-            self._pass(now)
-            while self._events[0][0] <= now:
-                heapq.heappop(self._events)[2]()
-            while decision := run.next():
-                match decision:
-                    case Bind():
-                        self._bind(decision)
-                    case Evict():
-                        self._evict(decision)
-                    case Wait() if decision.verdict.error:
-                        raise decision.verdict.error
+        self._play_until(end)
         self._pass(end)
         for job in self._jobs.values():
             if job.promised is not None and end - job.arrival > PROMISED:
                 self.results.waits[job.promised].append(end - job.arrival)
         return self.results
-
-    def _at(self, time, action):
-        heapq.heappush(self._events, (time, next(self._serial), action))
 
     def _pass(self, now):
         seconds, results, busy = now - self.run.now, self.results, all(self._waiting[team] for team in BUSY)

@@ -6,12 +6,17 @@ from functools import cached_property
 
 from py_scheduler.engine.decisions import Cause, Evict
 from py_scheduler.engine.nodes.plugin import Change
+from py_scheduler.engine.policy import Claim
 from py_scheduler.engine.remedies.remedy import Case, Proposal, Remedy
+from py_scheduler.engine.room.displacement import displace
 from py_scheduler.engine.room.disruption_budgets import DisruptionBudgets, SpentBudgets
 from py_scheduler.engine.room.holds import Hold
 from py_scheduler.engine.room.moves import Moves, enough_in_all, find_moves, may_be_moved
+from py_scheduler.engine.room.occupancy import PodClasses
 from py_scheduler.engine.room.victims import Victims
 from py_scheduler.engine.roots import Root
+from py_scheduler.engine.search.problem import StepBudget
+from py_scheduler.engine.search.solver import DEFAULT_STEPS
 from py_scheduler.engine.verdicts import facts, wording
 from py_scheduler.model.backoff import backoff
 from py_scheduler.model.pods import Pod
@@ -40,6 +45,8 @@ class Move(Remedy):
         so_far = replace(so_far, wakes=so_far.wakes | Change.POD_LEFT | Change.NODE)
         if not enough_in_all(case.goal, case.rules, case.nodes):
             return so_far
+        if self._room_is_coming(case, so_far):
+            return so_far.noting(until=case.now + RECHECK_SECONDS)
         if found := self._search(case, so_far):
             return self._move(case, so_far, found)
         retries = replace(retries, eviction=replace(retries.eviction, protected=frozenset()))
@@ -60,18 +67,28 @@ class Move(Remedy):
         def may_move(pod: Pod) -> bool:
             return (pod.started or pod.created) <= settled and may_be_moved(pod, case.rules, world)
 
-        victims = Victims(
+        victims = self._victims(self.policy.right_to_move(case.order), case, so_far)
+        return find_moves(case.goal, case.rules, case.nodes, victims, may_move)
+
+    def _room_is_coming(self, case: Case, so_far: Proposal) -> bool:
+        """Whether the root fits once the pods that are terminating have gone."""
+        if not any(each.terminating for each in case.cluster.index(PodClasses).present):
+            return False
+        nobody = self._victims(Claim(case.order.priority + 1, lambda _: False), case, so_far)
+        return bool(displace(case.goal, case.rules, case.nodes, nobody, StepBudget(DEFAULT_STEPS)))
+
+    def _victims(self, claim: Claim, case: Case, so_far: Proposal) -> Victims:
+        return Victims(
             case.root,
-            world=world,
+            world=self.world,
             cluster=case.cluster,
-            claim=self.policy.right_to_move(case.order),
+            claim=claim,
             budgets=self._budgets,
             spent=so_far.shared.get(SpentBudgets),
             now=case.now,
             foreign=False,
             spared=so_far.retries.eviction.protected,
         )
-        return find_moves(case.goal, case.rules, case.nodes, victims, may_move)
 
     def _move(self, case: Case, so_far: Proposal, found: Moves) -> Proposal:
         ref, now, retries = case.root.ref, case.now, so_far.retries

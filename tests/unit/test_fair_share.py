@@ -246,6 +246,45 @@ def test_a_broken_queue_is_reported_evicts_nobody_and_holds_up_no_other(broken, 
     assert result.reasons["new-0"].startswith("FairQueue a is invalid")
 
 
+def test_what_a_broken_queue_has_borrowed_is_not_taken_from_anothers_guarantee():
+    queues = fair_queue("a"), fair_queue("b", 4), fair_queue("c", 4)
+    result = schedule(EIGHT, queues, lone("a", 4), lone("b", 4)).put(fair_queue("a", parent="gone"), lone("c", 4))
+    assert result.run(RIPE).evicted == []
+
+
+@pytest.mark.parametrize("before", [[], [fair_queue("a"), fair_queue("b")]], ids=["created", "edited"])
+@pytest.mark.parametrize(("second", "evicted"), [([fair_queue("a", 8)], 0), ([], 4)], ids=["both", "one"])
+def test_queues_that_are_applied_together_take_effect_together(before, second, evicted):
+    result = schedule(EIGHT, before, lone("a", 4), lone("b", 4), lone("b", 4, "more", created=1)).run(RIPE)
+    assert result.put(fair_queue("b", 8)).run(1).evicted == []
+    assert "waits for a change of the queues to settle" in result.reasons["more-0"]
+    assert len(result.put(second).run(10).evicted) == evicted
+
+
+def test_queues_that_never_stop_changing_do_not_stop_reclaim():
+    result = schedule(EIGHT, fair_queue("a"), lone("a", 8)).run(RIPE).put(lone("b", 4))
+    for weight in range(1, 25):
+        result.put(fair_queue("b", 4, weight=weight)).run(3)
+    assert len(result.evicted) == 4
+
+
+def stuck_on_a_lost_node(team):
+    lost = node("lost", gpu=8, taints=[{"key": "node.kubernetes.io/unreachable", "effect": "NoSchedule"}])
+    return [lost, lone(team, 8, "stuck", on="lost", deleted=30)]
+
+
+def test_pods_that_never_finish_terminating_stop_counting_against_a_limit():
+    result = schedule(EIGHT, fair_queue("a", None, 8), stuck_on_a_lost_node("a"), lone("a", 9)).run(50)
+    assert result.placed == {}
+    assert len(result.run(10).placed) == 8
+
+
+def test_the_room_of_such_pods_is_not_shared_out():
+    queues = fair_queue("a"), fair_queue("b", 6)
+    result = schedule(EIGHT, queues, stuck_on_a_lost_node("b"), lone("a", 8, on="n0"), lone("b", 6)).run(RIPE)
+    assert len(result.evicted) == 6
+
+
 def test_a_guarantee_above_the_parents_is_reported_and_reclaims_nothing():
     queues = fair_queue("p", 8), fair_queue("a", 2, parent="p"), fair_queue("b", 80, parent="p")
     result = schedule(EIGHT, queues, lone("a", 8)).put(lone("b", 8)).run(RIPE)
@@ -340,8 +379,23 @@ def test_explain_says_what_is_short_and_checks_its_remedy(pods, short_of, advice
     assert found["suggestions"][0].startswith(advice)
 
 
+def test_explain_asks_for_no_higher_limit_if_a_sibling_only_has_to_have_its_run_time():
+    given = busy(gang("b", "g", 2))
+    given[1] = fair_queue("p", None, 8, minRuntimeSeconds=3600), *given[1][1:]
+    found = data("explain", "podgroup/g", "-n", "b", given=given)
+    assert found["suggestions"][0].startswith("starts in 2599 s, when borrowers have had their minimum run time")
+
+
 def test_simulate_shows_the_victims_of_a_quota():
     assert len(data("simulate", given=busy(gang("b", "g", 2)))["evictions"]) == 2
+
+
+def test_simulate_shows_the_victims_that_only_their_minimum_run_time_still_protects():
+    given = busy(gang("b", "g", 2))
+    given[1] = fair_queue("p", minRuntimeSeconds=3600), *given[1][1:]
+    found = data("simulate", given=given)
+    assert (found["evictions"], found["later"], len(found["pending"])) == ([], ["a/a-6", "a/a-7"], 2)
+    assert "0 evicted now and 2 later" in prose("simulate", given=given)
 
 
 def test_a_queue_in_a_file_that_makes_no_sense_is_refused():

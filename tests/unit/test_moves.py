@@ -13,6 +13,7 @@ from py_scheduler.whatif.explanation import explain
 from py_scheduler.whatif.node_map import node_views, totals
 from tests.support.scenario import GPU, Scenario, affinity, flatten, group, leaf, node, nodes, pod, record, schedule
 from tests.support.services import budget, controller, replica
+from tests.support.teams import fair_queue
 
 ON = Settings(gang=GangSettings(defragment=True))
 WAITED = 121
@@ -86,6 +87,20 @@ def test_a_pod_that_would_not_come_back_with_its_work_is_not_moved(owner):
 
 def test_a_root_that_never_preempts_moves_nothing():
     assert moved(half_used(), pod("big", gpu=8, preemptionPolicy="Never")) == {}
+
+
+def test_nothing_moves_while_a_terminating_pod_is_about_to_leave_room():
+    going = node("other", gpu=8), pod("going", on="other", gpu=8, deleted=140)
+    result = Scenario(ON).put(half_used(), going, pod("big", gpu=8))
+    assert moves(result.decide(WAITED)) == {}
+    assert moves(result.decide(61)) == {"web-0": "n1"}  # it is overdue
+
+
+@pytest.mark.parametrize(("named", "deleted", "count"), [("default", None, 1), ("gone", None, 0), ("default", 5, 0)])
+def test_a_pod_is_moved_only_if_its_queue_would_take_the_replacement(named, deleted, count):
+    result = Scenario(ON).put(half_used(annotations={keys.QUEUE: named}), pod("big", gpu=8))
+    result.world.put(replace(record(fair_queue("default")), deleted=deleted))
+    assert len(moves(result.decide(WAITED))) == count
 
 
 def test_a_budget_limits_the_whole_plan_and_the_next():

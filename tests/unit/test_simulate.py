@@ -50,6 +50,7 @@ def test_the_three_keys_hold_only_what_the_simulation_did():
             "default/large": "0/1 nodes are available: 1 Insufficient cpu.",
         },
         "evictions": ["default/old"],
+        "later": [],
     }
 
 

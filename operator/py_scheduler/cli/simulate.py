@@ -54,10 +54,12 @@ def _lines(outcome: "Outcome", nodes: int) -> Iterator[str]:
         for pod in placed:
             yield from wrapped(f"{plain(pod):{column}}  {outcome.placements[pod]}", "  ", "      ")
         yield from _rest(len(outcome.placements))
-    if outcome.evictions:
-        yield click.style("Evicted", bold=True)
-        yield from wrapped(", ".join(outcome.evictions[:MOST_ROWS]), "  ")
-        yield from _rest(len(outcome.evictions))
+    later = "Evicted later, once borrowers have had their minimum run time"
+    for heading, victims in ("Evicted", outcome.evictions), (later, outcome.later):
+        if victims:
+            yield click.style(heading, bold=True)
+            yield from wrapped(", ".join(victims[:MOST_ROWS]), "  ")
+            yield from _rest(len(victims))
     by_reason: defaultdict[str, list[str]] = defaultdict(list)
     for pod in sorted(outcome.pending, key=natural):
         by_reason[outcome.pending[pod]].append(pod)
@@ -68,6 +70,7 @@ def _lines(outcome: "Outcome", nodes: int) -> Iterator[str]:
             yield from wrapped(reason, "    ")
         yield from _rest(len(by_reason))
     counts = f"{len(outcome.placements)} placed, {len(outcome.pending)} pending, {len(outcome.evictions)} evicted"
+    counts += f" now and {len(outcome.later)} later" if outcome.later else ""
     yield f"{counts}, on {counted(nodes, 'node')}." + ("" if nodes else " Add Nodes with -f, or use --cluster.")
 
 

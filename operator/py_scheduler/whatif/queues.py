@@ -69,7 +69,8 @@ def queue_advice(scheduler: Scheduler, root: Ref, verdict: Verdict, now: float) 
         if (shares := scheduler.policy.shares) is None:
             return
         accounts, patience = shares.hierarchy.accounts, PATIENCE
-        if isinstance(over := verdict.finding, facts.OverHeadroom):
+        only_waits = verdict.note(facts.BorrowersTooYoung) is not None
+        if isinstance(over := verdict.finding, facts.OverHeadroom) and not only_waits:
             account, key = accounts[over.queue], Key(over.resource, over.model)
             needed = max(account.use[key], account.limits[key] - over.headroom) + over.wanted
             changes.append(_amend(scheduler, account, key, "limit", needed))
@@ -78,7 +79,7 @@ def queue_advice(scheduler: Scheduler, root: Ref, verdict: Verdict, now: float) 
                 needed = account.use[beyond.key] + beyond.wanted
                 if account.guaranteed.get(beyond.key, 0) < needed and _states_it(account, beyond):
                     changes.append(_amend(scheduler, account, beyond.key, "guaranteed", needed))
-        elif not verdict.note(facts.BorrowersTooYoung):
+        elif not only_waits:
             return
         patience += max(account.min_runtime for account in accounts.values())
         former = verdict

@@ -7,11 +7,12 @@ from msgspec.structs import replace
 
 from py_scheduler.engine.decisions import Bind, Evict, Wait
 from py_scheduler.engine.derive_offline import derive_offline
-from py_scheduler.engine.offline import run_to_rest
+from py_scheduler.engine.offline import PATIENCE, run_to_rest
 from py_scheduler.engine.pace import OFFLINE
 from py_scheduler.engine.roots import root_of
 from py_scheduler.engine.scheduler import Scheduler
 from py_scheduler.engine.status import QUEUED
+from py_scheduler.engine.verdicts.facts import BorrowersTooYoung
 from py_scheduler.files.inventory import Inventory
 from py_scheduler.model.meta import Ref
 from py_scheduler.model.pods import Pod, State
@@ -27,6 +28,7 @@ class Outcome:
     placements: dict[str, str] = field(default_factory=dict)
     pending: dict[str, str] = field(default_factory=dict)
     evictions: list[str] = field(default_factory=list)
+    later: list[str] = field(default_factory=list)  # evicted once borrowers have had their minimum run time
 
 
 def scheduler_for(inventory: Inventory, settings: Settings, *, adopt: bool = False, derive: bool = True) -> Scheduler:
@@ -76,6 +78,14 @@ def simulate(scheduler: Scheduler, now: float, progress: Callable[[int, int], No
             outcome.pending[pod.ref.path] = verdicts.get(root_of(pod, world), QUEUED).message
         elif pod.state is State.WITHHELD and pod.deleted is None:
             outcome.pending[pod.ref.path] = f"It waits for its scheduling gates: {', '.join(pod.gates)}."
-    return Outcome(
-        dict(sorted(outcome.placements.items())), dict(sorted(outcome.pending.items())), sorted(outcome.evictions)
-    )
+    placements, pending = dict(sorted(outcome.placements.items())), dict(sorted(outcome.pending.items()))
+    return Outcome(placements, pending, sorted(outcome.evictions), _evicted_later(scheduler, now + PATIENCE))
+
+
+def _evicted_later(scheduler: Scheduler, now: float) -> list[str]:
+    shares = scheduler.policy.shares
+    if shares is None or not any(each.note(BorrowersTooYoung) for each in scheduler.view().verdicts.values()):
+        return []
+    longest = max(account.min_runtime for account in shares.hierarchy.accounts.values())
+    evictions = (each for each in run_to_rest(scheduler, now, longest + PATIENCE) if isinstance(each, Evict))
+    return sorted(victim.ref.path for eviction in evictions for victim in eviction.victims)

@@ -83,7 +83,8 @@ class Preempt(Remedy):
             failed = self._search_under(claim, case, so_far)
             if failed.action or failed.gave_up:
                 return failed
-        return failed.noting(*rights.notes * (not case.over_limit), until=rights.until)
+        notes = (each for each in rights.notes if not case.over_limit or isinstance(each, facts.BorrowersTooYoung))
+        return failed.noting(*notes, until=rights.until)
 
     def _search_under(self, claim: Claim, case: Case, so_far: Proposal) -> Proposal:
         retries, foreign = so_far.retries, self.settings.preempt_foreign_pods

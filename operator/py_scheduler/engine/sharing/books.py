@@ -7,6 +7,7 @@ from itertools import islice
 from typing import NamedTuple
 
 from py_scheduler.engine.ranking import Ranking
+from py_scheduler.engine.room.victims import OVERDUE_SECONDS, overdue
 from py_scheduler.engine.sharing.account import Account, Amounts, Charges, amounts
 from py_scheduler.engine.sharing.assignment import choice_for, owners_of
 from py_scheduler.engine.sharing.hierarchy import Choice, Hierarchy
@@ -55,15 +56,20 @@ class Books:
         self._victims: dict[str, tuple[Account, Charges]] = {}  # by UID
         self._alike: defaultdict[tuple[Account, Charges], dict[str, None]] = defaultdict(dict)  # by what is no model's
         self._victims_end: Ranking[str] = Ranking()
+        self._overdue_at: Ranking[str] = Ranking()  # of the terminating pods that are charged to a queue
 
     @property
     def alarm(self) -> float:
-        return self._victims_end.lowest if self._victims_end else math.inf
+        return min((each.lowest for each in (self._victims_end, self._overdue_at) if each), default=math.inf)
 
     def refile(self, uid: str, now: float) -> bool:
         """Returns whether the pod waits, and its queue or the problem with that is another than before."""
         pod, old = self._world.pods.get(uid), self.entries.get(uid)
-        new = self._entry(pod) if pod else None
+        new = self._entry(pod, now) if pod else None
+        if pod and pod.deleted is not None and not overdue(pod, now):
+            self._overdue_at.put(uid, pod.deleted + OVERDUE_SECONDS)
+        elif self._overdue_at:
+            self._overdue_at.discard(uid)
         if old == new:
             return False
         if old:
@@ -93,7 +99,10 @@ class Books:
             self._victims_end.put(pod.uid, max(now, pod.deleted or now) + RECREATION_SECONDS)
             _add(account.awaited, charges, 1)
 
-    def forget_old_victims(self, now: float) -> None:
+    def keep_time(self, now: float) -> None:
+        """Lets go of the terminating pods that are overdue, and of the victims that were not recreated."""
+        while self._overdue_at and self._overdue_at.lowest <= now:
+            self.refile(self._overdue_at.first, now)
         while self._victims_end and self._victims_end.lowest <= now:
             uid = self._victims_end.first
             pod = self._world.pods.get(uid)
@@ -109,11 +118,12 @@ class Books:
             _add(account.waiting, (*gang.charges.items(), *gang.later), gang.counted)
             self.demand_changed = True
 
-    def _entry(self, pod: Pod) -> Entry | None:
+    def _entry(self, pod: Pod, now: float) -> Entry | None:
         state, forest = pod.state, self._world.forest
         if state is not State.PENDING and not pod.uses_node:
             return None
-        if pod.scheduler not in forest.scheduler_names:
+        # A pod that outstays its grace period, as on a lost node, may never go. Its queue can't help that.
+        if pod.scheduler not in forest.scheduler_names or (state is State.TERMINATING and overdue(pod, now)):
             if state is State.PENDING:
                 return None
             return Entry(

@@ -32,8 +32,14 @@ def set_quotas(siblings: Sequence[Account], stock: Mapping[Key, Stock], above: M
             left -= account.guaranteed.get(key, 0)
 
 
-def divide(tops: Sequence[Account], capacity: Mapping[Key, int], held: Mapping[Account, Amounts]) -> None:
-    """Sets every account's `entitled`. `held` is the leaves' demand beyond their pods."""
+def divide(
+    tops: Sequence[Account], capacity: Mapping[Key, int], held: Mapping[Account, Amounts], frozen: Amounts
+) -> None:
+    """Sets every account's `entitled`. `held` is the leaves' demand beyond their pods.
+
+    `frozen` is what broken queues use. It can't be reclaimed, so there is less to share. But it scales no guarantee
+    down, or work would be evicted for another queue's mistake.
+    """
     wanted: dict[Account, dict[Key, int]] = {}
 
     def want(account: Account) -> dict[Key, int]:
@@ -64,7 +70,12 @@ def divide(tops: Sequence[Account], capacity: Mapping[Key, int], held: Mapping[A
     for top in tops:
         want(top)
     work.count(12 * len(wanted))
-    share_out(tops, capacity)
+    totals = dict(capacity)
+    for key in frozen.keys() & totals.keys():
+        guarantees = (max(top.guaranteed.get(key, 0), top.guaranteed.get(Key(key.resource), 0)) for top in tops)
+        promised = sum(map(min, guarantees, (wanted[top].get(key, 0) for top in tops)))
+        totals[key] = max(totals[key] - frozen[key], min(totals[key], promised))
+    share_out(tops, totals)
 
 
 def _shares(key: Key, total: int, accounts: Sequence[Account], wants: list[int]) -> list[int]:

@@ -30,6 +30,10 @@ from py_scheduler.model.meta import Ref
 from py_scheduler.model.pods import Pod
 from py_scheduler.model.settings import Settings
 
+# `kubectl apply` writes a file's queues one by one, and the first alone may make borrowers of work that the rest would
+# protect. So reclaim waits until the queues have been left alone for a moment, but not for ever.
+SETTLING_SECONDS, MOST_SETTLING_SECONDS = 5.0, 60.0
+
 
 class FairShare(Policy):
     def __init__(self, world: World, settings: Settings, rules: Mapping[str, Rules]) -> None:
@@ -44,6 +48,8 @@ class FairShare(Policy):
         self._stale_lines: set[str] = set()
         self._waiters, self._judged_at = Waiters(), -1
         self._use_changed = False
+        self._begun = False  # the queues that were there at the start have been read
+        self._changing_since = self._settled_at = -math.inf
 
     @property
     def alarm(self) -> float:
@@ -146,11 +152,18 @@ class FairShare(Policy):
             shares.make_exact()
         asked = {key: amount for key, amount in (tied | least).items() if amount}
         kept = self._held_in(account, held, shares)
-        return Reclaim(shares, self._world, account, order.priority, asked, kept).rights(now)
+        return Reclaim(shares, self._world, account, order.priority, asked, kept).rights(now, self._settled_at)
 
     def right_to_move(self, order: Order) -> Claim:
-        account = self.shares.hierarchy.accounts.get(order.line) if self.shares else None
-        return Claim(order.priority + 1, lambda pod: account is None or pod.uid in account.running)
+        shares = self.shares
+        if shares is None or (account := shares.hierarchy.accounts.get(order.line)) is None:
+            return super().right_to_move(order)
+
+        def comes_back_to_it(pod: Pod) -> bool:
+            entry = shares.books.entries.get(pod.uid)
+            return entry is not None and entry.choice == Choice(account) and account.spec.deleted is None
+
+        return Claim(order.priority + 1, comes_back_to_it)
 
     def hear(self, news: News) -> None:
         if self.shares:
@@ -164,13 +177,14 @@ class FairShare(Policy):
     def follow_objects(self, now: float) -> None:
         """Takes in the changes to queues, to namespaces, and to the owners that name queues."""
         shares, objects = self.shares, self._world.cluster.objects
-        self._revision, rebuild = objects.revision[KIND], shares is None
+        self._revision, rebuild, amended = objects.revision[KIND], shares is None, False
         for ref, old, new in self._objects.unseen() if self._objects else ():
             work.count(3)
             if shares is None or rebuild:
                 continue
             if isinstance(old, FairQueue) and isinstance(new, FairQueue) and outline(old) == outline(new):
                 shares.amend(new)
+                amended |= old.terms != new.terms
             elif ref.kind == "Namespace":
                 rebuild = shares.hierarchy.namespace_changed(ref.name)
             elif ref.kind == KIND:
@@ -179,6 +193,11 @@ class FairShare(Policy):
                 shares.stale.update(shares.books.by_owner.get(ref, ()))
         if rebuild:
             self._rebuild(list(objects.all(KIND, FairQueue)), now)
+        if self.shares and self._begun and (rebuild or amended):
+            if now > self._settled_at:
+                self._changing_since = now
+            self._settled_at = min(now + SETTLING_SECONDS, self._changing_since + MOST_SETTLING_SECONDS)
+        self._begun = True
 
     def evicting(self, eviction: Evict, now: float) -> None:
         if self.shares:

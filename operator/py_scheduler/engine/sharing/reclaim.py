@@ -36,8 +36,10 @@ class Reclaim:
         self._own_borrowers: set[str] = set()
         self._ahead = amounts()  # what is protected in its own queue before the root would be
         self._ripe_at = math.inf
+        self._settling = False  # only a recent change to the queues spares some borrower
 
-    def rights(self, now: float) -> Rights:
+    def rights(self, now: float, settled_at: float) -> Rights:
+        """Nothing is reclaimed before `settled_at`."""
         account, priority = self._account, self._priority
         has_lower = any(each < priority for each in (*account.priorities, *self._shares.hierarchy.others.priorities))
         if has_lower:
@@ -48,7 +50,7 @@ class Reclaim:
             and not account.overcommitted
             and (not beyond or (has_lower and not self._would_borrow(self._ask)))
         ):
-            self._find_borrowers(now)
+            self._find_borrowers(now, settled_at)
         claims, above = [], 1 + max((pod.priority for pod in self._borrowers.values()), default=0)
         if self._borrowers and not beyond:
             claims.append(Claim(above, self._is_borrower, self._borrowers.values, self._accepts, account.name))
@@ -64,7 +66,7 @@ class Reclaim:
             used = self._use.get(beyond, 0) + self._held[beyond]
             yield facts.BeyondShare(name, beyond, used, self._entitled.get(beyond, 0), self._ask[beyond])
         elif self._ripe_at < math.inf:
-            yield facts.BorrowersTooYoung(name)
+            yield facts.BorrowersTooYoung(name, self._settling)
         elif self._ask:
             yield facts.NothingToReclaim(name, bool(self._account.overcommitted))
 
@@ -84,16 +86,17 @@ class Reclaim:
                 for key, amount in unit.charges.items():
                     self._ahead[key] += amount
 
-    def _find_borrowers(self, now: float) -> None:
+    def _find_borrowers(self, now: float, settled_at: float) -> None:
         shares = self._shares
         for other in work.each(sorted(shares.strained() - {self._account}, key=lambda each: each.name), 2):
             patience = other.min_runtime
             for unit in work.each(shares.units(other), 0.3) if shares.borrows(other) else ():
                 if unit.priority < SYSTEM_PRIORITY and not unit.borrows.isdisjoint(self._ask):
-                    if unit.start + patience <= now:
+                    if (ripe_at := max(unit.start + patience, settled_at)) <= now:
                         self._borrowers |= {pod.uid: pod for pod in unit.pods if pod.priority < SYSTEM_PRIORITY}
                     else:
-                        self._ripe_at = min(self._ripe_at, unit.start + patience)
+                        self._ripe_at = min(self._ripe_at, ripe_at)
+                        self._settling |= unit.start + patience <= now
 
     def _is_borrower(self, pod: Pod) -> bool:
         return pod.uid in self._borrowers

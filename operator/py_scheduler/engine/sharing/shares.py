@@ -111,7 +111,7 @@ class Shares:
             elif len(self.stale) % PODS_AT_ONCE == 1:
                 yield None
         if books.alarm <= now:
-            books.forget_old_victims(now)
+            books.keep_time(now)
         # While there is enough for all, it harms nobody to count a gang that could never fit.
         while books.unchecked and (world.homes.by_ref or self._contended()):
             self._check(books.unchecked.pop())
@@ -176,14 +176,11 @@ class Shares:
                 for key, amount in self.charges((pod, node) for pod, node, _ in hold.placements).items():
                     held[account][key] += amount
         self.stock = self.supply.stock()
-        apart = amounts(
-            each
-            for account in (self.hierarchy.others, *accounts.values())
-            if account.broken
-            for each in account.use.items()
-        )
-        self._capacity = {key: max(0, stock.usable - apart[key]) for key, stock in self.stock.items()}
-        division.divide(self.hierarchy.tops, self._capacity, held)
+        apart = amounts([*self.hierarchy.others.use.items(), *self.hierarchy.others.leaving.items()])
+        frozen = amounts(each for account in accounts.values() if account.broken for each in account.use.items())
+        capacity = {key: max(0, stock.usable - apart[key]) for key, stock in self.stock.items()}
+        self._capacity = {key: max(0, amount - frozen[key]) for key, amount in capacity.items()}
+        division.divide(self.hierarchy.tops, capacity, held, frozen)
         self._held = [hold.placements for hold in vacant]
         self.books.demand_changed, self._strained = False, None
         self.divisions += 1

@@ -143,6 +143,7 @@ class BeyondShare:
 @dataclass(frozen=True)
 class BorrowersTooYoung:
     queue: str
+    settling: bool = False  # some are old enough, but the queues have only just changed
 
 
 @dataclass(frozen=True)

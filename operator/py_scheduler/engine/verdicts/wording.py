@@ -59,10 +59,9 @@ def note(noted: facts.Note) -> str:
         case facts.BeyondShare(queue, key, used, entitled):
             has, share = (quantity.spell(key.resource, amount) for amount in (used, entitled))
             return f"It can't reclaim: FairQueue {queue} is entitled to {share} {key}, and has {has}."
-        case facts.BorrowersTooYoung(queue):
-            return (
-                f"It is within the share of FairQueue {queue}, and waits for borrowers to have their minimum run time."
-            )
+        case facts.BorrowersTooYoung(queue, settling):
+            awaited = "a change of the queues to settle" if settling else "borrowers to have their minimum run time"
+            return f"It is within the share of FairQueue {queue}, and waits for {awaited}."
         case facts.NothingToReclaim(queue, overcommitted):
             why = "its guarantee doesn't fit in its parent's" if overcommitted else "no borrowers' room would serve"
             return f"It is within the share of FairQueue {queue}, but can't reclaim: {why}."

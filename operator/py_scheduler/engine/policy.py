@@ -79,6 +79,10 @@ class Policy:
         """Whether a root may take the room that another has evicted for."""
         return order.priority > other.priority
 
+    def takes_back(self, order: Order, home: Order, held: Sequence[Placement]) -> bool:
+        """Whether a root may take the room of a gang's vacancies, although it doesn't outrank that gang."""
+        return False
+
     def is_behind(self, order: Order, other: Order) -> bool:
         """Whether a root must keep out of the room that another reserves."""
         return order > other

@@ -85,7 +85,7 @@ class Holds:
         if not (self._by_node or self._places):
             return []
         holds = (*self.by_root.values(), *self._places.values())
-        found = [hold for hold in holds if not hold.reservation and self._policy.outranks(order, hold.order)]
+        found = [hold for hold in holds if not hold.reservation and self._may_take(order, hold)]
         work.count(len(holds) / 3 + sum(len(hold.placements) for hold in found) / 10)
         return found
 
@@ -229,8 +229,14 @@ class Holds:
         if hold.partial and home is not None and home.held and order.ref != home.ref:
             return self._policy.outranks(hold.order, order)
         if not hold.reservation:
-            return not self._policy.outranks(order, hold.order)
+            return not self._may_take(order, hold)
         return leaves > hold.backfill.deadline and self._policy.is_behind(order, hold.order)
+
+    def _may_take(self, order: Order, hold: Hold) -> bool:
+        policy = self._policy
+        return policy.outranks(order, hold.order) or (
+            hold.vacant and policy.takes_back(order, hold.order, hold.placements)
+        )
 
     def _release(self, hold: Hold) -> None:
         """A hold has ended."""

@@ -6,6 +6,7 @@ from functools import partial
 
 from py_scheduler.engine import work
 from py_scheduler.engine.decisions import Evict
+from py_scheduler.engine.nodes.cluster import Placement
 from py_scheduler.engine.nodes.rules import Rules
 from py_scheduler.engine.nodes.store import Changes
 from py_scheduler.engine.policy import Ask, Claim, Held, Limit, Policy, Rights
@@ -15,6 +16,7 @@ from py_scheduler.engine.roots import Root, root_of
 from py_scheduler.engine.sharing import turns
 from py_scheduler.engine.sharing.account import Account, Amounts, Charges, amounts
 from py_scheduler.engine.sharing.assignment import choice_for, named_queue
+from py_scheduler.engine.sharing.held_room import reclaimable_at
 from py_scheduler.engine.sharing.hierarchy import Choice, outline
 from py_scheduler.engine.sharing.history import Histories
 from py_scheduler.engine.sharing.picture import QueuePicture, pictures
@@ -50,6 +52,7 @@ class FairShare(Policy):
         self._use_changed = False
         self._begun = False  # the queues that were there at the start have been read
         self._changing_since = self._settled_at = -math.inf
+        self._now = -math.inf  # of the latest step
 
     @property
     def alarm(self) -> float:
@@ -128,6 +131,9 @@ class FairShare(Policy):
         comparable = order.line == other.line or not (order.line and other.line) or order.priority >= SYSTEM_PRIORITY
         return comparable and order.priority > other.priority
 
+    def takes_back(self, order: Order, home: Order, held: Sequence[Placement]) -> bool:
+        return self._takes_back_at(order, home, held) <= self._now
+
     def is_behind(self, order: Order, other: Order) -> bool:
         """Between queues, a reservation yields only to a queue that is within its entitlement while its own is not."""
         if order.line == other.line or self.shares is None or max(order.priority, other.priority) >= SYSTEM_PRIORITY:
@@ -152,7 +158,9 @@ class FairShare(Policy):
             shares.make_exact()
         asked = {key: amount for key, amount in (tied | least).items() if amount}
         kept = self._held_in(account, held, shares)
-        return Reclaim(shares, self._world, account, order.priority, asked, kept).rights(now, self._settled_at)
+        rights = Reclaim(shares, self._world, account, order.priority, asked, kept).rights(now, self._settled_at)
+        times = (self._takes_back_at(order, *each) for each in held)
+        return rights._replace(until=min([rights.until, *(time for time in times if time > now)]))
 
     def right_to_move(self, order: Order) -> Claim:
         shares = self.shares
@@ -170,6 +178,7 @@ class FairShare(Policy):
             self.shares.hear(news)
 
     def keep_up(self, now: float) -> Iterator[Ref | None]:
+        self._now = now
         if self._objects or self._revision != self._world.cluster.objects.revision[KIND]:
             self.follow_objects(now)
         return self._keep_up(now) if self.shares or self._again else iter(())
@@ -216,7 +225,7 @@ class FairShare(Policy):
         if not (shares and self._waiters) or (self._judged_at == shares.divisions and not self._use_changed):
             return ()
         self._judged_at, self._use_changed = shares.divisions, False
-        return self._waiters.take_helped(shares)
+        return self._waiters.take_helped(shares, vacancies=bool(self.holds.vacant))
 
     def _rebuild(self, queues: list[FairQueue], now: float) -> None:
         world, former = self._world, self.shares
@@ -288,6 +297,16 @@ class FairShare(Policy):
             return False
         asked = [each for each in self._needed(order.ref, account, shares) if each[0] in account.entitled]
         return bool(asked) and all(account.use[key] + amount <= account.entitled[key] for key, amount in asked)
+
+    def _takes_back_at(self, order: Order, other: Order, held: Sequence[Placement]) -> float:
+        shares, home = self.shares, self._world.homes.by_ref.get(other.ref)
+        if shares is None or home is None or order.line == other.line or other.priority >= SYSTEM_PRIORITY:
+            return math.inf
+        account, theirs = map(shares.hierarchy.accounts.get, (order.line, other.line))
+        if not (account and theirs) or account.overcommitted or not self._is_entitled(order, shares):
+            return math.inf
+        asked = {key for key, _ in self._needed(order.ref, account, shares)}
+        return max(self._settled_at, reclaimable_at(home, held, theirs, asked, shares, self._world))
 
     def _is_under(self, account: Account, pod: Pod) -> bool:
         entry = self.shares.books.entries.get(pod.uid) if self.shares else None

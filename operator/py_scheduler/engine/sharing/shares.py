@@ -144,13 +144,13 @@ class Shares:
     def units(self, account: Account) -> list[borrowers.Unit]:
         known = account.revision, account.entitled
         if account not in self._walks or self._walks[account][0] != known:
-            self._walks[account] = known, borrowers.walk(account, self.stock, self._world, self._start_of)
+            self._walks[account] = known, borrowers.walk(account, self.stock, self._world, self.start_of)
         return self._walks[account][1]
 
     def charges(self, placed: Iterable[tuple[Pod, str]]) -> Amounts:
         return amounts(each for pod, node in work.each(placed, 2) for each in self.supply.on_node(pod, node))
 
-    def _start_of(self, pod: Pod) -> float:
+    def start_of(self, pod: Pod) -> float:
         return self.books.first_seen.get(pod.uid, pod.created) if pod.started is None else pod.started
 
     def _set_quotas(self) -> None:

@@ -36,10 +36,10 @@ class Waiters:
             if not self._sets[want]:
                 del self._sets[want], self._seen[want]
 
-    def take_helped(self, shares: Shares) -> Iterator[Hashable]:
-        """Call it after the accounts have changed."""
+    def take_helped(self, shares: Shares, *, vacancies: bool) -> Iterator[Hashable]:
+        """Call it after the accounts have changed. If room is held for `vacancies`, that may be borrowed too."""
         work.count(2 * len(self._sets) + len(shares.strained()))
-        borrowed = any(map(shares.borrows, shares.strained()))
+        borrowed = vacancies or any(map(shares.borrows, shares.strained()))
         for want in [want for want in self._sets if self._is_helped(want, borrowed)]:
             for key in list(self._sets[want]):
                 self.remove(key)

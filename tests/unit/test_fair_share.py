@@ -117,6 +117,11 @@ def test_a_limit_holds_at_every_level_and_its_root_goes_on_when_there_is_headroo
     assert use(remove(result, "a", "a-0").run()) == {"a": 1, "b": 3}
 
 
+def test_a_pod_at_a_limit_is_not_told_the_name_of_another():
+    result = schedule(EIGHT, fair_queue("a", None, 1), lone("a", 3))
+    assert result.reasons["a-2"] == "It needs 1 nvidia.com/gpu, and the limit of FairQueue a leaves 0."
+
+
 def test_a_limit_cuts_surplus_short_and_may_be_raised():
     result = schedule(EIGHT, fair_queue("a", None, 3), gang("a", "g", 2, 6))
     assert use(result) == {"a": 3}

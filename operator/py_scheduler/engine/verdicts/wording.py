@@ -30,9 +30,8 @@ def finding(found: facts.Finding) -> str:
             return " ".join([f"{root.name} has its minimum, and the rest waits.", *map(shortfall, shortfalls)]).strip()
         case facts.OverHeadroom(root, resource, wanted, headroom, queue, model):
             needs, left = (quantity.spell(resource, amount) for amount in (wanted, headroom))
-            return (
-                f"{root.name} needs {needs} {Key(resource, model)}, and the limit of FairQueue {queue} leaves {left}."
-            )
+            who = "It" if root.kind == "Pod" else root.name  # lone pods that are alike share one verdict
+            return f"{who} needs {needs} {Key(resource, model)}, and the limit of FairQueue {queue} leaves {left}."
         case facts.AwaitsVictims(root, victims):
             return f"{root.name} is preempting, and waits for {counted(victims, 'pod')} to terminate."
         case facts.AwaitsBinds(root, pods):

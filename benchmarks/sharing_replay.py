@@ -30,7 +30,7 @@ from py_scheduler.model.pods import State
 from tests.support.scenario import GPU, Scenario, nodes, pod, record
 from tests.support.teams import fair_queue, gang
 
-GRACE = 30
+GRACE, DAY = 30, 24 * HOUR
 PROMISED = MIN_RUNTIME_SECONDS + GRACE
 ON_TIME, WEIGHT_TOLERANCE, UTILISATION_TOLERANCE = 0.99, 0.1, 0.02
 
@@ -103,7 +103,8 @@ class Replay(Timeline):
         for team, gpus in self._running.items():
             results.used[team] += gpus * seconds
             results.used_while_busy[team] += gpus * seconds * busy
-            results.daily[team, int(now // (24 * HOUR))] += gpus * seconds
+            for day in range(int(self.run.now // DAY), int(now // DAY) + 1):
+                results.daily[team, day] += gpus * (min(now, (day + 1) * DAY) - max(self.run.now, day * DAY))
         results.busy_seconds += seconds * busy
         self.run.now = now
 
@@ -189,7 +190,7 @@ def plot(runs, path):
     figure = Figure(figsize=(9, 3.2), layout="constrained")
     for axes, (title, results) in zip(figure.subplots(1, 2, sharey=True), runs.items(), strict=True):
         days = sorted({day for _, day in results.daily})[1:-1]
-        series = ([results.daily[team, day] / (24 * HOUR) for day in days] for team in TEAMS)
+        series = ([results.daily[team, day] / DAY for day in days] for team in TEAMS)
         axes.stackplot(np.subtract(days, days[0]), *series, labels=list(TEAMS))
         axes.set(title=title, xlabel="day", ylabel="GPUs in use", xmargin=0)
         axes.spines[["top", "right"]].set_visible(False)
@@ -229,7 +230,7 @@ def main():
     args = parser.parse_args()
     capacity = args.nodes * NODE_GPUS
     trace = read_trace(args.trace) if args.trace else synthetic(args.seed, capacity)
-    end = trace[0].arrival + args.days * 24 * HOUR
+    end = trace[0].arrival + args.days * DAY
     trace = [job for job in trace if 0 < job.gpus <= capacity and job.arrival <= end]
     with ProcessPoolExecutor(2) as pool:
         found = pool.map(partial(replay, trace, args.nodes, args.seed), (False, True))

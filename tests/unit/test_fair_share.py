@@ -411,3 +411,18 @@ def test_a_queue_in_a_file_that_makes_no_sense_is_refused():
 def test_another_schedulers_nomination_is_charged_to_no_queue():
     theirs = lone("a", 1, "theirs", schedulerName="default-scheduler", status={"nominatedNodeName": "n0"})
     assert use(schedule(EIGHT, fair_queue("a", None, 1), theirs, lone("a", 1))) == {"a": 1}
+
+
+@pytest.mark.parametrize(
+    "seed",
+    [101813, 103234],
+    ids=["a borrower of higher priority would take the reclaimed room", "a reservation covers the reclaimed room"],
+)
+def test_reclaimed_room_goes_to_the_root_that_reclaimed_it(seed):
+    assert 0 < sharing_cases.Case(seed).play()["reclaimed"] < 20
+
+
+def test_a_root_that_a_limit_keeps_off_one_model_is_told_about_the_others():
+    queue = fair_queue("a", quotas=[quota(limit=0, model="fast")])
+    result = schedule(TWO_MODELS, queue, lone("a", 8, on="slow"), lone("a", 1, "late"))
+    assert result.reasons["late-0"].startswith("0/1 nodes are available: 1 Insufficient nvidia.com/gpu.")

@@ -22,6 +22,7 @@ from py_scheduler.engine.room.holds import Hold
 from py_scheduler.engine.room.stays import longest_stay
 from py_scheduler.engine.root_states import RootState
 from py_scheduler.engine.roots import Root
+from py_scheduler.engine.search.problem import Problem
 from py_scheduler.engine.search.solver import DEFAULT_STEPS, TIMED_RETRIES
 from py_scheduler.engine.surplus import Surplus, surplus_goals
 from py_scheduler.engine.vacancies.vacancy import Vacancy
@@ -152,7 +153,9 @@ class Attempt:
         if not planning.goal.missing:
             return diagnosis.surplus_waits(planning.problem)
         known = self._state.retries.search.verdict if planning.gave_up and planning.tries <= TIMED_RETRIES else None
-        return known or diagnosis.does_not_fit(planning.problem, gave_up=planning.gave_up)
+        narrowed = planning.open_nodes is not planning.nodes
+        problem = Problem(planning.goal, planning.rules, planning.open_nodes) if narrowed else planning.problem
+        return known or diagnosis.does_not_fit(problem, gave_up=planning.gave_up)
 
     def _make_room(self, key: Hashable) -> Outcome:
         planning = self._planning

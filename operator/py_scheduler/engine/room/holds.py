@@ -9,7 +9,7 @@ A hold takes effect as stand-in pods in the cluster. `arrange` puts in those tha
 """
 
 import math
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 
 from py_scheduler.engine import work
@@ -217,8 +217,18 @@ class Holds:
         work.count(len(self.by_root) + len(self._places))
         if (own := self.by_root.get(order.ref)) and own.moved:
             order = own.order
+        if own and own.blockers and not own.reservation and self._reserved:
+            admitting = {*admitting, *self._reserved_over(own)}
         others = (hold for hold in self._every() if not (hold.reservation and hold.order.ref in admitting))
         return [hold for hold in others if self._keeps_out(hold, order, leaves, home)]
+
+    def _reserved_over(self, nomination: Hold) -> Iterator[Ref]:
+        """Reservations on its nodes yield to a nomination that they don't outrank, or its victims would go in vain."""
+        nodes = set(nomination.nodes)
+        for hold in self.reservations:
+            work.count((len(nodes) + len(hold.placements)) / 5)
+            if not (self._policy.outranks(hold.order, nomination.order) or nodes.isdisjoint(hold.nodes)):
+                yield hold.order.ref
 
     def _keeps_out(self, hold: Hold, order: Order, leaves: float, home: Home | None) -> bool:
         if order.ref == hold.order.ref:

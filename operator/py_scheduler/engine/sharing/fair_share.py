@@ -128,8 +128,13 @@ class FairShare(Policy):
         return found
 
     def outranks(self, order: Order, other: Order) -> bool:
-        comparable = order.line == other.line or not (order.line and other.line) or order.priority >= SYSTEM_PRIORITY
-        return comparable and order.priority > other.priority
+        """A root that would borrow takes nothing from one that would not, or that one would reclaim for ever."""
+        if order.priority <= other.priority:
+            return False
+        if self.shares is None or not (order.line and other.line) or order.priority >= SYSTEM_PRIORITY:
+            return True
+        borrows_instead = self._is_entitled(other, self.shares) and not self._is_entitled(order, self.shares)
+        return order.line == other.line and not borrows_instead
 
     def takes_back(self, order: Order, home: Order, held: Sequence[Placement]) -> bool:
         return self._takes_back_at(order, home, held) <= self._now

@@ -15,6 +15,7 @@ from py_scheduler.model import keys
 from tests.support.cluster import group, members, owner, pod
 from tests.support.operator import configuration
 from tests.support.proxy import Fault
+from tests.support.teams import fair_queue
 
 MONITORING = Path(__file__).parents[2] / "manifests" / "monitoring"
 ADMISSION = "admissionregistration.k8s.io/v1"
@@ -256,7 +257,10 @@ def test_a_thousand_hopeless_pods_cause_no_writes_once_reported(cluster, operato
 
 
 def test_every_metric_that_the_dashboard_and_the_alerts_use_exists_and_every_alert_is_explained(cluster, operator):
-    served = set(re.findall(r"^([a-z_]+)[{ ]", operator().get("/metrics")[1], re.MULTILINE))
+    cluster.create(fair_queue("team", 1))
+    running = operator()
+    cluster.wait_until(lambda: cluster.get("FairQueue", "team").get("status"))
+    served = set(re.findall(r"^([a-z_]+)[{ ]", running.get("/metrics")[1], re.MULTILINE))
     panels = json.loads((MONITORING / "dashboard.json").read_text())["panels"]
     rules = yaml.safe_load((MONITORING / "alerts.yaml").read_text())["groups"][0]["rules"]
     expressions = [target["expr"] for panel in panels for target in panel["targets"]] + [rule["expr"] for rule in rules]

@@ -41,7 +41,7 @@ def kubeconfig_without(cluster, verb, resource):
     """That of an account with the shipped ClusterRole, less the rules that give this right."""
     name = cluster.namespace
     [role] = [each for each in _shipped("ClusterRole") if each["metadata"]["name"] == "py-scheduler"]
-    [binding] = _shipped("ClusterRoleBinding")
+    [binding] = [each for each in _shipped("ClusterRoleBinding") if each["metadata"]["name"] == "py-scheduler"]
     rules = [rule for rule in role["rules"] if not (verb in rule["verbs"] and resource in rule["resources"])]
     subject = {"kind": "ServiceAccount", "name": name, "namespace": name}
     cluster.create({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"name": name}})

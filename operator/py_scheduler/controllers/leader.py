@@ -48,7 +48,7 @@ class Leader:
         self._derived = DerivedGroups(api, scheduler.world, self._feed, Recorder(api, self._loop.writer))
         self._scale_in = ScaleIn(api, scheduler.world, self._feed, scheduler.settings, self._loop.binding)
         self._resumer = Resumer(api, scheduler.world, self._feed)
-        self._queues = QueueReports(api, scheduler, self._loop.writer)
+        self._queues = QueueReports(api, scheduler, self._loop.writer, metrics)
         self._measure(metrics)
 
     def problems(self) -> list[str]:

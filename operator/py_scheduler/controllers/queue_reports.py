@@ -8,6 +8,7 @@ import structlog
 from msgspec.structs import replace
 
 from py_scheduler.controllers.failures import Failures
+from py_scheduler.controllers.metrics import Metrics
 from py_scheduler.controllers.slices import sliced
 from py_scheduler.engine.scheduler import Scheduler
 from py_scheduler.engine.sharing.picture import READY, QueuePicture
@@ -27,7 +28,8 @@ log = structlog.get_logger()
 class QueueReports:
     """Run `run()` as a task."""
 
-    def __init__(self, api: Api, scheduler: Scheduler, writer: Writer) -> None:
+    def __init__(self, api: Api, scheduler: Scheduler, writer: Writer, metrics: Metrics) -> None:
+        self._metrics = metrics
         self._api = api
         self._scheduler = scheduler
         self._writer = writer
@@ -57,6 +59,7 @@ class QueueReports:
 
     def _report(self, picture: QueuePicture) -> None:
         queue, ready = picture.queue, picture.ready
+        self._metrics.reclaimed.labels(queue.ref.name)  # from 0, so that its first rise shows
         if ready.status != "True" and self._troubles.get(queue.uid) != ready.reason:
             log.warning("queue is not ready", queue=queue.ref.name, reason=ready.reason, message=ready.message)
         old = next((each for each in queue.status.conditions if each.type == READY), None)

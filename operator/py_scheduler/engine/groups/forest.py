@@ -1,6 +1,7 @@
 """Which pods are in which leaves, and which groups under which parents. Any of them may arrive in any order."""
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from py_scheduler.engine.derived.index import DerivedIndex
 from py_scheduler.engine.derived.wanted import Blueprint, being_created
@@ -25,6 +26,14 @@ FOLLOWED_LEVELS = 2 * MOST_LEVELS
 _ENDED = (State.TERMINATING, State.SUCCEEDED, State.FAILED)
 
 
+class _Position(NamedTuple):
+    """What follows from a group's ancestors."""
+
+    top: Ref
+    root: Ref | None
+    too_deep: bool
+
+
 class Forest:
     def __init__(self, objects: Store, scheduler_names: frozenset[str]) -> None:
         self._objects = objects
@@ -40,6 +49,7 @@ class Forest:
         self.rollouts = RolloutIndex()
         self.orphans = Orphans()
         self._lookers: Lookers[str] = Lookers(objects)
+        self._positions: dict[Ref, _Position] = {}  # of groups that exist; kept until any group changes
 
     def group(self, ref: Ref) -> Group | None:
         return self._objects.get(ref, Group)
@@ -110,6 +120,7 @@ class Forest:
 
     def regroup(self, old: Group | None, new: Group | None) -> None:
         """Call it after the store has changed."""
+        self._positions.clear()
         self.derived.regroup(old, new)
         if old is not None:
             if old.parent is not None:
@@ -145,15 +156,11 @@ class Forest:
         return found
 
     def too_deep(self, ref: Ref) -> bool:
-        return self._goes_on(list(self.lineage(ref)))
+        return self._position(ref).too_deep
 
     def top(self, ref: Ref) -> Ref:
         """Names the tree that a group is in: its highest group, or the first by name on a cycle."""
-        groups = list(self.lineage(ref))
-        refs = [group.ref for group in groups]
-        if not groups or self._goes_on(groups):
-            return ref
-        return min(refs[refs.index(groups[-1].parent) :]) if groups[-1].parent in refs else refs[-1]
+        return self._position(ref).top
 
     def tops(self) -> list[Ref]:
         """Names every tree, and every leaf that pods name and that doesn't exist."""
@@ -165,17 +172,25 @@ class Forest:
 
         In a tree that is broken, the top stands for all. The pods of a derived leaf wait alone until it is created.
         """
-        groups = list(self.lineage(leaf))
-        if not groups and leaf in self.derived.blueprints:
-            return None
-        if not groups or groups[-1].parent is not None:
-            return self.top(leaf)
-        return next((group.ref for group in reversed(groups) if group.gang), None)
+        return self._position(leaf).root
 
-    def _goes_on(self, lineage: list[Group]) -> bool:
-        """Whether a lineage has a further ancestor, which was not followed."""
-        parent = lineage[-1].parent if len(lineage) == FOLLOWED_LEVELS else None
-        return parent is not None and self.group(parent) is not None and all(each.ref != parent for each in lineage)
+    def _position(self, ref: Ref) -> _Position:
+        if (position := self._positions.get(ref)) is None:
+            if not (lineage := list(self.lineage(ref))):
+                return _Position(ref, None if ref in self.derived.blueprints else ref, too_deep=False)
+            position = self._positions[ref] = self._position_from(lineage)
+        return position
+
+    def _position_from(self, lineage: list[Group]) -> _Position:
+        refs, parent = [group.ref for group in lineage], lineage[-1].parent
+        if parent is None:
+            return _Position(refs[-1], next((each.ref for each in reversed(lineage) if each.gang), None), False)
+        if parent in refs:  # a cycle
+            top, too_deep = min(refs[refs.index(parent) :]), False
+        else:
+            too_deep = self.group(parent) is not None
+            top = refs[0] if too_deep else refs[-1]
+        return _Position(top, top, too_deep)
 
     def _ask(self, pod: Pod, blueprint: Blueprint) -> Ref:
         """Only our own pods make us create groups, and one that has ended doesn't overrule those that live."""

@@ -7,6 +7,7 @@ import pytest
 from msgspec.structs import replace
 
 from py_scheduler.engine import work
+from py_scheduler.engine.nodes import census
 from py_scheduler.engine.nodes.by_selector import BySelector
 from py_scheduler.engine.nodes.census import Census, Query, matches
 from py_scheduler.engine.nodes.cluster import Cluster, HeldPlacement, Placement
@@ -55,7 +56,8 @@ def random_match(rng):
 
 
 @pytest.mark.parametrize("seed", range(10))
-def test_both_indexes_agree_with_trying_every_pair(seed):
+def test_both_indexes_agree_with_trying_every_pair(seed, monkeypatch):
+    monkeypatch.setattr(census, "LARGE_COHORT", 2 + seed)
     rng = random.Random(seed)
     cluster, index, known = cluster_of([]), BySelector(), []
     for turn in range(200):
@@ -160,6 +162,35 @@ def test_a_count_that_is_interrupted_leaves_nothing_behind(allowed, templates):
             cluster.add(twin(cluster.remove(f"twin-{number}"), f"late-{number}"))
             cluster.remove(f"twin-{number + 1}")
     assert cluster.index(Census).tally(query).by_node == {"n1": 801}
+
+
+def test_a_further_selector_of_large_templates_costs_a_small_part_of_the_first():
+    firsts = [placed(i, app=str(i)) for i in range(10)]
+    cluster = cluster_of(twin(firsts[i % 10], i) for i in range(10_000))
+
+    def count(absent):
+        everyone = Query((PodMatch(Selector((Requirement(absent, "DoesNotExist"),)), ("default",)),))
+        assert cluster.index(Census).tally(everyone).by_node == {"n1": 10_000}
+
+    assert ticks(lambda: count("first")) > 20 * ticks(lambda: count("second"))
+
+
+def test_an_index_that_is_interrupted_follows_what_changes_meanwhile():
+    cluster = Cluster()
+    for number in range(300):
+        cluster.add(placed(number, app="a"))
+    with pytest.raises(work.Overrun), work.allowance(200):
+        cluster.index(Census)
+    for number, placement in enumerate(list(cluster.placements.values())):
+        if number % 3 == 0:
+            cluster.remove(placement.pod.uid)
+        elif number % 3 == 1:
+            cluster.refresh(replace(placement.pod, labels={"other": "b"}))
+        else:
+            with cluster.trial():
+                cluster.lift(placement.pod.uid)
+    counts = [cluster.index(Census).tally(Query((exists(key),))).by_node for key in ("app", "other")]
+    assert counts == [{"n1": 100}, {"n1": 100}]
 
 
 def test_a_running_pods_thousand_terms_cost_only_the_pods_that_they_may_select():

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from py_scheduler.engine import work
 from py_scheduler.engine.nodes.by_selector import BySelector
 from py_scheduler.engine.nodes.cluster import Cluster, Placement, Tally
-from py_scheduler.engine.nodes.cohorts import Cohort, Cohorts, draining
+from py_scheduler.engine.nodes.cohorts import Cohort, Cohorts, NodeNumbers, draining
 from py_scheduler.engine.nodes.recent import Recent
 from py_scheduler.model.context import Namespace
 from py_scheduler.model.meta import Ref
@@ -17,6 +17,7 @@ from py_scheduler.model.terms import PodMatch
 
 KEPT_QUERIES = 2048
 PODS_PER_TICK = 4  # of one cohort, which are counted at once
+LARGE_COHORT = 64  # pods
 
 
 def matches(match: PodMatch, pod: Pod | Cohort, cluster: Cluster) -> bool:
@@ -80,6 +81,7 @@ class Census:
         self._tallies: Recent[Query, _Count] = Recent(KEPT_QUERIES, self._unlist)
         self._queries: BySelector[Query] = BySelector()
         self._cohorts = Cohorts()
+        self._numbers = NodeNumbers()
         self._namespaces = cluster.objects.revision["Namespace"]
 
     def tally(self, query: Query) -> Tally:
@@ -93,9 +95,11 @@ class Census:
 
     def sweep(self) -> None:
         self._tallies.sweep()
+        self._numbers = NodeNumbers()
 
     def update(self, placement: Placement, change: int) -> None:
         cohort, ticks = self._cohorts.add(placement) if change > 0 else self._cohorts.remove(placement), 1.0
+        self._numbers.kept.pop(cohort, None)
         for query in self._queries.candidates(placement.pod) if self._queries else ():
             tally, _, check, unseen = self._tallies.peek(query)
             ticks += 1 + check
@@ -134,10 +138,19 @@ class Census:
         return _Count(Tally(by_node), by_node, query.ticks, unseen)
 
     def _finish(self, query: Query, count: _Count) -> None:
-        for cohort in draining(count.unseen, 1 + count.ticks):
-            if self._meets(query, cohort):
-                work.count(1 + len(cohort.nodes) / PODS_PER_TICK)
-                count.by_node.update(cohort.nodes.values())
+        numbers, large = self._numbers, []
+        try:
+            for cohort in draining(count.unseen, 1 + count.ticks):
+                if not self._meets(query, cohort):
+                    continue
+                if len(cohort.nodes) >= LARGE_COHORT:
+                    large.append(numbers.of(cohort))
+                else:
+                    work.count(1 + len(cohort.nodes) / PODS_PER_TICK)
+                    count.by_node.update(cohort.nodes.values())
+        finally:  # also when it is interrupted, since those cohorts count as seen
+            if large:
+                count.by_node.update(dict(numbers.count(large)))
 
     def _meets(self, query: Query, cohort: Cohort) -> bool:
         if (cohort.held and not query.held) or (cohort.terminating and not query.terminating):

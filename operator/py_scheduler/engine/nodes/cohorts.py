@@ -4,7 +4,10 @@ from collections.abc import Collection, Iterator, Sequence
 from itertools import chain
 from typing import TypeVar
 
+import numpy as np
+
 from py_scheduler.engine import work
+from py_scheduler.engine.nodes.arrays import Ints
 from py_scheduler.engine.nodes.cluster import Placement
 from py_scheduler.model.pods import State
 from py_scheduler.model.terms import PodMatch
@@ -42,6 +45,28 @@ class Cohort:
     def remove(self, placement: Placement) -> None:
         self._nodes = self.nodes
         del self._nodes[placement.pod.uid]
+
+
+class NodeNumbers:
+    """The nodes of large cohorts as arrays of numbers, so that their pods are counted without reading each."""
+
+    def __init__(self) -> None:
+        self._numbers: dict[str, int] = {}
+        self.kept: dict[Cohort, Ints] = {}  # whoever changes a cohort takes it out
+
+    def of(self, cohort: Cohort) -> Ints:
+        if cohort not in self.kept:
+            numbers, nodes = self._numbers, cohort.nodes.values()
+            work.count(len(nodes) / 3)
+            self.kept[cohort] = np.array([numbers.setdefault(node, len(numbers)) for node in nodes], np.int64)
+        return self.kept[cohort]
+
+    def count(self, arrays: Sequence[Ints]) -> Iterator[tuple[str, int]]:
+        """How often each node is in these results of `of`."""
+        counts = np.bincount(np.concatenate(arrays))
+        found, names = counts.nonzero()[0], list(self._numbers)
+        work.count(10 + (sum(map(len, arrays)) + len(names)) / 200 + len(found) / 3)
+        return zip(map(names.__getitem__, found.tolist()), counts[found].tolist(), strict=True)
 
 
 class Cohorts:

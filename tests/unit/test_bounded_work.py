@@ -188,11 +188,20 @@ def test_a_preemption_whose_check_was_cut_short_sees_that_another_pod_took_its_r
     assert len(result.next().victims) == 11
 
 
-def test_a_root_that_needs_a_new_index_keeps_others_waiting_only_for_its_head_start():
+@pytest.mark.parametrize("count", [1, 20])
+def test_roots_that_need_a_new_index_keep_others_waiting_only_for_one_head_start(count):
     cluster = Crowded(1000, pace=Pace(step=2000, attempt=5000, head_start=20_000))
-    cluster.put(pod("urgent", cpu=4, priority=5)).plain_pod().work()
-    assert cluster.counts["evicted"] == 2
-    assert cluster.waited < 0.05 < cluster.now / 4
+    cluster.put(pod(f"urgent-{number}", cpu=4, priority=5) for number in range(count)).plain_pod().work()
+    assert cluster.counts["evicted"] == 2 * count
+    assert cluster.waited < 0.04 < cluster.now / 4
+
+
+def test_a_new_index_is_finished_although_other_roots_are_always_ready():
+    cluster = Crowded(100, pace=Pace(step=1000, attempt=5000, head_start=0))
+    cluster.put(pod("lonely", priority=5, preemptionPolicy="Never", affinity=APART))
+    cluster.add(copies(pod("small", cpu="1m"), (f"small-{number}" for number in range(800))))
+    cluster.work(until=lambda: cluster.pod("lonely").node)
+    assert 10 < cluster.counts["bound"] < 700
 
 
 def test_a_new_gang_does_not_wait_for_the_costly_failures_of_its_namespace():

@@ -5,6 +5,9 @@ from dataclasses import dataclass
 
 from py_scheduler.engine.work import TICKS_PER_SECOND
 
+# While other roots are ready too, they get so many ticks for each that the slow lane, or a new index, gets.
+OTHERS_TICKS = 4
+
 
 @dataclass(frozen=True)
 class Pace:

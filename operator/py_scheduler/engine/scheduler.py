@@ -216,13 +216,12 @@ class Scheduler:
 
     def _keep_house(self, now: float) -> bool:
         """Finishes what was interrupted, and wakes the roots that are due. False if it runs out of time."""
-        if not (self.queue.any_parked or self.holds.untidy or self.world.cluster.indexing):
+        if not (self.queue.any_parked or self.holds.untidy):
             return True
         for key in self.policy.take_helped():
             self.queue.call(key, Urgency.USUAL, now)
         try:
             with work.allowance(self._pace.step):
-                self.world.cluster.finish_indexes()
                 self.holds.tidy()
                 self.queue.call_due(now)
                 self._watch.call(self.queue, now)
@@ -276,6 +275,8 @@ class Scheduler:
     def _work_on_a_root(self, now: float) -> bool:
         """False if there is none to work on."""
         lane = self._slow_lane
+        if self._index_wait.build(others_wait=self.queue.ready > 0):
+            return True
         if lane and (not self.queue.ready or lane.comes_first(now)):
             self.last_root, finished = lane.advance(now)
             if finished:
@@ -299,7 +300,7 @@ class Scheduler:
     def _take_turn(self, root: Root, now: float) -> None:
         cluster, held = self.world.cluster, None
         try:
-            with work.allowance(self._slow_lane.allowance(root)) as meter:
+            with work.allowance(self._slow_lane.allowance(root)) as meter, self._index_wait.attempt(now):
                 held = [] if root.blocked else self.holds.arrange(root, now)
                 outcome = self._attempter.attempt(root, Site(cluster), held, now)
         except work.Overrun:

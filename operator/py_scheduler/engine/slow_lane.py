@@ -20,7 +20,7 @@ from py_scheduler.engine.attempter import Attempter, Site
 from py_scheduler.engine.decisions import Bind, Evict
 from py_scheduler.engine.nodes.plugin import Change
 from py_scheduler.engine.nodes.replica import Replica
-from py_scheduler.engine.pace import Pace, Ration
+from py_scheduler.engine.pace import OTHERS_TICKS, Pace, Ration
 from py_scheduler.engine.room.stand_ins import StandIns
 from py_scheduler.engine.roots import Root
 from py_scheduler.engine.world import World
@@ -31,8 +31,6 @@ MOST_CHECKS = 3  # of one plan, if pods keep arriving or nodes changing during t
 # For how long a check keeps other roots waiting: so many ticks, and so many more for each of the root's pods.
 CHECK_TICKS, CHECK_TICKS_PER_POD = 250_000, 300
 FLOOD = 4  # first attempts that wait in one track
-# While other roots are ready too, they get so many ticks for each that the slow lane gets.
-OTHERS_TICKS = 4
 # After a failure, a track is rationed for so many times as long as the attempt took. Head starts are as far apart.
 PENALTY = 20
 SPARE_SECONDS = 300.0  # for how long an unused replica is kept

@@ -65,6 +65,12 @@ def count(ticks: float) -> None:
     _meter.get().spent += ticks
 
 
+def give_way() -> None:
+    """Acts as if the ticks in hand had run out, unless they have no limit."""
+    if (meter := _meter.get()).limit < math.inf:
+        meter.run_out()
+
+
 def spent() -> float:
     """The ticks spent so far in the current allowance or task."""
     return _meter.get().spent

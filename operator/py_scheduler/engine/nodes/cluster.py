@@ -25,6 +25,7 @@ from py_scheduler.model.quantity import LARGEST
 KEPT_SUMS = 8
 PLACEMENT_TICKS = 12  # to add one placement, or to remove it
 _INDEXING_TICKS = 2  # to show one placement to a new index
+_INDEXED_AT_ONCE = 8
 _NO_COLUMN = np.zeros(0, np.int64)
 
 
@@ -157,7 +158,8 @@ class Cluster:
         self._former_layout: Layout | None = None  # from which the next one is made
         self._changed_nodes: set[str] = set()
         self._indexes: dict[type[Index], Index] = {}
-        self._unfinished: dict[type[Index], tuple[Index, set[str]]] = {}  # with the nodes that each has yet to see
+        self._unfinished: dict[type[Index], tuple[Index, dict[str, Placement]]] = {}  # and what each has yet to see
+        self.defers_indexes = False  # whether work that asks for an unfinished index is interrupted at once
         self._log: list[tuple[Placement, int]] = []
         self.followers: list[set[str]] = []  # the UID of each placement that changes is added to each of these
 
@@ -272,7 +274,10 @@ class Cluster:
         index = self._indexes.get(kind)
         if index is None:
             if kind not in self._unfinished:
-                self._unfinished[kind] = kind(self), set(self._on_node)
+                self._unfinished[kind] = kind(self), dict(self.placements)
+                work.count(len(self.placements) / 20)
+            if self.defers_indexes:
+                work.give_way()
             index = self._finish(kind)
         return cast(IndexT, index)
 
@@ -312,12 +317,12 @@ class Cluster:
                 holder.sweep()
 
     def _finish(self, kind: type[Index]) -> Index:
-        index, nodes = self._unfinished[kind]
-        while nodes:
-            placements = self.on_node(nodes.pop())
-            for placement in placements.values():
-                index.update(placement, 1)
-            work.spend(1 + _INDEXING_TICKS * len(placements))
+        """Goes by the age of the placements and not by node, since pods that came together lie together in memory."""
+        index, unseen = self._unfinished[kind]
+        while batch := min(len(unseen), _INDEXED_AT_ONCE):
+            for _ in range(batch):
+                index.update(unseen.popitem()[1], 1)
+            work.spend(_INDEXING_TICKS * batch)
         self._indexes[kind] = self._unfinished.pop(kind)[0]
         return index
 
@@ -332,7 +337,7 @@ class Cluster:
         for index in self._indexes.values():
             index.update(placement, change)
         for index, unseen in self._unfinished.values():
-            if node not in unseen:
+            if unseen.pop(placement.pod.uid, None) is None:
                 index.update(placement, change)
         for changed in self.followers:
             changed.add(placement.pod.uid)

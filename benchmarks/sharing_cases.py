@@ -1,10 +1,12 @@
 """Checks what FairQueues promise, on the real engine, over small seeded cases.
 
 A case has a tree of queues, nodes of up to two models, and lone pods and gangs of three priorities that come and go for
-an hour. Every victim is recreated. The checks take the entitlements from the engine, and work out all else themselves:
+an hour. In every other case some nodes are tainted, and some pods ask for CPU alone. Every victim is recreated.
+The checks take the entitlements from the engine, and work out all else themselves:
 
 - evictions end;
 - no unit is reclaimed that is protected or too young, or for a queue that then exceeds its entitlement;
+- a pod without GPUs is reclaimed only for a queue that stays within its guarantee;
 - no limit is passed;
 - at rest, with no room held, no root waits that fits within its limits;
 - entitlements come to no more than there is, and cover every guarantee that can be met.
@@ -28,6 +30,8 @@ from tests.support.teams import MODEL, fair_queue, gang, lone, quota
 HOUR, GRACE = 3600, 30
 QUIET_FROM, END = 4 * HOUR, 6 * HOUR
 ANY = ""
+TAINT = {"key": "special", "effect": "NoSchedule"}
+NODE_CPUS = 4
 
 
 @dataclass(eq=False)
@@ -53,17 +57,22 @@ class Work:
     need: int | None  # None for a lone pod
     size: int
     whole: bool
+    cpus: int = 0
+    tolerant: bool = False
     ended: bool = False
 
 
 class Case(Timeline):
-    def __init__(self, seed):
+    def __init__(self, seed, *, hindrances=False):
         rng = self.rng = random.Random(f"sharing/{seed}")
         reserving = GangSettings(reserve_after_seconds=rng.choice([0, 120]))
         super().__init__(Scenario(Settings(gang=reserving, fair_share=FairShareSettings(half_life_seconds=0))))
         models = rng.choice(["x", "xy", "xy"])
         self.nodes = {f"n{i}": (rng.choice([4, 8]), rng.choice(models)) for i in range(rng.randint(2, 6))}
-        self.run.put([node(name, gpu=gpus, labels={MODEL: model}) for name, (gpus, model) in self.nodes.items()])
+        self.tainted = {name for name in self.nodes if hindrances and rng.random() < 0.25}
+        for name, (gpus, model) in self.nodes.items():
+            taints = [TAINT] * (name in self.tainted)
+            self.run.put(node(name, cpu=NODE_CPUS, gpu=gpus, labels={MODEL: model}, taints=taints))
         self.teams, self.counts = [], Counter()
         leaves = self._grow(None, sum(gpus for gpus, _ in self.nodes.values()), models)
         self.pods = {}  # the work and the record of each pod, by UID
@@ -73,6 +82,9 @@ class Case(Timeline):
             size = (need or 1) + (rng.choice([0, 0, 1, 3]) if need and not whole else 0)
             shape = rng.choice([1, 1, 2, 4, 8]), rng.choice([0, 0, 1, 2]), rng.choice([ANY, ANY, *models])
             work = Work(f"w{number}", rng.choice(leaves), *shape, need, size, whole)
+            if hindrances:
+                work.gpus *= rng.random() < 0.7
+                work.cpus, work.tolerant = rng.choice([0, 1, 1] if work.gpus else [1, 2, 4]), rng.random() < 0.2
             self._at(arrival := rng.choice([0, rng.randrange(HOUR)]), partial(self._arrive, work))
             if rng.random() < 0.25:
                 self._at(rng.randint(arrival + 1, HOUR), partial(self._end, work))
@@ -112,7 +124,8 @@ class Case(Timeline):
         self.run.world.put(pod)
 
     def _arrive(self, work):
-        fields = {"gpu": work.gpus, "priority": work.priority, "created": self.run.now}
+        fields = {"gpu": work.gpus, "cpu": work.cpus, "priority": work.priority, "created": self.run.now}
+        fields |= {"tolerations": [TAINT]} if work.tolerant else {}
         fields |= {"nodeSelector": {MODEL: work.model}} if work.model else {}
         if work.need:
             made, *pods = gang(work.team.name, work.name, work.need, work.size, whole=work.whole, **fields)
@@ -154,7 +167,7 @@ class Case(Timeline):
         return {key.model: entitled.get(key, 0) for key in shares.stock}
 
     def _borrowers(self, team):
-        """The start of its unit, for the UID of each pod that borrows."""
+        """The start of its unit, for the UID of each pod that borrows or has no GPU."""
         units, entitled, protected, found = [], self._entitled(team), Counter(), {}
         running = [(work, pod) for work, pod in self.pods.values() if work.team is team and pod.state is State.BOUND]
         for work in dict.fromkeys(work for work, _ in running):
@@ -164,7 +177,7 @@ class Case(Timeline):
         for _, start, _, _, work, unit in sorted(units, key=lambda each: each[:4]):
             takes = Counter(model for pod in unit for model in [ANY, self.nodes[pod.node][1]] * work.gpus)
             over = [model for model in takes if model in entitled and protected[model] + takes[model] > entitled[model]]
-            found |= {pod.uid: start for pod in unit if over}
+            found |= {pod.uid: start for pod in unit if over or not work.gpus}
             protected += Counter({ANY: takes[ANY] * (ANY not in over)}) if over else takes
         return found
 
@@ -176,6 +189,7 @@ class Case(Timeline):
             self.counts["preempted" if work.team is root.team else "reclaimed"] += 1
             if work.team is root.team:
                 assert work.priority < root.priority, f"{pod.name} has no lower priority"
+                assert root.gpus or pod.uid in self._borrowers(work.team), f"{pod.name} is protected"
             else:
                 borrowers = self._borrowers(work.team)
                 assert pod.uid in borrowers, f"{pod.name} is protected"
@@ -186,12 +200,18 @@ class Case(Timeline):
         if any(work.team is not root.team for work, _ in victims):
             after = self._use(root.team, ANY, [State.BOUND]) + root.gpus * len(eviction.nominations)
             assert after <= self._entitled(root.team)[ANY], f"{root.name} reclaims beyond its entitlement"
+            if any(work.team is not root.team and not work.gpus for work, _ in victims):
+                self.counts["reclaimed without GPUs"] += 1
+                assert after <= root.team.guaranteed[ANY], f"{root.name} reclaims beyond its guarantee"
 
     def _check_entitlements(self):
         total = sum(gpus for gpus, _ in self.nodes.values())
         for parent in [None, *self.teams]:
             shares = [self._entitled(team)[ANY] for team in self.teams if team.parent is parent]
             assert sum(shares) <= (self._entitled(parent)[ANY] if parent else total), "more is given than there is"
+        untainted = sum(gpus for name, (gpus, _) in self.nodes.items() if name not in self.tainted)
+        if sum(team.guaranteed[ANY] for team in self.teams if team.parent is None) > untainted:
+            return  # the guarantees are scaled down, unless enough work tolerates the taint
         for team in self.teams:
             if self.run.scheduler.policy.shares.hierarchy.accounts[team.name].overcommitted is None:
                 sure = min(self._use(team, ANY), *(each.guaranteed[ANY] for each in team.path))
@@ -199,18 +219,22 @@ class Case(Timeline):
 
     def _check_nothing_idles(self):
         free = Counter({name: gpus for name, (gpus, _) in self.nodes.items()})
+        free_cpus = Counter(dict.fromkeys(self.nodes, NODE_CPUS))
         for work, pod in self.pods.values():
             free[pod.node] -= work.gpus
+            free_cpus[pod.node] -= work.cpus
         for work in dict.fromkeys(work for work, pod in self.pods.values() if pod.state is State.PENDING):
             self.counts["waiting at rest"] += 1
 
             def within(model, places, work=work):
                 left = (team.limits[model] - self._use(team, model) for team in work.team.path if model in team.limits)
-                return min([places, *(amount // work.gpus for amount in left)])
+                return min([places, *(amount // work.gpus for amount in left if work.gpus)])
 
             places = Counter()
             for name, (_, model) in self.nodes.items():
-                places[model] += free[name] // work.gpus * (work.model in (ANY, model))
+                if work.model in (ANY, model) and (work.tolerant or name not in self.tainted):
+                    asked = (free[name], work.gpus), (free_cpus[name], work.cpus)
+                    places[model] += min(left // amount for left, amount in asked if amount)
             bound = sum(owner is work and pod.state is State.BOUND for owner, pod in self.pods.values())
             fits = within(ANY, sum(within(model, count) for model, count in places.items()))
             assert fits < max(1, (work.need or 1) - bound), f"{work.name} waits beside free room"
@@ -224,7 +248,7 @@ def main():
     counts = Counter()
     for seed in range(args.first_seed, args.first_seed + args.cases):
         try:
-            counts += Case(seed).play()
+            counts += Case(seed, hindrances=seed % 2 == 1).play()
         except AssertionError as error:
             counts["violations"] += 1
             print(f"seed {seed}: {error}", flush=True)

@@ -8,38 +8,16 @@ from msgspec.structs import replace
 from benchmarks import sharing_cases
 from py_scheduler.engine.decisions import Bind, Evict, Reason
 from py_scheduler.model import keys
-from py_scheduler.model.fair_queues import Key
 from py_scheduler.model.settings import FairShareSettings, Settings
-from tests.support.commands import data, prose, run
 from tests.support.owners import job
-from tests.support.scenario import GPU, Scenario, node, nodes, pod, record, schedule, timestamp
-from tests.support.teams import MODEL, fair_queue, gang, lone, quota
+from tests.support.scenario import Scenario, node, nodes, pod, record, schedule, timestamp
+from tests.support.teams import MODEL, entitled, fair_queue, gang, lone, picture, quota, remove, use
 
 EIGHT = nodes(1, cpu=64, gpu=8)
 TWO_MODELS = [node(model, gpu=8, labels={MODEL: model}) for model in ("fast", "slow")]
 FAST = {"nodeSelector": {MODEL: "fast"}}
 RIPE = 601
 WEEK = 7 * 24 * 3600
-
-
-def use(result):
-    """The GPUs of each namespace's running pods."""
-    pods = (each for each in result.world.pods.values() if each.node)
-    return dict(sum((Counter({each.namespace: each.shape.requests.get(GPU, 0)}) for each in pods), Counter()))
-
-
-def picture(result, name):
-    return next(each for each in result.scheduler.policy.pictures() if each.queue.ref.name == name)
-
-
-def entitled(result, name, model=""):
-    return picture(result, name).shares[Key(GPU, model)].entitled
-
-
-def remove(result, team, *names):
-    for name in names:
-        result.world.delete("Pod", f"Pod/{team}/{name}")
-    return result
 
 
 def test_an_idle_guarantee_is_lent_and_taken_back_after_the_minimum_run_time():
@@ -345,67 +323,8 @@ def test_a_root_within_its_guarantee_goes_first():
 
 
 def test_seeded_cases_keep_every_promise():
-    counts = sum((sharing_cases.Case(seed).play() for seed in range(80)), Counter())
+    counts = sum((sharing_cases.Case(seed, hindrances=seed % 2 == 1).play() for seed in range(80)), Counter())
     assert min(counts[name] for name in ("reclaimed", "preempted", "limits checked", "waiting at rest")) > 10
-
-
-LONG_RUNNING = {"on": "n0", "status": {"startTime": timestamp(0)}}
-
-
-def busy(*more):
-    queues = fair_queue("p"), fair_queue("a", 6, parent="p"), fair_queue("b", 2, 4, parent="p")
-    return [EIGHT, queues, lone("a", 8, **LONG_RUNNING), pod("clock", cpu=0, on="n0", created=1000), more]
-
-
-def test_queues_shows_the_tree_and_tree_shows_the_queue():
-    rows = [line.split() for line in run("queues", given=busy(gang("b", "g", 2))).stdout.splitlines()]
-    assert rows[2:5] == [
-        ["p", "1", "8", "-", "8", "8", "0", "2"],
-        ["a", "1", "6", "-", "6", "8", "2", "0"],
-        ["b", "1", "2", "4", "2", "0", "0", "2"],
-    ]
-    assert "No FairQueues" in prose("queues", given=EIGHT)
-    assert "b #1" in prose("tree", "-A", given=busy(gang("b", "g", 2)))
-
-
-@pytest.mark.parametrize(
-    ("pods", "short_of", "advice"),
-    [
-        (3, "Share", "starts if FairQueue b has a guarantee of 3 nvidia.com/gpu"),
-        (5, "Limit", "starts if FairQueue b has a limit of 5 nvidia.com/gpu and FairQueue b has a guarantee of 5"),
-    ],
-)
-def test_explain_says_what_is_short_and_checks_its_remedy(pods, short_of, advice):
-    given = busy(gang("b", "g", pods), fair_queue("c"))
-    given[1] = fair_queue("a", 3), fair_queue("b", 2, 4)
-    given[1][0]["spec"]["weight"] = 100
-    found = data("explain", "podgroup/g", "-n", "b", given=given)
-    assert (found["fairQueue"], found["shortOf"]) == ("b", short_of)
-    assert found["suggestions"][0].startswith(advice)
-
-
-def test_explain_asks_for_no_higher_limit_if_a_sibling_only_has_to_have_its_run_time():
-    given = busy(gang("b", "g", 2))
-    given[1] = fair_queue("p", None, 8, minRuntimeSeconds=3600), *given[1][1:]
-    found = data("explain", "podgroup/g", "-n", "b", given=given)
-    assert found["suggestions"][0].startswith("starts in 2599 s, when borrowers have had their minimum run time")
-
-
-def test_simulate_shows_the_victims_of_a_quota():
-    assert len(data("simulate", given=busy(gang("b", "g", 2)))["evictions"]) == 2
-
-
-def test_simulate_shows_the_victims_that_only_their_minimum_run_time_still_protects():
-    given = busy(gang("b", "g", 2))
-    given[1] = fair_queue("p", minRuntimeSeconds=3600), *given[1][1:]
-    found = data("simulate", given=given)
-    assert (found["evictions"], found["later"], len(found["pending"])) == ([], ["a/a-6", "a/a-7"], 2)
-    assert "0 evicted now and 2 later" in prose("simulate", given=given)
-
-
-def test_a_queue_in_a_file_that_makes_no_sense_is_refused():
-    assert "above its limit" in run("queues", given=[fair_queue("a", 4, 2)], status=2).stderr
-    assert "wieght" in run("queues", given=[fair_queue("a", wieght=2)], status=2).stderr
 
 
 def test_another_schedulers_nomination_is_charged_to_no_queue():

@@ -191,3 +191,9 @@ def test_in_a_replay_no_move_breaks_a_budget_or_leaves_its_pod_without_a_place()
     _, with_moves = replay.compare(seed=0, node_count=12, days=4, load=0.9)
     assert with_moves.restarted
     assert +with_moves.faults == {}
+
+
+def test_a_root_that_waits_for_a_move_is_not_said_to_preempt():
+    result = Scenario(ON).put(half_used(), pod("big", gpu=8))
+    waited = result.decide(WAITED)[-1]
+    assert waited.verdict.message == "big is having pods moved, and waits for 1 pod to terminate."

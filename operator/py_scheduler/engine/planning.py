@@ -11,12 +11,13 @@ from py_scheduler.engine.nodes.cluster import Cluster, Placement
 from py_scheduler.engine.nodes.replica import Drift
 from py_scheduler.engine.nodes.rules import Rules
 from py_scheduler.engine.nodes.view import Nodes
-from py_scheduler.engine.policy import Policy
+from py_scheduler.engine.policy import Held, Policy
 from py_scheduler.engine.queue import Queue
-from py_scheduler.engine.remedies.remedy import Remedy
+from py_scheduler.engine.remedies.remedy import Remedy, kept_for_others
 from py_scheduler.engine.retries import RetryState
 from py_scheduler.engine.room.backfill import traits_of
 from py_scheduler.engine.room.holds import Hold, Holds
+from py_scheduler.engine.room.reserved_quota import counted
 from py_scheduler.engine.room.vacant_room import later_members, with_later_members
 from py_scheduler.engine.roots import Root
 from py_scheduler.engine.search.goal import Goal
@@ -70,8 +71,7 @@ class Planning:
         self.budget = StepBudget(steps_for(tries, len(root.pods)))
         self.gave_up = False
         self.over: OverHeadroom | None = None  # the limit that keeps it waiting
-        held = [(hold.order, hold.placements) for hold in held_against if not hold.reservation]
-        self.limits = context.policy.headroom(self.order, held)
+        self.limits = context.policy.headroom(self.order, kept_for_others(held_against), self._reserved())
         self._own_goal = self._make_goal()
         self.later = self._later_members() if root.home and self._own_goal.reachable else []
         self.goal = with_later_members(self._make_goal(), self.later, root) if self.later else self._own_goal
@@ -96,6 +96,12 @@ class Planning:
         if self._root.tree is None or not self.goal.missing:
             return self._root.pods[0].shape.requests
         return self.problem.demand(self.goal)
+
+    def _reserved(self) -> Held:
+        """A root that has evicted, or has lost members, is counted against its limits already. So it goes first."""
+        if not self._held_against or self._root.mending or (self.hold and not self.hold.reservation):
+            return ()
+        return [(hold.order, counted(hold)) for hold in self._held_against if hold.reservation]
 
     def _mind_models(self) -> None:
         """Where a limit leaves too little of a model, what the root lacks is room on the others, if it can use them."""

@@ -1,7 +1,7 @@
 """Who goes first, how much they may take, and whom they may evict. No other part of the engine compares priorities."""
 
 import math
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -28,7 +28,9 @@ class Limit(NamedTuple):
     model: str
     model_label: str
     leaving: int  # what will be left besides, once the pods that are terminating have gone
-    covers: Callable[[Pod], bool]  # whether a running pod counts against it
+    pods: Collection[str]  # the UIDs of the running pods that count against it
+    reserved_for: Ref | None = None  # the first of the roots that this one must leave some of it to
+    owed: int = 0  # what those roots have yet to collect
 
 
 @dataclass(frozen=True)
@@ -40,6 +42,7 @@ class Claim:
     pods: Callable[[], Iterable[Pod]] = tuple  # those that it allows, if the root has any `Limit`
     accepts: Callable[[Sequence[Placement], Sequence[Pod]], bool] = lambda _plan, _victims: True
     reclaims_for: str = ""  # a queue, if the victims may be other queues'
+    only_pods: bool = False  # it allows nobody but `pods`, so there is no need to search where those free too little
 
 
 class Rights(NamedTuple):
@@ -72,7 +75,8 @@ class Policy:
         """Why the root stands in no line."""
         return None
 
-    def headroom(self, order: Order, held: "Held") -> Sequence[Limit]:
+    def headroom(self, order: Order, held: "Held", reserved: "Held") -> Sequence[Limit]:
+        """`reserved` is what other roots are collecting. It takes only what the limits have left."""
         return ()
 
     def outranks(self, order: Order, other: Order) -> bool:

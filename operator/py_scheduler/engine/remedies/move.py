@@ -2,18 +2,15 @@
 
 import math
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 from py_scheduler.engine.decisions import Cause, Evict
 from py_scheduler.engine.nodes.plugin import Change
 from py_scheduler.engine.policy import Claim
-from py_scheduler.engine.remedies.remedy import Case, Proposal, Remedy
+from py_scheduler.engine.remedies.evicting import EvictingRemedy
+from py_scheduler.engine.remedies.remedy import Case, Proposal, waiting_since
 from py_scheduler.engine.room.displacement import displace
-from py_scheduler.engine.room.disruption_budgets import DisruptionBudgets, SpentBudgets
-from py_scheduler.engine.room.holds import Hold
 from py_scheduler.engine.room.moves import Moves, enough_in_all, find_moves, may_be_moved
 from py_scheduler.engine.room.occupancy import PodClasses
-from py_scheduler.engine.room.victims import Victims
 from py_scheduler.engine.roots import Root
 from py_scheduler.engine.search.problem import StepBudget
 from py_scheduler.engine.search.solver import DEFAULT_STEPS
@@ -33,7 +30,7 @@ class Rounds:
     pause_ends: float = 0.0
 
 
-class Move(Remedy):
+class Move(EvictingRemedy):
     def propose(self, case: Case, so_far: Proposal) -> Proposal:
         retries, due = so_far.retries, self.due(case.root)
         if not case.needs_room or due == math.inf or case.may_yet_fit or retries.bind.failures:
@@ -55,11 +52,7 @@ class Move(Remedy):
     def due(self, root: Root) -> float:
         if not self.settings.defragment or root.never_preempts:
             return math.inf
-        return min(root.since, root.age) + self.settings.reserve_after_seconds
-
-    @cached_property
-    def _budgets(self) -> DisruptionBudgets:
-        return DisruptionBudgets(self.world.cluster.objects)
+        return waiting_since(root) + self.settings.reserve_after_seconds
 
     def _search(self, case: Case, so_far: Proposal) -> Moves | None:
         world, settled = self.world, case.now - self.settings.reserve_after_seconds
@@ -77,32 +70,11 @@ class Move(Remedy):
         nobody = self._victims(Claim(case.order.priority + 1, lambda _: False), case, so_far)
         return bool(displace(case.goal, case.rules, case.nodes, nobody, StepBudget(DEFAULT_STEPS)))
 
-    def _victims(self, claim: Claim, case: Case, so_far: Proposal) -> Victims:
-        return Victims(
-            case.root,
-            world=self.world,
-            cluster=case.cluster,
-            claim=claim,
-            budgets=self._budgets,
-            spent=so_far.shared.get(SpentBudgets),
-            now=case.now,
-            foreign=False,
-            spared=so_far.retries.eviction.protected,
-        )
-
     def _move(self, case: Case, so_far: Proposal, found: Moves) -> Proposal:
-        ref, now, retries = case.root.ref, case.now, so_far.retries
+        ref, retries = case.root.ref, so_far.retries
         pods = [each.pod for each in found.moved]
         count = retries.remedies.get(Rounds).count + 1
-        rounds = Rounds(count, now + backoff(count, FIRST_PAUSE, LONGEST_PAUSE))
-        charged = (budget for pod in pods for budget in self._budgets.covering(pod))
-        blockers = frozenset(pod.uid for pod in pods)
-        return replace(
-            so_far,
-            action=Evict(ref, found.placements, pods, Cause.MOVE, wording.moved(ref), str(ref), found.moved),
-            hold=Hold(order=case.order, placements=found.placements, since=now, blockers=blockers),
-            retries=replace(
-                retries, remedies=retries.remedies.having(rounds), eviction=replace(retries.eviction, refusal="")
-            ),
-            shared=so_far.shared.having(so_far.shared.get(SpentBudgets).after(charged, now)),
-        )
+        rounds = Rounds(count, case.now + backoff(count, FIRST_PAUSE, LONGEST_PAUSE))
+        so_far = replace(so_far, retries=replace(retries, remedies=retries.remedies.having(rounds)))
+        eviction = Evict(ref, found.placements, pods, Cause.MOVE, wording.moved(ref), str(ref), found.moved)
+        return self._evicting(eviction, frozenset(pod.uid for pod in pods), case, so_far)

@@ -1,17 +1,18 @@
 """Evicts other pods for a root's minimum, but only if all of that then fits; and for its surplus, if no gang breaks."""
 
+from collections import defaultdict
 from dataclasses import replace
-from functools import cached_property
 
 from py_scheduler.engine import work
 from py_scheduler.engine.decisions import Cause, Evict
 from py_scheduler.engine.nodes.plugin import Change
 from py_scheduler.engine.nodes.view import Nodes
 from py_scheduler.engine.policy import Claim
-from py_scheduler.engine.remedies.remedy import Await, Case, Proposal, Remedy
+from py_scheduler.engine.remedies.evicting import EvictingRemedy, NominationAfterMoves
+from py_scheduler.engine.remedies.remedy import Await, Case, Proposal, kept_for_others
 from py_scheduler.engine.room.displacement import displace
-from py_scheduler.engine.room.disruption_budgets import DisruptionBudgets, SpentBudgets
 from py_scheduler.engine.room.holds import Hold
+from py_scheduler.engine.room.occupancy import NodesAfterEvictions, PodClasses
 from py_scheduler.engine.room.quota_victims import within_limits
 from py_scheduler.engine.room.units import Displacement, cost
 from py_scheduler.engine.room.victims import OVERDUE_SECONDS, Harmless, Victims
@@ -22,6 +23,7 @@ from py_scheduler.engine.surplus import Surplus
 from py_scheduler.engine.verdicts import facts, wording
 from py_scheduler.engine.verdicts.verdict import Verdict
 from py_scheduler.model.pods import Pod, State
+from py_scheduler.model.quantity import LARGEST
 
 # Evictions that may be in vain grow further apart: another scheduler may refill the room, or the binds may fail again.
 FIRST_PAUSE = 30.0
@@ -29,14 +31,15 @@ FIRST_PAUSE = 30.0
 UNCONFIRMED_SECONDS = 0.5
 
 
-class Preempt(Remedy):
+class Preempt(EvictingRemedy):
     def propose(self, case: Case, so_far: Proposal) -> Proposal:
         if not (case.needs_room or case.surplus or case.over_limit):
             return so_far
         if so_far.hold and not so_far.hold.reservation:
             deadlines = self._awaited_victims(so_far.hold, case.now)
             if deadlines and self._still_serves(so_far.hold, case):
-                verdict = Verdict(facts.Reason.PREEMPTING, facts.AwaitsVictims(case.root.ref, len(deadlines)))
+                moving = isinstance(so_far.hold, NominationAfterMoves)
+                verdict = Verdict(facts.Reason.PREEMPTING, facts.AwaitsVictims(case.root.ref, len(deadlines), moving))
                 return replace(so_far, action=Await(verdict, Change.NODE | Change.POD_LEFT), until=max(deadlines))
             so_far = replace(so_far, hold=None)
         allowed = case.rules.profile.preemption and not case.root.never_preempts
@@ -46,10 +49,6 @@ class Preempt(Remedy):
         if case.now < pause.after:
             return so_far.noting(facts.PreemptionPaused(pause.refusal), until=pause.after)
         return self._search(case, so_far)
-
-    @cached_property
-    def _budgets(self) -> DisruptionBudgets:
-        return DisruptionBudgets(self.world.cluster.objects)
 
     def _awaited_victims(self, nomination: Hold, now: float) -> list[float]:
         """For each victim that is still expected to go, when it becomes overdue."""
@@ -74,7 +73,7 @@ class Preempt(Remedy):
 
     def _search(self, case: Case, so_far: Proposal) -> Proposal:
         smallest = case.surplus[-1].goal if case.surplus else case.goal
-        held = [(hold.order, hold.placements) for hold in case.held_against if not hold.reservation]
+        held = kept_for_others(case.held_against)
         rights = self.policy.rights(
             case.order, lambda: Problem(smallest, case.rules, case.nodes).demand(smallest), held, case.now
         )
@@ -111,11 +110,11 @@ class Preempt(Remedy):
         """For the root's minimum, or else for the first of its surplus goals that room can be made for."""
         draft = case.draft if case.draft and not case.draft.reservation else None
         found: Displacement | NoFit = NoFit.PROVED
+        if not (nodes := _where_enough_could_go(claim, case)):
+            return found
         for goal, needed in case.surplus or [Surplus(case.goal, needed=True)]:
             candidates = victims if needed else Harmless(victims)
-            found = displace(
-                goal, case.rules, case.nodes, candidates, case.budget, draft, tries=case.tries, least=least
-            )
+            found = displace(goal, case.rules, nodes, candidates, case.budget, draft, tries=case.tries, least=least)
             if found and case.limits:
                 found = within_limits(found, case.limits, claim, candidates, case.rules, case.nodes) or NoFit.PROVED
             if found and (needed or not cost(found.units).broken_gangs):
@@ -123,22 +122,6 @@ class Preempt(Remedy):
                 if (running or not case.over_limit) and claim.accepts(found.placements, running):
                     return found
         return found if isinstance(found, NoFit) else NoFit.PROVED
-
-    def _victims(
-        self, claim: Claim, case: Case, so_far: Proposal, *, foreign: bool, unsettled: bool = False
-    ) -> Victims:
-        return Victims(
-            case.root,
-            world=self.world,
-            cluster=case.cluster,
-            claim=claim,
-            budgets=self._budgets,
-            spent=so_far.shared.get(SpentBudgets),
-            now=case.now,
-            foreign=foreign,
-            spared=so_far.retries.eviction.protected,
-            unsettled=unsettled,
-        )
 
     def _await_binds(self, case: Case, so_far: Proposal, found: Displacement) -> Proposal:
         """The room is held meanwhile. Whoever drives the engine calls off those binds that have not been sent yet."""
@@ -150,23 +133,34 @@ class Preempt(Remedy):
         return replace(so_far, action=Await(Verdict(facts.Reason.PREEMPTING, awaited), Change.POD_LEFT), hold=hold)
 
     def _evict(self, claim: Claim, case: Case, so_far: Proposal, found: Displacement) -> Proposal:
-        ref, now, retries = case.root.ref, case.now, so_far.retries
+        ref, retries, queue = case.root.ref, so_far.retries, claim.reclaims_for
         leaving = _pods(found)
         victims = [pod for pod in leaving if pod.state is State.BOUND]
-        eviction = replace(retries.eviction, refusal="")
         if any(retries.bind.failures or pod.scheduler not in self.world.forest.scheduler_names for pod in victims):
-            eviction = eviction.paused(FIRST_PAUSE, now)
-        charged = (budget for pod in victims for budget in self._budgets.covering(pod))
-        queue = claim.reclaims_for
+            so_far = replace(so_far, retries=replace(retries, eviction=retries.eviction.paused(FIRST_PAUSE, case.now)))
         message = wording.reclaimed(ref, queue) if queue else wording.preempted(ref, case.order.priority)
-        blockers = frozenset(pod.uid for pod in leaving)
-        return replace(
-            so_far,
-            action=Evict(ref, found.placements, victims, Cause.PREEMPTION, message, room_for=str(ref)),
-            hold=Hold(order=case.order, placements=found.placements, since=now, blockers=blockers),
-            retries=replace(retries, eviction=eviction),
-            shared=so_far.shared.having(so_far.shared.get(SpentBudgets).after(charged, now)),
-        )
+        eviction = Evict(ref, found.placements, victims, Cause.PREEMPTION, message, room_for=str(ref))
+        return self._evicting(eviction, frozenset(pod.uid for pod in leaving), case, so_far)
+
+
+def _where_enough_could_go(claim: Claim, case: Case) -> Nodes:
+    """The nodes on which one of the root's pods has the resources, once all that the claim allows have gone."""
+    if not claim.only_pods:
+        return case.nodes
+    leaving = [each for each in case.cluster.index(PodClasses).present if each.terminating]
+    nodes = NodesAfterEvictions.of(case.nodes, leaving)
+    goals = [each.goal for each in case.surplus] or [case.goal]
+    shapes = list({pod.shape for goal in goals for pod in work.each(goal.all_pods(), 0.2)})
+    placed = list(filter(None, (case.cluster.placements.get(pod.uid) for pod in work.each(claim.pods(), 0.5))))
+    enough = nodes.everywhere()
+    for name in filter(case.rules.checks, shapes[0].requests if shapes else ()):
+        freed: defaultdict[str, int] = defaultdict(int)
+        for pod, node, _ in work.each(placed, 0.3):
+            freed[node] += pod.shape.requests.get(name, 0)
+        if least := min(shape.requests.get(name, 0) for shape in work.each(shapes, 0.2)):
+            gained = nodes.layout.column({node: min(amount, LARGEST) for node, amount in freed.items()})
+            enough &= nodes.free(name) + nodes.pick(gained) >= least
+    return case.nodes.where(enough)
 
 
 def _pods(found: Displacement) -> list[Pod]:

@@ -14,7 +14,7 @@ from py_scheduler.engine.nodes.cluster import Cluster
 from py_scheduler.engine.nodes.plugin import Change
 from py_scheduler.engine.nodes.rules import Rules
 from py_scheduler.engine.nodes.view import Nodes
-from py_scheduler.engine.policy import Limit, Policy
+from py_scheduler.engine.policy import Held, Limit, Policy
 from py_scheduler.engine.queue import Order
 from py_scheduler.engine.retries import Records, RetryState
 from py_scheduler.engine.room.holds import Hold, Holds
@@ -75,6 +75,15 @@ class Proposal:
 
     def noting(self, *notes: Note, until: float = math.inf) -> "Proposal":
         return replace(self, notes=(*self.notes, *notes), until=min(self.until, until))
+
+
+def kept_for_others(holds: Sequence[Hold]) -> Held:
+    """The room that is as good as taken, which leaves out reservations."""
+    return [(hold.order, hold.placements) for hold in holds if not hold.reservation]
+
+
+def waiting_since(root: Root) -> float:
+    return min(root.since, root.age)
 
 
 class Remedy(ABC):

@@ -5,6 +5,8 @@ take, the longer the root must have waited. A reservation from which no pod leav
 pauses before it reserves again.
 
 A gang that was whole and has lost members reserves at once, however many others do.
+
+A root that a limit keeps waiting reserves what comes free under that limit instead, by the same rules.
 """
 
 import math
@@ -13,14 +15,17 @@ from dataclasses import dataclass, field, replace
 
 from py_scheduler.engine import work
 from py_scheduler.engine.nodes.plugin import Change
-from py_scheduler.engine.remedies.remedy import Case, Proposal, Remedy
+from py_scheduler.engine.queue import Order
+from py_scheduler.engine.remedies.remedy import Case, Proposal, Remedy, waiting_since
 from py_scheduler.engine.room.backfill import Backfill, time_to_collect
 from py_scheduler.engine.room.displacement import displace
 from py_scheduler.engine.room.finishers import Finishers
 from py_scheduler.engine.room.group_stakes import subtree_of
 from py_scheduler.engine.room.holds import Hold
+from py_scheduler.engine.room.reserved_quota import QuotaReservation, ReservedQuota
 from py_scheduler.engine.room.reserved_room import ReservedRoom, uids_of
 from py_scheduler.engine.room.stays import HOUR, NEVER, expected_stay
+from py_scheduler.engine.room.units import Displacement
 from py_scheduler.engine.room.victims import bound_members
 from py_scheduler.engine.roots import Root
 from py_scheduler.engine.search.solver import NoFit
@@ -62,31 +67,34 @@ class Reserve(Remedy):
     """It also adds to the verdict whose room keeps the root out."""
 
     def propose(self, case: Case, so_far: Proposal) -> Proposal:
-        if not case.needs_room:
-            return so_far
-        if so_far.hold:
-            so_far = self._review(case, so_far, so_far.hold)
+        if not (case.needs_room or (case.over_limit and case.goal.missing)):
+            return so_far.noting(*_about_others(case)) if case.over_limit else so_far
+        # A reservation serves only for what the root lacks now: quota, or room.
+        hold = self.holds.by_root.get(case.root.ref) if case.over_limit else so_far.hold
+        if hold and isinstance(hold, QuotaReservation) == case.over_limit:
+            so_far = self._review(case, so_far, hold)
+        elif so_far.hold:
+            so_far = replace(so_far, hold=None)
         lapses = so_far.retries.remedies.get(Lapses)
         due = max(self.due(case.root), lapses.pause_ends)
         if so_far.hold is None and case.now >= due:
             so_far = self._begin(case, so_far, lapses)
         if hold := so_far.hold:
             until = min(hold.lapses, hold.backfill.sizes_until if hold.backfill.sizes else math.inf)
-            so_far = so_far.noting(facts.Reserving(tuple(hold.nodes)), until=until)
+            note = facts.ReservingQuota() if case.over_limit else facts.Reserving(tuple(hold.nodes))
+            so_far = replace(so_far, wakes=so_far.wakes | Change.POD_LEFT).noting(note, until=until)
         elif case.now < due:
             so_far = so_far.noting(*[facts.ReservationLapsed()] * (case.now < lapses.pause_ends), until=due)
         else:
             so_far = so_far.noting(until=min(so_far.shared.get(EndlessPods).at(case.now).values(), default=math.inf))
-        if case.held_against:
-            so_far = so_far.noting(facts.RoomHeldFor(min(hold.order for hold in case.held_against).ref))
-        return so_far
+        return so_far.noting(*_about_others(case)) if case.held_against else so_far
 
     def due(self, root: Root) -> float:
         if not self.settings.reserve_after_seconds or not self.settings.max_reservations:
             return math.inf
         if self._mends(root):
             return -math.inf
-        return _waiting_since(root) + self.settings.reserve_after_seconds
+        return waiting_since(root) + self.settings.reserve_after_seconds
 
     def _mends(self, root: Root) -> bool:
         return bool(self.settings.hold_seconds) and root.home is not None and root.home.bereft and root.short
@@ -97,11 +105,8 @@ class Reserve(Remedy):
             return replace(so_far, hold=None)
         lapses = so_far.retries.remedies.get(Lapses)
         awaited = hold.blockers - hold.latecomers
-        room = ReservedRoom(case.root, case.goal, case.rules, case.cluster, self.world, case.now)
-        served = room.as_it_stands(hold)
-        if served is None:
+        if (served := self._as_it_stands(case, hold)) is None:
             return replace(so_far, hold=None)
-        served = room.with_free_places(served, case.budget, case.draft)
         if case.now >= hold.backfill.sizes_until:
             served = replace(served, latecomers=served.blockers - awaited)
         if not awaited <= served.blockers:
@@ -110,41 +115,58 @@ class Reserve(Remedy):
             return self._lapse(case, so_far, served, lapses)
         return replace(so_far, hold=self._with_backfill(case, replace(served, order=case.order)))
 
+    def _as_it_stands(self, case: Case, hold: Hold) -> Hold | None:
+        if isinstance(hold, QuotaReservation):
+            finishers = Finishers(case.root, self.world, case.cluster, case.now)
+            return ReservedQuota(case.limits, finishers, case.cluster).as_it_stands(hold, case.goal)
+        room = ReservedRoom(case.root, case.goal, case.rules, case.cluster, self.world, case.now)
+        served = room.as_it_stands(hold)
+        return served and room.with_free_places(served, case.budget, case.draft)
+
+    def _rivals(self, case: Case) -> list[Order]:
+        """The other roots that share its `maxReservations`. Those that reserve quota share it within a line."""
+        pool = (lambda order: order.line) if case.over_limit else self.policy.reservation_pool
+        alike = (hold for hold in self.holds.reservations if isinstance(hold, QuotaReservation) == case.over_limit)
+        others = (hold.order for hold in alike if hold.order.ref != case.root.ref and not hold.mending)
+        return [order for order in others if pool(order) == pool(case.order)]
+
     def _begin(self, case: Case, so_far: Proposal, lapses: Lapses) -> Proposal:
         mends = self._mends(case.root)
-        pool = self.policy.reservation_pool
-        rivals = (hold for hold in self.holds.reservations if pool(hold.order) == pool(case.order))
-        others = [hold.order for hold in rivals if hold.order.ref != case.root.ref and not hold.mending]
-        displaced = [] if mends else others[self.settings.max_reservations - 1 :]
-        if displaced and self.policy.is_behind(case.order, displaced[0]):
-            return replace(so_far, awaits_reservation=True)
-        # A root that has had its turn takes one only from those that it outranks.
-        if displaced and lapses.count and not self.policy.outranks(case.order, displaced[0]):
+        displaced = [] if mends else self._rivals(case)[self.settings.max_reservations - 1 :]
+        if displaced and (
+            self.policy.is_behind(case.order, displaced[0])
+            # A root that has had its turn takes one only from those that it outranks.
+            or (lapses.count and not self.policy.outranks(case.order, displaced[0]))
+        ):
+            if case.over_limit:  # a reservation of room is of no use to it, and the end of any hold is such a change
+                return replace(so_far, wakes=so_far.wakes | Change.POD_LEFT)
             return replace(so_far, awaits_reservation=True)
         staying = [*so_far.shared.get(EndlessPods).at(case.now), *(self._idle_members() if mends else ())]
         finishers = Finishers(case.root, self.world, case.cluster, case.now, staying)
         found = displace(case.goal, case.rules, case.nodes, finishers, case.budget, case.draft, tries=case.tries)
         if found is NoFit.GAVE_UP:
             return replace(so_far.noting(facts.RemedyGaveUp("nodes to reserve")), gave_up=True)
-        if not found:  # it would not fit even if every pod ended, until the nodes change or others' holds end
+        hold = self._new_hold(case, found, finishers) if found else None
+        if hold is None:  # it would not fit even if every pod ended, until the nodes change or others' holds end
             return replace(
                 so_far, wakes=so_far.wakes | Change.NODE | (Change.POD_LEFT if case.held_against else Change.NONE)
             )
-        hold = Hold(
-            order=case.order,
-            placements=found.placements,
-            since=case.now,
-            reservation=True,
-            blockers=uids_of(found.units),
-            mending=mends,
-        )
+        hold = replace(hold, reservation=True, mending=mends)
         if not mends and self.world.run_times.longest:
-            waited = case.now - _waiting_since(case.root)
+            waited = case.now - waiting_since(case.root)
             if waited < WAIT_PER_IDLE * time_to_collect(_blockers(case, hold), self.world, case.now):
                 return so_far.noting(facts.ReservationTooCostly(), until=case.now + max(1.0, waited * LOOK_AGAIN))
             hold = replace(hold, backfill=Backfill(sizes_until=case.now + waited))
         hold = self._with_backfill(case, self._with_patience(case, hold, lapses))
         return replace(so_far, hold=hold, revoked=(*so_far.revoked, *(order.ref for order in displaced)))
+
+    def _new_hold(self, case: Case, found: Displacement, finishers: Finishers) -> Hold | None:
+        order, plan = case.order, found.placements
+        if not case.over_limit:
+            return Hold(order=order, placements=plan, since=case.now, blockers=uids_of(found.units))
+        if (blockers := ReservedQuota(case.limits, finishers, case.cluster).blockers(plan)) is None:
+            return None
+        return QuotaReservation(order=order, placements=[], plan=plan, since=case.now, blockers=blockers)
 
     def _idle_members(self) -> Iterator[str]:
         """The UIDs of the pods in gangs that wait to be mended. Two such gangs must not wait for each other's end."""
@@ -180,8 +202,19 @@ class Reserve(Remedy):
         return max((stay for stay in stays if stay < NEVER), default=0)
 
 
-def _waiting_since(root: Root) -> float:
-    return min(root.since, root.age)
+def _about_others(case: Case) -> Iterator[facts.Note]:
+    """Whose hold keeps the root out."""
+    if not case.over_limit:
+        if orders := [hold.order for hold in case.held_against if hold.placements]:
+            yield facts.RoomHeldFor(min(orders).ref)
+    elif isinstance(over := case.diagnose().finding, facts.OverHeadroom):
+        for limit in case.limits:
+            if limit.reserved_for and (limit.queue, limit.resource, limit.model) == (
+                over.queue,
+                over.resource,
+                over.model,
+            ):
+                yield facts.QuotaReservedFor(limit.reserved_for)
 
 
 def _blockers(case: Case, hold: Hold) -> list[Pod]:

@@ -1,7 +1,7 @@
 """One queue: its place in the tree, what it uses and waits for, and what it is entitled to."""
 
-from collections import defaultdict
-from collections.abc import Iterable
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 
 from py_scheduler.model.fair_queues import MIN_RUNTIME_SECONDS, FairQueue, Key
@@ -34,15 +34,34 @@ class Account:
     waiting: Amounts = field(default_factory=amounts)  # work that could ever fit
     awaited: Amounts = field(default_factory=amounts)  # victims that are being recreated
     running: dict[str, Charges] = field(default_factory=dict)  # by UID
-    priorities: defaultdict[int, int] = field(default_factory=lambda: defaultdict(int))  # how many pods run at each
+    priorities: Counter[int] = field(default_factory=Counter)  # how many pods run at each
+    uncharged: int = 0  # how many of the running pods ask for nothing that is shared
     revision: int = 0  # rises when `running` changes
 
     # The result of the last division.
     guaranteed: dict[Key, int] = field(default_factory=dict)
     limits: dict[Key, int] = field(default_factory=dict)
+    wanted: dict[Key, int] | None = None  # its demand, up to its limits; a leaf's is None once that has changed
+    reaching: dict[Key, int] = field(default_factory=dict)  # the same, by reach
     entitled: dict[Key, int] = field(default_factory=dict)  # only keys that it has any demand for
     weight: float = 1  # after history
     overcommitted: Key | None = None  # its guarantee of this doesn't fit in its parent's, so it reclaims nothing
+
+    @property
+    def implicit(self) -> bool:
+        """No FairQueue defines it."""
+        return not self.spec.uid
+
+    def leaves(self) -> Iterator["Account"]:
+        if not self.children:
+            yield self
+        for child in self.children:
+            yield from child.leaves()
+
+    def stays_within(self, bounds: Mapping[Key, int], more: Iterable[tuple[Key, int]]) -> bool:
+        """Whether its guarantees or its entitlements have room for `more`. False if they are about none of it."""
+        fits = [self.use.get(key, 0) + amount <= bounds[key] for key, amount in more if key in bounds]
+        return bool(fits) and all(fits)
 
     @property
     def min_runtime(self) -> float:

@@ -1,11 +1,13 @@
 """Keeps each pod charged to its queue: as running, as leaving, or as demand that waits."""
 
 import math
-from collections import defaultdict
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 from itertools import islice
 from typing import NamedTuple
 
+from py_scheduler.engine.groups.members import tally
 from py_scheduler.engine.ranking import Ranking
 from py_scheduler.engine.room.victims import OVERDUE_SECONDS, overdue
 from py_scheduler.engine.sharing.account import Account, Amounts, Charges, amounts
@@ -26,6 +28,7 @@ class Entry(NamedTuple):
     gang: Ref | None  # its root, if it waits and that is not the pod itself
     priority: int
     owners: tuple[Ref, ...]
+    node: str = ""
 
 
 @dataclass(eq=False)
@@ -38,6 +41,23 @@ class Gang:
     counted: bool = True  # False if it could never fit
 
 
+class PodsUnder(Collection[str]):
+    """The UIDs of the pods that run in a queue or below it."""
+
+    def __init__(self, account: Account, entries: Mapping[str, Entry]) -> None:
+        self._account, self._entries = account, entries
+
+    def __contains__(self, uid: object) -> bool:
+        entry = self._entries.get(str(uid))
+        return entry is not None and entry.state is State.BOUND and self._account in entry.choice.account.path
+
+    def __iter__(self) -> Iterator[str]:
+        return iter([uid for leaf in self._account.leaves() for uid in leaf.running])
+
+    def __len__(self) -> int:
+        return sum(len(leaf.running) for leaf in self._account.leaves())
+
+
 class Books:
     def __init__(self, world: World, hierarchy: Hierarchy, supply: Supply) -> None:
         self.entries: dict[str, Entry] = {}  # by UID
@@ -47,6 +67,11 @@ class Books:
         self.demand = amounts()  # of all running and waiting pods, whether or not their gangs could fit
         self.uncounted = 0  # pods that wait and are no demand
         self.first_seen: dict[str, float] = {}  # when we bound the running pods that show no start time
+        # What is used outside the tree of queues, by resource and node.
+        self.apart: defaultdict[str, Counter[str]] = defaultdict(Counter)
+        self.with_uncharged: set[Account] = (
+            set()
+        )  # those in the tree that run pods which ask for nothing that is shared
         # The reader resets these.
         self.demand_changed = True
         self.use_changed: set[Account] = set()
@@ -98,6 +123,7 @@ class Books:
             self._alike[account, _on_any_model(charges)][pod.uid] = None
             self._victims_end.put(pod.uid, max(now, pod.deleted or now) + RECREATION_SECONDS)
             _add(account.awaited, charges, 1)
+            account.wanted = None
 
     def keep_time(self, now: float) -> None:
         """Lets go of the terminating pods that are overdue, and of the victims that were not recreated."""
@@ -116,7 +142,7 @@ class Books:
             _add(account.waiting, (*gang.charges.items(), *gang.later), -gang.counted)
             gang.counted, gang.later = counted, later
             _add(account.waiting, (*gang.charges.items(), *gang.later), gang.counted)
-            self.demand_changed = True
+            account.wanted, self.demand_changed = None, True
 
     def _entry(self, pod: Pod, now: float) -> Entry | None:
         state, forest = pod.state, self._world.forest
@@ -126,13 +152,11 @@ class Books:
         if pod.scheduler not in forest.scheduler_names or (state is State.TERMINATING and overdue(pod, now)):
             if state is State.PENDING:
                 return None
-            return Entry(
-                Choice(self._hierarchy.others), state, self._supply.on_node(pod, pod.node or ""), None, pod.priority, ()
-            )
+            return self._on_node(pod, Choice(self._hierarchy.others), ())
         leaf = forest.leaf_of.get(pod.uid)
         choice = choice_for(pod, leaf, self._hierarchy, self._world)
         if state is not State.PENDING:
-            return Entry(choice, state, self._supply.on_node(pod, pod.node or ""), None, pod.priority, owners_of(pod))
+            return self._on_node(pod, choice, owners_of(pod))
         gang = forest.root(leaf) if leaf else None
         stuck = choice.problem or pod.problem or pod.uid in forest.unresolved
         charges = None if stuck else self._supply.demand(pod, in_a_gang=gang is not None)
@@ -140,8 +164,13 @@ class Books:
             charges = None
         return Entry(choice, state, charges, gang, pod.priority, owners_of(pod))
 
+    def _on_node(self, pod: Pod, choice: Choice, owners: tuple[Ref, ...]) -> Entry:
+        node = pod.node or ""
+        return Entry(choice, pod.state, self._supply.on_node(pod, node), None, pod.priority, owners, node)
+
     def _post(self, uid: str, entry: Entry, sign: int) -> None:
         account, charges = entry.choice.account, entry.charges or ()
+        account.wanted = None
         for owner in entry.owners:
             if sign > 0:
                 self.by_owner.setdefault(owner, set()).add(uid)
@@ -159,15 +188,20 @@ class Books:
         for each in account.path:
             _add(each.use if entry.state is State.BOUND else each.leaving, charges, sign)
         self.use_changed.add(account)
-        if entry.state is State.BOUND:
-            account.revision += 1
-            account.priorities[entry.priority] += sign
-            if sign > 0:
-                account.running[uid] = charges
-            else:
-                del account.running[uid]
-                if not account.priorities[entry.priority]:
-                    del account.priorities[entry.priority]
+        if account.broken:
+            for key, amount in _on_any_model(charges):
+                tally(self.apart[key.resource], entry.node, sign * amount)
+        if entry.state is not State.BOUND:
+            return
+        account.revision += 1
+        tally(account.priorities, entry.priority, sign)
+        if sign > 0:
+            account.running[uid] = charges
+        else:
+            del account.running[uid]
+        if not (charges or account.broken):
+            account.uncharged += sign
+            (self.with_uncharged.add if account.uncharged else self.with_uncharged.discard)(account)
 
     def _post_member(self, root: Ref, account: Account, charges: Charges, sign: int) -> bool:
         """Returns whether its gang counts as demand."""
@@ -203,7 +237,7 @@ class Books:
             del self._alike[key]
         self._victims_end.discard(uid)
         _add(account.awaited, charges, -1)
-        self.demand_changed = True
+        account.wanted, self.demand_changed = None, True
 
 
 def over_a_limit(account: Account, charges: Charges) -> bool:
@@ -217,7 +251,10 @@ def over_a_limit(account: Account, charges: Charges) -> bool:
 
 def _add(total: Amounts, charges: Charges, times: int) -> None:
     for key, amount in charges:
-        total[key] += times * amount
+        if left := total.get(key, 0) + times * amount:
+            total[key] = left
+        else:
+            total.pop(key, None)
 
 
 def _on_any_model(charges: Charges) -> Charges:

@@ -1,22 +1,22 @@
 """Divides each key among the queues, from the top down: first the guarantees, and then the rest by weight."""
 
 import math
-from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 
 from py_scheduler.engine import work
 from py_scheduler.engine.sharing.account import Account, Amounts, amounts
-from py_scheduler.engine.sharing.supply import Stock
+from py_scheduler.engine.sharing.reach import Reach
 from py_scheduler.model.fair_queues import Key
 
 
-def set_quotas(siblings: Sequence[Account], stock: Mapping[Key, Stock], above: Mapping[Key, int] | None = None) -> None:
+def set_quotas(siblings: Sequence[Account], stock: Mapping[Key, int], above: Mapping[Key, int] | None = None) -> None:
     """Turns quotas into amounts. `above` has the guarantees that their parent states.
 
     A queue that states no guarantee has the sum of its children's, and has of a resource at least that of its models.
+    A parent's implicit leaf has what the other children leave.
     """
     for account in siblings:
-        quotas = [(key, quota, stock[key].total) for key, quota in account.spec.quotas.items()]
+        quotas = [(key, quota, stock[key]) for key, quota in account.spec.quotas.items()]
         work.count(5 + 3 * len(quotas))
         account.limits = {key: quota.limit.of(total) for key, quota, total in quotas if quota.limit}
         stated = {key: quota.guaranteed.of(total) for key, quota, total in quotas if quota.guaranteed}
@@ -24,63 +24,83 @@ def set_quotas(siblings: Sequence[Account], stock: Mapping[Key, Stock], above: M
         own = dict(amounts(each for child in account.children for each in child.guaranteed.items())) | stated
         for key, amount in amounts((Key(key.resource), n) for key, n in own.items() if key.model).items():
             own[key] = max(own.get(key, 0), amount)
-        account.guaranteed, account.overcommitted = own, None
+        account.guaranteed, account.overcommitted, account.wanted = own, None, None
     for key, left in (above or {}).items():
         for account in sorted(siblings, key=lambda each: each.guaranteed.get(key, 0)):
             if account.guaranteed.get(key, 0) > left:
                 account.guaranteed[key], account.overcommitted = left, key
             left -= account.guaranteed.get(key, 0)
+        for account in siblings:
+            if account.implicit and left:
+                account.guaranteed[key] = left
+                if key.model and (resource := Key(key.resource)) not in (above or {}):
+                    account.guaranteed[resource] = account.guaranteed.get(resource, 0) + left
 
 
-def divide(
-    tops: Sequence[Account], capacity: Mapping[Key, int], held: Mapping[Account, Amounts], frozen: Amounts
-) -> None:
-    """Sets every account's `entitled`. `held` is the leaves' demand beyond their pods.
+def sum_demand(accounts: Sequence[Account], divided: Collection[Key], held: Mapping[Account, Amounts]) -> None:
+    """Brings `wanted` and `reaching` up to date, from the leaves up. `held` is the leaves' demand beyond their pods."""
+    work.count(len(accounts) / 5)
+    for account in accounts:
+        parts: list[Mapping[Key, int]]
+        if account.children:
+            sum_demand(account.children, divided, held)
+            parts = [part for child in account.children for part in (child.wanted, child.reaching) if part]
+        elif account.wanted is None:
+            parts = [account.use, account.waiting, account.awaited, held.get(account, {})]
+        else:
+            continue
+        work.count(2 + len(parts) / 2)
+        limits, account.wanted, account.reaching = account.limits, {}, {}
+        for key, amount in total_of(parts).items():
+            if amount > 0 and key in divided:
+                account.wanted[key] = min(amount, limits.get(key, amount))
+            elif amount > 0 and isinstance(key.model, Reach):
+                account.reaching[key] = min(amount, limits.get(Key(key.resource), amount))
+
+
+def total_of(parts: Iterable[Mapping[Key, int]]) -> dict[Key, int]:
+    total: dict[Key, int] = {}
+    for part in parts:
+        for key, amount in part.items():
+            total[key] = total.get(key, 0) + amount
+    return total
+
+
+def divide(tops: Sequence[Account], capacity: Mapping[Key, int], frozen: Amounts) -> bool:
+    """Sets every account's `entitled` from what `sum_demand` has found. Returns whether any has changed.
 
     `frozen` is what broken queues use. It can't be reclaimed, so there is less to share. But it scales no guarantee
     down, or work would be evicted for another queue's mistake.
     """
-    wanted: dict[Account, dict[Key, int]] = {}
-
-    def want(account: Account) -> dict[Key, int]:
-        total: dict[Key, int] = {}
-        own: list[Mapping[Key, int]] = [account.use, account.waiting, account.awaited, held.get(account, {})]
-        parts = map(want, account.children) if account.children else own
-        for part in parts:
-            for key, amount in part.items():
-                total[key] = total.get(key, 0) + amount
-        limits = account.limits
-        wanted[account] = {key: min(n, limits.get(key, n)) for key, n in total.items() if n > 0 and key in capacity}
-        return wanted[account]
-
-    def share_out(siblings: Sequence[Account], totals: Mapping[Key, int]) -> None:
-        asking: defaultdict[Key, list[Account]] = defaultdict(list)
-        for account in siblings:
-            account.entitled = {}
-            for key in wanted[account]:
-                asking[key].append(account)
-        for key, accounts in asking.items():
-            shares = _shares(key, totals[key], accounts, [wanted[account][key] for account in accounts])
-            for account, share in zip(accounts, shares, strict=True):
-                account.entitled[key] = share
-        for account in siblings:
-            if account.children:
-                share_out(account.children, defaultdict(int, account.entitled))
-
-    for top in tops:
-        want(top)
-    work.count(12 * len(wanted))
     totals = dict(capacity)
     for key in frozen.keys() & totals.keys():
         guarantees = (max(top.guaranteed.get(key, 0), top.guaranteed.get(Key(key.resource), 0)) for top in tops)
-        promised = sum(map(min, guarantees, (wanted[top].get(key, 0) for top in tops)))
+        promised = sum(map(min, guarantees, ((top.wanted or {}).get(key, 0) for top in tops)))
         totals[key] = max(totals[key] - frozen[key], min(totals[key], promised))
-    share_out(tops, totals)
+    return _share_out(tops, totals)
+
+
+def _share_out(siblings: Sequence[Account], totals: Mapping[Key, int]) -> bool:
+    given = [account.wanted or {} for account in siblings]
+    short = [key for key, amount in total_of(given).items() if amount > totals.get(key, 0)]
+    work.count(len(siblings) * (1 + 5 * len(short)))
+    if short:
+        given = [dict(each) for each in given]
+    for key in short:
+        asking = [at for at, each in enumerate(given) if key in each]
+        shares = _shares(key, totals.get(key, 0), [siblings[at] for at in asking], [given[at][key] for at in asking])
+        for at, share in zip(asking, shares, strict=True):
+            given[at][key] = share
+    changed = False
+    for account, entitled in zip(siblings, given, strict=True):
+        if entitled != account.entitled:
+            account.entitled, changed = entitled, True
+        if account.children:
+            changed |= _share_out(account.children, entitled)
+    return changed
 
 
 def _shares(key: Key, total: int, accounts: Sequence[Account], wants: list[int]) -> list[int]:
-    if sum(wants) <= total:
-        return wants
     shares = [0] * len(wants)
     # A guarantee of a resource holds on any model, after the guarantees that name that model.
     for tier in dict.fromkeys([key, Key(key.resource)]):

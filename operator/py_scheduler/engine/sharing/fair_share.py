@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
-from functools import partial
 
 from py_scheduler.engine import work
 from py_scheduler.engine.decisions import Evict
@@ -16,6 +15,7 @@ from py_scheduler.engine.roots import Root, root_of
 from py_scheduler.engine.sharing import turns
 from py_scheduler.engine.sharing.account import Account, Amounts, Charges, amounts
 from py_scheduler.engine.sharing.assignment import choice_for, named_queue
+from py_scheduler.engine.sharing.books import PodsUnder
 from py_scheduler.engine.sharing.held_room import reclaimable_at
 from py_scheduler.engine.sharing.hierarchy import Choice, outline
 from py_scheduler.engine.sharing.history import Histories
@@ -87,8 +87,8 @@ class FairShare(Policy):
         if (shares := self.shares) is None:
             return min(heads.values())
         accounts, stale = shares.hierarchy.accounts, self._stale_lines
-        stale.update(heads if self._ranked_at != shares.divisions else ())
-        self._ranked_at = shares.divisions
+        stale.update(heads if self._ranked_at != shares.revision else ())
+        self._ranked_at = shares.revision
         while stale:
             head, account = heads.get(line := stale.pop()), accounts.get(line)
             if account and not account.children:
@@ -115,16 +115,20 @@ class FairShare(Policy):
             first = first if first.problem or pod is running else other
         return Verdict(first.problem[0], BadObject(first.problem[1])) if first.problem else None
 
-    def headroom(self, order: Order, held: Held) -> Sequence[Limit]:
+    def headroom(self, order: Order, held: Held, reserved: Held) -> Sequence[Limit]:
         shares, found = self.shares, []
         if shares is None or (leaf := shares.hierarchy.accounts.get(order.line)) is None:
             return ()
         for account in leaf.path:
-            kept = self._held_in(account, held, shares) if held and account.limits else {}
+            if not account.limits:
+                continue
+            kept = self._held_in(account, held, shares) if held else {}
+            pods = PodsUnder(account, shares.books.entries)
             for key, most in account.limits.items():
-                leaving, covers = account.leaving[key], partial(self._is_under, account)
-                left = most - account.use[key] - leaving - kept.get(key, 0)
-                found.append(Limit(key.resource, left, account.name, key.model, shares.supply.label, leaving, covers))
+                leaving = account.leaving.get(key, 0)
+                left = most - account.use.get(key, 0) - leaving - kept.get(key, 0)
+                limit = Limit(key.resource, left, account.name, key.model, shares.supply.label, leaving, pods)
+                found.append(self._after_reservations(limit, account, reserved, shares) if reserved else limit)
         return found
 
     def outranks(self, order: Order, other: Order) -> bool:
@@ -227,9 +231,9 @@ class FairShare(Policy):
 
     def take_helped(self) -> Iterable[Hashable]:
         shares = self.shares
-        if not (shares and self._waiters) or (self._judged_at == shares.divisions and not self._use_changed):
+        if not (shares and self._waiters) or (self._judged_at == shares.revision and not self._use_changed):
             return ()
-        self._judged_at, self._use_changed = shares.divisions, False
+        self._judged_at, self._use_changed = shares.revision, False
         return self._waiters.take_helped(shares, vacancies=bool(self.holds.vacant))
 
     def _rebuild(self, queues: list[FairQueue], now: float) -> None:
@@ -280,11 +284,9 @@ class FairShare(Policy):
     def _standing(self, head: Order, account: Account, shares: Shares) -> int:
         if head.priority >= SYSTEM_PRIORITY:
             return turns.SYSTEM
-        guaranteed = account.guaranteed
-        asked = (
-            [each for each in self._needed(head.ref, account, shares) if each[0] in guaranteed] if guaranteed else ()
+        within = account.guaranteed and account.stays_within(
+            account.guaranteed, self._needed(head.ref, account, shares)
         )
-        within = asked and all(account.use[key] + amount <= guaranteed[key] for key, amount in asked)
         return turns.GUARANTEED if within else turns.OTHER
 
     def _needed(self, root: Ref, account: Account, shares: Shares) -> Charges:
@@ -298,10 +300,7 @@ class FairShare(Policy):
 
     def _is_entitled(self, order: Order, shares: Shares) -> bool:
         account = shares.hierarchy.accounts.get(order.line)
-        if account is None:
-            return False
-        asked = [each for each in self._needed(order.ref, account, shares) if each[0] in account.entitled]
-        return bool(asked) and all(account.use[key] + amount <= account.entitled[key] for key, amount in asked)
+        return account is not None and account.stays_within(account.entitled, self._needed(order.ref, account, shares))
 
     def _takes_back_at(self, order: Order, other: Order, held: Sequence[Placement]) -> float:
         shares, home = self.shares, self._world.homes.by_ref.get(other.ref)
@@ -313,9 +312,14 @@ class FairShare(Policy):
         asked = {key for key, _ in self._needed(order.ref, account, shares)}
         return max(self._settled_at, reclaimable_at(home, held, theirs, asked, shares, self._world))
 
-    def _is_under(self, account: Account, pod: Pod) -> bool:
-        entry = self.shares.books.entries.get(pod.uid) if self.shares else None
-        return entry is not None and account in entry.choice.account.path
+    def _after_reservations(self, limit: Limit, account: Account, reserved: Held, shares: Shares) -> Limit:
+        key = Key(limit.resource, limit.model)
+        claimed = {order: n for order, some in reserved if (n := self._held_in(account, [(order, some)], shares)[key])}
+        if not claimed:
+            return limit
+        collected = min(sum(claimed.values()), max(0, limit.left))
+        owed = sum(claimed.values()) - collected
+        return limit._replace(left=limit.left - collected, reserved_for=min(claimed).ref, owed=owed)
 
     def _held_in(self, account: Account, held: Held, shares: Shares) -> Amounts:
         accounts = shares.hierarchy.accounts

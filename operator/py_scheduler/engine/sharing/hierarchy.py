@@ -1,4 +1,7 @@
-"""The tree of queues, and which of them a namespace's work goes in."""
+"""The tree of queues, and which of them a namespace's work goes in.
+
+Work goes only in leaves. So a parent that selects namespaces gets an implicit leaf, for those that none below it does.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterable
@@ -12,6 +15,7 @@ from py_scheduler.model import keys
 from py_scheduler.model.context import Namespace
 from py_scheduler.model.fair_queues import DEFAULT, KIND, FairQueue
 from py_scheduler.model.meta import Ref
+from py_scheduler.model.selectors import NOTHING
 
 MOST_LEVELS = 8
 IMPLICIT = FairQueue(uid="", ref=Ref(KIND, "", DEFAULT))
@@ -39,6 +43,11 @@ class Hierarchy:
         self._usual: dict[str, Choice] = {}  # for a namespace's work that names no queue
         for account in self.accounts.values():
             self._link(account)
+        self._own_leaf = {
+            each: self._add_own_leaf(each)
+            for each in list(self.accounts.values())
+            if each.children and (each.spec.namespaces != NOTHING or each.name == DEFAULT)
+        }
         self.tops = [each for each in self.accounts.values() if each.parent is None and not each.broken]
         self.deleting = any(spec.deleted is not None for spec in specs.values())
         # Each leaf is filed under the labels that one of its requirements accepts, or else under None.
@@ -63,10 +72,14 @@ class Hierarchy:
         return namespace in self._open and self._open.pop(namespace) != self._selecting(namespace)
 
     def _choose(self, namespace: str, name: str | None, created: float) -> Choice:
-        usable = [each for each in self._selecting(namespace) if _takes(each, created)] or [self.accounts[DEFAULT]]
+        usable = [each for each in self._selecting(namespace) if _takes(each, created)]
+        usable = usable or [self._own_leaf.get(default := self.accounts[DEFAULT], default)]
         if name is None:
+            usable = [each for each in usable if not each.implicit] or usable
             usable = [each for each in usable if each.spec.deleted is not None] or usable
         named = self.accounts.get(name or usable[0].name)
+        if named in self._own_leaf and self._own_leaf[named] in usable:
+            named = self._own_leaf[named]
         account = named if named is not None and named in usable else usable[0]
         if named is None:
             problem = Reason.MISSING_OBJECT, f"FairQueue {name} doesn't exist."
@@ -82,7 +95,7 @@ class Hierarchy:
             problem = Reason.INVALID, f"FairQueue {account.name} is invalid: {account.broken[1]}"
         else:
             return Choice(account)
-        return Choice(self.others if account.children else account, problem)
+        return Choice(account, problem)
 
     def _selecting(self, name: str) -> list[Account]:
         if name not in self._open:
@@ -90,9 +103,22 @@ class Hierarchy:
             labels = namespace.labels if namespace else {"kubernetes.io/metadata.name": name}
             leaves = [each for label in (None, *labels.items()) for each in self._leaves.get(label, ())]
             work.count(5 + 2 * len(leaves))
-            selecting = (each for each in leaves if each.spec.namespaces.matches(labels))
+            selecting = [each for each in leaves if each.spec.namespaces.matches(labels)]
+            # An implicit leaf gives way to any other that is below its parent.
+            taken = {above for each in selecting for above in each.path[1 + each.implicit :]}
+            selecting = [each for each in selecting if not (each.implicit and each.parent in taken)]
             self._open[name] = sorted(selecting, key=lambda each: each.name)
         return self._open[name]
+
+    def _add_own_leaf(self, parent: Account) -> Account:
+        name, spec = f"{parent.name}/{DEFAULT}", parent.spec
+        implied = FairQueue(
+            uid="", ref=Ref(KIND, "", name), parent=parent.name, namespaces=spec.namespaces, deleted=spec.deleted
+        )
+        leaf = self.accounts[name] = Account(name, implied, parent)
+        leaf.path = (leaf, *parent.path)
+        parent.children.append(leaf)
+        return leaf
 
     def _link(self, account: Account) -> None:
         path = [account]

@@ -4,7 +4,6 @@ import math
 from collections.abc import Iterable, Mapping, Sequence
 
 from py_scheduler.engine.sharing.account import Account
-from py_scheduler.engine.sharing.supply import Stock
 from py_scheduler.model.fair_queues import Key
 
 STEP_SECONDS = 300
@@ -17,14 +16,14 @@ class Histories:
     def __init__(self, half_life: float) -> None:
         self.stepped = -math.inf  # a multiple of STEP_SECONDS
         self._half_life = half_life
-        self._use: dict[str, float] = {}  # by the queue's UID
+        self._use: dict[str, float] = {}  # by the queue's UID, or by name if it is implicit
 
     @property
     def next_step(self) -> float:
         return self.stepped + STEP_SECONDS if self._half_life else math.inf
 
     def of(self, account: Account) -> float:
-        return self._use.get(account.spec.uid, 0.0)
+        return self._use.get(account.spec.uid or account.name, 0.0)
 
     def adopt(self, accounts: Iterable[Account], now: float) -> None:
         """A queue that we meet for the first time goes on from its status."""
@@ -34,19 +33,21 @@ class Histories:
         for spec in (account.spec for account in accounts):
             stored = spec.status.history
             use = min(1.0, max(0.0, stored.use)) * self._kept(self.stepped - stored.time.timestamp()) if stored else 0.0
-            self._use[spec.uid] = known.get(spec.uid, use)
+            identity = spec.uid or spec.ref.name
+            self._use[identity] = known.get(identity, use)
 
-    def step(self, accounts: Iterable[Account], stock: Mapping[Key, Stock], now: float) -> None:
+    def step(self, accounts: Iterable[Account], stock: Mapping[Key, int], now: float) -> None:
         """Call it before the accounts show what has changed since `next_step`."""
         before, self.stepped = self.stepped, now // STEP_SECONDS * STEP_SECONDS
         kept = self._kept(self.stepped - before)
         for account in accounts:
             beyond = (
-                (amount - account.guaranteed.get(key, 0)) / stock[key].total
+                (amount - account.guaranteed.get(key, 0)) / stock[key]
                 for key, amount in account.use.items()
-                if not key.model and key in stock and stock[key].total
+                if not key.model and stock.get(key)
             )
-            self._use[account.spec.uid] = kept * self.of(account) + (1 - kept) * min(1.0, max([0.0, *beyond]))
+            mean = kept * self.of(account) + (1 - kept) * min(1.0, max([0.0, *beyond]))
+            self._use[account.spec.uid or account.name] = mean
 
     def weigh(self, siblings: Sequence[Account], share: float = 1.0) -> None:
         """A queue that has used just its weight's part of `share` has half its weight, so equals stay equal."""

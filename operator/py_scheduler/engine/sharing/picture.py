@@ -25,9 +25,9 @@ class Share(NamedTuple):
 
 
 class QueuePicture(NamedTuple):
-    queue: FairQueue  # that of the implicit queue has no UID
+    queue: FairQueue  # that of an implicit queue has no UID
     level: int  # from 0
-    pods: int  # that run in it, if it is a leaf
+    pods: int  # that run in it or in its implicit leaf
     shares: Mapping[Key, Share]
     ready: Condition
     weight: float  # after history
@@ -46,22 +46,20 @@ class QueuePicture(NamedTuple):
 
 
 def pictures(shares: Shares) -> Iterator[QueuePicture]:
-    """Each comes before its children."""
+    """Each comes before its children. A parent's implicit leaf is left out while it has no work."""
     stack = [account for account in reversed(shares.hierarchy.accounts.values()) if account.parent is None]
     while stack:
         account = stack.pop()
-        stack += reversed(account.children)
+        stack += (each for each in reversed(account.children) if not each.implicit or _has_work(each))
         use, stepped = shares.histories.of(account), shares.histories.stepped
         history = History(float(f"{use:.6g}"), datetime.fromtimestamp(stepped, UTC)) if use > FORGOTTEN else None
         weight = account.spec.weight if account.broken else account.weight
         found = _shares(account, shares)
-        yield QueuePicture(
-            account.spec, len(account.path) - 1, len(account.running), found, _ready(account), weight, history
-        )
+        yield QueuePicture(account.spec, len(account.path) - 1, _pods(account), found, _ready(account), weight, history)
 
 
 def _shares(account: Account, shares: Shares) -> dict[Key, Share]:
-    waiting = amounts(each for leaf in _leaves(account) for each in leaf.waiting.items())
+    waiting = amounts(each for leaf in account.leaves() for each in leaf.waiting.items())
     keys = {
         *account.guaranteed,
         *account.limits,
@@ -77,11 +75,12 @@ def _shares(account: Account, shares: Shares) -> dict[Key, Share]:
     return found
 
 
-def _leaves(account: Account) -> Iterator[Account]:
-    if not account.children:
-        yield account
-    for child in account.children:
-        yield from _leaves(child)
+def _has_work(leaf: Account) -> bool:
+    return bool(leaf.running) or any(leaf.waiting.values())
+
+
+def _pods(account: Account) -> int:
+    return len(account.running) + sum(len(child.running) for child in account.children if child.implicit)
 
 
 def _ready(account: Account) -> Condition:
@@ -89,7 +88,7 @@ def _ready(account: Account) -> Condition:
         reason, text = account.broken
         return Condition(READY, "False", reason, f"{text} Its work does not start, and what runs is left alone.")
     if account.spec.deleted is not None:
-        pods = counted(len(account.running), "running pod")
+        pods = counted(_pods(account), "running pod")
         return Condition(READY, "False", "Deleting", f"It takes no new work, and goes with its {pods}.")
     if (key := account.overcommitted) and account.parent:
         left = f"{quantity.spell(key.resource, account.guaranteed[key])} {key}"

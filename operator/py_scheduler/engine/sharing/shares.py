@@ -45,15 +45,16 @@ class Shares:
         self.hierarchy = Hierarchy(queues, world.cluster.objects)
         self.supply = Supply(world.cluster, rules, settings, (key for queue in queues for key in queue.quotas))
         self.books = Books(world, self.hierarchy, self.supply)
-        self.stock = self.supply.stock()
+        self.stock: dict[Key, int] = {}  # what all nodes have of each key that is divided
         self.histories = histories
-        self.divisions = 0
+        self.revision = 0  # rises with the quotas and the entitlements
         self.complete = False  # every pod has been charged at least once
         self.stale: set[str] = set(world.pods)  # UIDs
         self._world, self._holds, self._rules, self._settings = world, holds, rules, settings
         self._quotas_changed = True
         self._held: list[object] = []  # what was held for vacancies at the last division
-        self._capacity = dict.fromkeys(self.stock, 0)
+        self._held_for: set[Account] = set()  # and for whom
+        self._enough: dict[Key, int] = {}  # up to this demand, there is enough for all
         self._parents_limits: dict[Key, int] = {}  # the lowest of each key
         self._divide_at = self._checked_at = -math.inf
         self._recheck = False
@@ -112,13 +113,12 @@ class Shares:
                 yield None
         if books.alarm <= now:
             books.keep_time(now)
-        # While there is enough for all, it harms nobody to count a gang that could never fit.
-        while books.unchecked and (world.homes.by_ref or self._contended()):
-            self._check(books.unchecked.pop())
-            yield None
+        if books.unchecked:
+            yield from self._check_gangs()
         if books.demand_changed and now >= self._divide_at:
             self._divide_at = now + DELAY_PER_QUEUE * len(accounts) * (len(accounts) > FEW_QUEUES)
             self._divide()
+            yield from self._check_gangs()
         self.complete = True
 
     def make_exact(self) -> None:
@@ -155,7 +155,8 @@ class Shares:
 
     def _set_quotas(self) -> None:
         self.stock = self.supply.stock()
-        self._capacity = {key: stock.usable for key, stock in self.stock.items()}
+        self._enough = self.stock | self._enough
+        self.revision += 1
         division.set_quotas(self.hierarchy.tops, self.stock)
         limits = (
             each for account in self.hierarchy.accounts.values() if account.children for each in account.limits.items()
@@ -164,9 +165,15 @@ class Shares:
         self.histories.weigh(self.hierarchy.tops)
         self._quotas_changed, self.books.demand_changed, self._divide_at = False, True, -math.inf
 
+    def _check_gangs(self) -> Iterator[None]:
+        """While there is enough for all, it harms nobody to count a gang that could never fit."""
+        while self.books.unchecked and (self._world.homes.by_ref or self._contended()):
+            self._check(self.books.unchecked.pop())
+            yield None
+
     def _contended(self) -> bool:
         demand = self.books.demand.items()
-        return any(n > min(self._capacity.get(key, n), self._parents_limits.get(key, n)) for key, n in demand)
+        return any(n > min(self._enough.get(key, n), self._parents_limits.get(key, n)) for key, n in demand)
 
     def _divide(self) -> None:
         accounts, vacant = self.hierarchy.accounts, self._holds.vacant
@@ -175,15 +182,18 @@ class Shares:
             if account := accounts.get(hold.order.line):
                 for key, amount in self.charges((pod, node) for pod, node, _ in hold.placements).items():
                     held[account][key] += amount
-        self.stock = self.supply.stock()
-        apart = amounts([*self.hierarchy.others.use.items(), *self.hierarchy.others.leaving.items()])
+        for account in (*self._held_for, *held):
+            account.wanted = None
+        tops, others = self.hierarchy.tops, self.hierarchy.others
+        division.sum_demand(tops, self.stock, held)
+        found = self.supply.capacity(self.stock, division.total_of(top.reaching for top in tops), self.books.apart)
+        apart = amounts([*others.use.items(), *others.leaving.items()])
         frozen = amounts(each for account in accounts.values() if account.broken for each in account.use.items())
-        capacity = {key: max(0, stock.usable - apart[key]) for key, stock in self.stock.items()}
-        self._capacity = {key: max(0, amount - frozen[key]) for key, amount in capacity.items()}
-        division.divide(self.hierarchy.tops, capacity, held, frozen)
-        self._held = [hold.placements for hold in vacant]
+        capacity = {key: max(0, amount - apart[key]) for key, amount in found.usable.items()}
+        self._enough = {key: max(0, n - apart[key] - frozen.get(key, 0)) for key, n in found.open_to_all.items()}
+        self.revision += division.divide(tops, capacity, frozen) or bool(vacant)
+        self._held, self._held_for = [hold.placements for hold in vacant], set(held)
         self.books.demand_changed, self._strained = False, None
-        self.divisions += 1
 
     def _check(self, ref: Ref) -> None:
         """Asks whether a gang could fit if every pod ended."""
@@ -194,7 +204,7 @@ class Shares:
                 with work.allowance(CHECK_TICKS):
                     later = self._later_if_possible(ref, account) if len(by_queue) == 1 else None
             except work.Overrun:
-                later = None if any(n > self._capacity.get(key, n) for key, n in gang.charges.items()) else ()
+                later = None if any(n > self.stock.get(key, n) for key, n in gang.charges.items()) else ()
             except Exception:  # its attempt meets the same error, and reports it
                 later = None
             self.books.judge(account, gang, counted=later is not None, later=later or ())

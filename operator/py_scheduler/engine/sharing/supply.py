@@ -1,6 +1,6 @@
 """What is shared, how much of it the cluster has, and what a pod is charged."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +11,7 @@ from py_scheduler.engine.nodes.plugin import Cure, PluginError
 from py_scheduler.engine.nodes.rules import Rules
 from py_scheduler.engine.nodes.view import Nodes
 from py_scheduler.engine.sharing.account import Charges
+from py_scheduler.engine.sharing.reach import Pools, Reach
 from py_scheduler.model.accelerators import is_accelerator
 from py_scheduler.model.fair_queues import Key
 from py_scheduler.model.nodes import Node
@@ -22,9 +23,9 @@ KEPT_SHAPES = 20_000
 CHECK_TICKS = 20_000  # for asking whether work could ever fit; after that it is taken to
 
 
-class Stock(NamedTuple):
-    total: int  # on all nodes; percentages are of this
-    usable: int  # without what is free on nodes that take no pods
+class Capacity(NamedTuple):
+    usable: dict[Key, int]  # the most that the work could have in use at once
+    open_to_all: dict[Key, int]  # on the nodes that all of it may use
 
 
 class Supply:
@@ -36,10 +37,10 @@ class Supply:
         self._named = set(named)
         self._resources = {key.resource for key in self._named}
         self._by_model = {key.resource for key in self._named if key.model}
-        self._charges: dict[tuple[Shape, str], Charges] = {}
+        self._charges: dict[tuple[Shape, str, str], Charges] = {}
         self._demands: dict[tuple[Shape, str, bool], Charges | None] = {}
 
-    def charges(self, requests: Mapping[str, int], model: str = "") -> Charges:
+    def charges(self, requests: Mapping[str, int], model: str = "", reach: Reach | None = None) -> Charges:
         found = []
         for name, amount in requests.items():
             accelerator = is_accelerator(name, self._patterns)
@@ -47,15 +48,18 @@ class Supply:
                 found.append((Key(name), amount))
                 if model and (accelerator or name in self._by_model):
                     found.append((Key(name, model), amount))
+                if reach:
+                    found.append((Key(name, reach), amount))
         return tuple(found)
 
     def on_node(self, pod: Pod, name: str) -> Charges:
         node = self._cluster.nodes.get(name)
-        key = pod.shape, node.labels.get(self.label, "") if node else ""
+        key = pod.shape, pod.scheduler, node.labels.get(self.label, "") if node else ""
         if (found := self._charges.get(key)) is None:
             if len(self._charges) >= KEPT_SHAPES:
                 self._charges.clear()
-            found = self._charges[key] = self.charges(pod.shape.requests, key[1])
+            reach = Reach.of(pod) if pod.scheduler in self._rules else None
+            found = self._charges[key] = self.charges(pod.shape.requests, key[2], reach)
         return found
 
     def demand(self, pod: Pod, *, in_a_gang: bool) -> Charges | None:
@@ -70,21 +74,42 @@ class Supply:
     def forget_demands(self) -> None:
         self._demands.clear()
 
-    def stock(self) -> dict[Key, Stock]:
-        """Of each key that is divided. A resource is divided by model if there are several, or a queue names one."""
-        layout, found = self._cluster.layout, dict.fromkeys(self._named, Stock(0, 0))
-        models, working = layout.domains(self.label), layout.each("takes pods", _takes_pods, np.bool_)
+    def stock(self) -> dict[Key, int]:
+        """What all nodes have of each key that is divided.
+
+        A resource is divided by model if there are several, or a queue names one.
+        """
+        layout, found = self._cluster.layout, dict.fromkeys(self._named, 0)
+        models = layout.domains(self.label)
         for name in layout.resources:
             if (accelerator := is_accelerator(name, self._patterns)) or name in self._resources:
-                work.count(20 + len(layout) / 30)
-                has = layout.allocatable(name)
-                totals = models.total(has).tolist()
-                usable = models.total(np.where(working, has, np.minimum(has, self._cluster.used(name)))).tolist()
-                found[Key(name)] = Stock(sum(totals), sum(usable))
+                work.count(10 + len(layout) / 60)
+                totals = models.total(layout.allocatable(name)).tolist()
+                found[Key(name)] = sum(totals)
                 several = accelerator and np.count_nonzero(totals) > 1
-                for model, *amounts in zip(models.values, totals, usable, strict=True):
-                    if model and amounts[0] and (several or Key(name, model) in self._named):
-                        found[Key(name, model)] = Stock(*amounts)
+                for model, amount in zip(models.values, totals, strict=True):
+                    if model and amount and (several or Key(name, model) in self._named):
+                        found[Key(name, model)] = amount
+        return found
+
+    def capacity(
+        self, keys: Collection[Key], reaching: Mapping[Key, int], apart: Mapping[str, Mapping[str, int]]
+    ) -> Capacity:
+        """`reaching` is the demand by reach. `apart` is the use that is in no demand, by resource and node."""
+        nodes, found = Nodes(self._cluster), Capacity({}, {})
+        working = nodes.layout.each("takes pods", _takes_pods, np.bool_)
+        for name in dict.fromkeys(key.resource for key in keys):
+            demand = {
+                reach: n for (resource, reach), n in reaching.items() if resource == name and type(reach) is Reach
+            }
+            pools = Pools(demand, self._rules, nodes)
+            used = np.minimum(nodes.allocatable(name), nodes.used(name))
+            columns = np.where(working, nodes.allocatable(name), used), used, nodes.layout.column(apart.get(name, {}))
+            for key in (key for key in keys if key.resource == name):
+                work.count(20 + len(nodes) / 30)
+                among = nodes.has_label(self.label, key.model) if key.model else nodes.everywhere()
+                found.usable[key] = pools.usable(*(column * among for column in columns))
+                found.open_to_all[key] = int(columns[0][among & pools.open_to_all].sum(dtype=np.float64))
         return found
 
     def _demand(self, pod: Pod, in_a_gang: bool) -> Charges | None:
@@ -105,7 +130,7 @@ class Supply:
                 able = able & (nodes.allocatable(name) >= amount)
         domains = nodes.layout.domains(self.label)
         models = [domains.values[each] for each in domains.total(able).nonzero()[0].tolist()]
-        return self.charges(shape.requests, (len(models) == 1 and models[0]) or "") if models else None
+        return self.charges(shape.requests, (len(models) == 1 and models[0]) or "", Reach.of(pod)) if models else None
 
 
 def _takes_pods(node: Node) -> bool:

@@ -40,12 +40,12 @@ class Waiters:
         """Call it after the accounts have changed. If room is held for `vacancies`, that may be borrowed too."""
         work.count(2 * len(self._sets) + len(shares.strained()))
         borrowed = vacancies or any(map(shares.borrows, shares.strained()))
-        for want in [want for want in self._sets if self._is_helped(want, borrowed)]:
+        for want in [want for want in self._sets if self._is_helped(want, borrowed, bool(shares.books.with_uncharged))]:
             for key in list(self._sets[want]):
                 self.remove(key)
                 yield key
 
-    def _is_helped(self, want: Want, borrowed: bool) -> bool:
+    def _is_helped(self, want: Want, borrowed: bool, uncharged: bool) -> bool:
         account, ask = want.account, want.ask
         if want.at_limit and all(
             each.use[key] + each.leaving[key] + amount <= each.limits[key]
@@ -54,8 +54,8 @@ class Waiters:
             if key in each.limits
         ):
             return True
-        shares = [(key, amount) for key, amount in ask if key in account.entitled]
-        if borrowed and shares and all(account.use[key] + amount <= account.entitled[key] for key, amount in shares):
+        in_its_way = borrowed or (uncharged and account.stays_within(account.guaranteed, ask))
+        if in_its_way and account.stays_within(account.entitled, ask):
             return True
         # With another entitlement it may no longer borrow, or the pods below it may.
         return self._seen[want] != account.entitled and any(each < want.priority for each in account.priorities)

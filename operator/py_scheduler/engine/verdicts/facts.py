@@ -71,11 +71,12 @@ class OverHeadroom:
 class AwaitsVictims:
     root: Ref
     victims: int
+    moving: bool = False  # they are being moved, and not preempted
 
 
 @dataclass(frozen=True)
 class AwaitsBinds:
-    """Pods of lower priority are in the way, which can't be evicted since they are not bound yet."""
+    """Pods are in the way that the root may evict, but only once they are bound."""
 
     root: Ref
     pods: tuple[Ref, ...]
@@ -166,6 +167,16 @@ class Reserving:
 
 
 @dataclass(frozen=True)
+class ReservingQuota:
+    """The root collects what comes free under its limits."""
+
+
+@dataclass(frozen=True)
+class QuotaReservedFor:
+    other: Ref
+
+
+@dataclass(frozen=True)
 class ReservationTooCostly:
     """The root has not waited long enough for the time that its room would be idle."""
 
@@ -219,6 +230,8 @@ Note = (
     | AboutShare
     | MoveRefused
     | Reserving
+    | ReservingQuota
+    | QuotaReservedFor
     | ReservationTooCostly
     | ReservationLapsed
     | RoomHeldFor

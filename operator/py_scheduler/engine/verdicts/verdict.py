@@ -68,6 +68,8 @@ def _gist_of_note(note: Note) -> Hashable:
             return facts.BeyondShare, queue, key
         case facts.Reserving():
             return facts.Reserving
+        case facts.QuotaReservedFor(other):
+            return facts.QuotaReservedFor, other.path.translate(_NO_DIGITS)
         case facts.RoomHeldFor(other):
             return facts.RoomHeldFor, other.path.translate(_NO_DIGITS)
     return note

@@ -32,8 +32,9 @@ def finding(found: facts.Finding) -> str:
             needs, left = (quantity.spell(resource, amount) for amount in (wanted, headroom))
             who = "It" if root.kind == "Pod" else root.name  # lone pods that are alike share one verdict
             return f"{who} needs {needs} {Key(resource, model)}, and the limit of FairQueue {queue} leaves {left}."
-        case facts.AwaitsVictims(root, victims):
-            return f"{root.name} is preempting, and waits for {counted(victims, 'pod')} to terminate."
+        case facts.AwaitsVictims(root, victims, moving):
+            doing = "having pods moved" if moving else "preempting"
+            return f"{root.name} is {doing}, and waits for {counted(victims, 'pod')} to terminate."
         case facts.AwaitsBinds(root, pods):
             which = pods[0].path + (f" and {len(pods) - 1} more" if pods[1:] else "") if pods else "other pods"
             return f"{root.name} is preempting, and waits for the bind of {which} to be called off or to end."
@@ -69,6 +70,10 @@ def note(noted: facts.Note) -> str:
         case facts.Reserving(nodes):
             more = f" and {len(nodes) - NAMED_NODES} more" if nodes[NAMED_NODES:] else ""
             return f"It is reserving the room that comes free on {', '.join(nodes[:NAMED_NODES])}{more}."
+        case facts.ReservingQuota():
+            return "It is reserving what comes free under that limit."
+        case facts.QuotaReservedFor(other):
+            return f"What comes free under that limit is reserved for {other}."
         case facts.ReservationTooCostly():
             return "It reserves no room yet, since that would be idle for long behind work that is running."
         case facts.ReservationLapsed():

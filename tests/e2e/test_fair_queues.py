@@ -9,7 +9,8 @@ from py_scheduler.kube.api import ApiError
 from py_scheduler.kube.resources import FAIR_QUEUES
 from py_scheduler.model import keys
 from tests.support import teams
-from tests.support.cluster import owner, pod
+from tests.support.cluster import group, owner, pod
+from tests.support.operator import configuration
 from tests.support.scenario import timestamp
 from tests.support.teams import MODEL, quota
 
@@ -109,6 +110,34 @@ def test_a_parents_limit_and_a_models_limit_hold(cluster, site, operator):
     site.work("b", 8)
     site.told("the limit of FairQueue parent leaves 0")
     site.settles_at(a=1, b=5)
+
+
+def test_a_gang_at_a_limit_reserves_what_comes_free_there(cluster, site, operator, tmp_path):
+    cluster.add_node("n", gpus=8)
+    site.queue("a", None, 2)
+    operator(configuration(tmp_path / "impatient.json", gang={"reserveAfterSeconds": 1}))
+    fields = {"cpu": 0, "gpus": 1, "labels": {keys.QUEUE: "a"}}
+    cluster.create_all([pod(name, **fields) for name in ("old-0", "old-1")])
+    site.settles_at(a=2)
+    member = fields | {"labels": {keys.QUEUE: "a", keys.POD_GROUP: "large"}}
+    cluster.create_all([group("large", 2), pod("large-0", **member), pod("large-1", **member)])
+    cluster.wait_until(lambda: cluster.get("PodGroup", "large").get("status", {}).get("reservation"))
+    cluster.delete("Pod", "old-0")
+    cluster.create(pod("small", **fields))
+    site.told("What comes free under that limit is reserved for")
+    cluster.delete("Pod", "old-1")
+    cluster.wait_until(lambda: all(cluster.get("Pod", f"large-{i}")["spec"].get("nodeName") for i in range(2)))
+
+
+def test_a_queue_with_its_first_child_keeps_its_work_and_its_finalizer(cluster, site, operator):
+    cluster.add_node("n", gpus=4)
+    site.queue("a", None, 2)
+    site.queue("child", parent="a", namespaceSelector=None)
+    running = operator()
+    site.work("a", 3)
+    site.told("the limit of FairQueue a leaves 0")
+    cluster.wait_until(lambda: cluster.get(FAIR_QUEUES, "a")["metadata"].get("finalizers"))
+    cluster.wait_until(lambda: running.metric("py_scheduler_queue_used", queue="a/default") == 2)
 
 
 def test_history_and_order_survive_a_restart(cluster, site, operator):

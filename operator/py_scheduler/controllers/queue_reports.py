@@ -35,6 +35,7 @@ class QueueReports:
         self._writer = writer
         self._failures = Failures()
         self._troubles: dict[str, str] = {}  # the reason that was logged last, by UID
+        self._scraped: list[QueuePicture] | None = None
 
     async def run(self) -> None:
         while True:
@@ -50,9 +51,12 @@ class QueueReports:
 
     def amounts(self, name: str) -> dict[tuple[str, ...], float]:
         """One field of every `Share`, by queue, resource and model. CPU is in cores."""
+        if self._scraped is None:  # a scrape reads all fields within one turn of the event loop
+            self._scraped = self._scheduler.policy.pictures()
+            asyncio.get_running_loop().call_soon(setattr, self, "_scraped", None)
         return {
             (each.queue.ref.name, key.resource, key.model): amount / (1000 if key.resource == "cpu" else 1)
-            for each in self._scheduler.policy.pictures()
+            for each in self._scraped
             for key, share in each.shares.items()
             if (amount := getattr(share, name)) is not None
         }

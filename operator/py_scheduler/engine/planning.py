@@ -71,7 +71,9 @@ class Planning:
         self.budget = StepBudget(steps_for(tries, len(root.pods)))
         self.gave_up = False
         self.over: OverHeadroom | None = None  # the limit that keeps it waiting
-        self.limits = context.policy.headroom(self.order, kept_for_others(held_against), self._reserved())
+        held, reserved = (kept_for_others(held_against), self._reserved()) if held_against else ((), ())
+        most = root.pods[0].shape.requests if root.tree is None else None
+        self.limits = context.policy.headroom(self.order, held, reserved, most)
         self._own_goal = self._make_goal()
         self.later = self._later_members() if root.home and self._own_goal.reachable else []
         self.goal = with_later_members(self._make_goal(), self.later, root) if self.later else self._own_goal
@@ -79,7 +81,7 @@ class Planning:
     def plan(self, draft: tuple[Bind, Drift] | None) -> Bind | None:
         """If there is none, `gave_up`, `over` and `open_nodes` say why."""
         if self.limits and self.goal.missing:
-            self.over = headroom.least_excess(self._root.ref, self._least, self.limits)
+            self.over = headroom.least_excess(self._root.ref, self._least(), self.limits)
         if not self.over and (plan := self._standing_alone((draft and self._redraft(*draft)) or self._search())):
             allowed = headroom.within(plan, self.limits, self.nodes, self._plan_again) if self.limits else plan
             if isinstance(allowed, Bind):
@@ -90,7 +92,6 @@ class Planning:
             self._mind_models()
         return None
 
-    @cached_property
     def _least(self) -> Mapping[str, int]:
         """What its minimum takes of each resource, wherever it goes; or its first pod, if it has its minimum."""
         if self._root.tree is None or not self.goal.missing:
@@ -99,13 +100,13 @@ class Planning:
 
     def _reserved(self) -> Held:
         """A root that has evicted, or has lost members, is counted against its limits already. So it goes first."""
-        if not self._held_against or self._root.mending or (self.hold and not self.hold.reservation):
+        if self._root.mending or (self.hold and not self.hold.reservation):
             return ()
         return [(hold.order, counted(hold)) for hold in self._held_against if hold.reservation]
 
     def _mind_models(self) -> None:
         """Where a limit leaves too little of a model, what the root lacks is room on the others, if it can use them."""
-        found = headroom.open_nodes(self._root, self._least, self.limits, self.rules, self.nodes)
+        found = headroom.open_nodes(self._root, self._least(), self.limits, self.rules, self.nodes)
         if isinstance(found, OverHeadroom):
             self.over = found
         elif found is not self.nodes:

@@ -5,6 +5,8 @@ from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, 
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from msgspec import Struct
+
 from py_scheduler.engine.decisions import Evict
 from py_scheduler.engine.nodes.cluster import Placement
 from py_scheduler.engine.queue import Order
@@ -19,7 +21,7 @@ from py_scheduler.model.pods import Pod
 Ask = Callable[[], Mapping[str, int]]
 
 
-class Limit(NamedTuple):
+class Limit(Struct, frozen=True):
     """The most that one plan may take of a resource, on the nodes of one model or on all."""
 
     resource: str
@@ -65,7 +67,10 @@ class Policy:
     def order(self, root: Root) -> Order:
         """The root's line, and its place there. It is asked again whenever the root or one of its pods changes."""
         priority = root.priority
-        return Order((-priority, not root.short, root.age), root.ref, priority)
+        return Order((-priority, not root.short, root.age), root.ref, priority, self._line(root))
+
+    def _line(self, root: Root) -> str:
+        return ""
 
     def pick(self, heads: Mapping[str, Order]) -> Order:
         """Which root is planned next, given the first of each line that has one ready."""
@@ -75,8 +80,11 @@ class Policy:
         """Why the root stands in no line."""
         return None
 
-    def headroom(self, order: Order, held: "Held", reserved: "Held") -> Sequence[Limit]:
-        """`reserved` is what other roots are collecting. It takes only what the limits have left."""
+    def headroom(self, order: Order, held: "Held", reserved: "Held", most: Mapping[str, int] | None) -> Sequence[Limit]:
+        """`reserved` is what other roots are collecting. It takes only what the limits have left.
+
+        `most` is all that the root could take, if that is known. Limits that leave as much may be left out.
+        """
         return ()
 
     def outranks(self, order: Order, other: Order) -> bool:

@@ -3,6 +3,8 @@
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
+from msgspec import structs
+
 from py_scheduler.engine import work
 from py_scheduler.engine.nodes.cluster import Cluster, Placement
 from py_scheduler.engine.policy import Limit
@@ -37,7 +39,7 @@ class ReservedQuota:
 
         They are those that are `awaited` already, and then those that are expected to end soonest.
         """
-        after_others = [limit._replace(left=limit.left - limit.owed) for limit in self.limits]
+        after_others = [structs.replace(limit, left=limit.left - limit.owed) for limit in self.limits]
         overdraft = Overdraft(plan, after_others, self.cluster)
         units = overdraft.units(sorted(awaited), self.finishers)
         overdraft.take(units)

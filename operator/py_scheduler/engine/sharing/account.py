@@ -60,8 +60,13 @@ class Account:
 
     def stays_within(self, bounds: Mapping[Key, int], more: Iterable[tuple[Key, int]]) -> bool:
         """Whether its guarantees or its entitlements have room for `more`. False if they are about none of it."""
-        fits = [self.use.get(key, 0) + amount <= bounds[key] for key, amount in more if key in bounds]
-        return bool(fits) and all(fits)
+        bounded = False
+        for key, amount in more:
+            if key in bounds:
+                if self.use.get(key, 0) + amount > bounds[key]:
+                    return False
+                bounded = True
+        return bounded
 
     @property
     def min_runtime(self) -> float:

@@ -2,10 +2,10 @@
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 from itertools import islice
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from py_scheduler.engine.groups.members import tally
 from py_scheduler.engine.ranking import Ranking
@@ -19,9 +19,11 @@ from py_scheduler.model.meta import Ref
 from py_scheduler.model.pods import Pod, State
 
 RECREATION_SECONDS = 60.0  # for which a victim's demand is kept after it has gone
+# In Python 3.11 it is slow to look up a member of an enum, and that is done many times for each pod.
+PENDING, BOUND, TERMINATING = State.PENDING, State.BOUND, State.TERMINATING
 
 
-class Entry(NamedTuple):
+class Entry(Struct, frozen=True, gc=False):  # there is one for each pod, and nothing in it leads back to it
     choice: Choice
     state: State
     charges: Charges | None  # None if the pod waits, and can't run as things are
@@ -41,23 +43,6 @@ class Gang:
     counted: bool = True  # False if it could never fit
 
 
-class PodsUnder(Collection[str]):
-    """The UIDs of the pods that run in a queue or below it."""
-
-    def __init__(self, account: Account, entries: Mapping[str, Entry]) -> None:
-        self._account, self._entries = account, entries
-
-    def __contains__(self, uid: object) -> bool:
-        entry = self._entries.get(str(uid))
-        return entry is not None and entry.state is State.BOUND and self._account in entry.choice.account.path
-
-    def __iter__(self) -> Iterator[str]:
-        return iter([uid for leaf in self._account.leaves() for uid in leaf.running])
-
-    def __len__(self) -> int:
-        return sum(len(leaf.running) for leaf in self._account.leaves())
-
-
 class Books:
     def __init__(self, world: World, hierarchy: Hierarchy, supply: Supply) -> None:
         self.entries: dict[str, Entry] = {}  # by UID
@@ -72,6 +57,8 @@ class Books:
         self.with_uncharged: set[Account] = (
             set()
         )  # those in the tree that run pods which ask for nothing that is shared
+        self.alarm = math.inf  # when `keep_time` next has something to do
+        self.use_changes = 0  # how often a pod has begun or ceased to use something
         # The reader resets these.
         self.demand_changed = True
         self.use_changed: set[Account] = set()
@@ -83,38 +70,34 @@ class Books:
         self._victims_end: Ranking[str] = Ranking()
         self._overdue_at: Ranking[str] = Ranking()  # of the terminating pods that are charged to a queue
 
-    @property
-    def alarm(self) -> float:
-        return min((each.lowest for each in (self._victims_end, self._overdue_at) if each), default=math.inf)
-
     def refile(self, uid: str, now: float) -> bool:
         """Returns whether the pod waits, and its queue or the problem with that is another than before."""
         pod, old = self._world.pods.get(uid), self.entries.get(uid)
-        new = self._entry(pod, now) if pod else None
+        new = None if pod is None else self._entry(pod, now)
         if pod and pod.deleted is not None and not overdue(pod, now):
             self._overdue_at.put(uid, pod.deleted + OVERDUE_SECONDS)
-        elif self._overdue_at:
+            self._set_alarm()
+        elif self.alarm < math.inf and uid in self._overdue_at:
             self._overdue_at.discard(uid)
+            self._set_alarm()
         if old == new:
             return False
-        if old:
-            self._post(uid, old, -1)
-            del self.entries[uid]
-        was, becomes = old.state if old else None, new.state if new else None
-        if becomes is not State.BOUND:
+        if old and new and _only_bound(old, new):
+            self._post_waiting(old, -1)
+            self._post_use(uid, new, 1)
+            self.entries[uid] = new
+        else:
+            self._exchange(uid, old, new)
+        was = old.state if old else None
+        if pod is None or new is None or new.state is not BOUND:
             self.first_seen.pop(uid, None)
-        if pod is None or new is None:
-            self.demand_changed = True
-            return False
-        self._post(uid, new, 1)
-        self.entries[uid] = new
-        if becomes is State.BOUND and was is State.PENDING and pod.started is None:
+        elif was is PENDING and pod.started is None:
             self.first_seen[uid] = now
-        self._follow_victims(pod, was, new, now)
-        # A bind only turns waiting demand into running demand.
-        bound = old is not None and (was, becomes) == (State.PENDING, State.BOUND) and old.charges == new.charges
-        self.demand_changed |= not bound
-        return old is not None and becomes is State.PENDING and old.choice != new.choice
+        if pod is None or new is None:
+            return False
+        if self._victims or new.state is TERMINATING:
+            self._follow_victims(pod, was, new, now)
+        return old is not None and new.state is PENDING and old.choice != new.choice
 
     def evicted(self, pod: Pod, now: float) -> None:
         entry = self.entries.get(pod.uid)
@@ -124,6 +107,7 @@ class Books:
             self._victims_end.put(pod.uid, max(now, pod.deleted or now) + RECREATION_SECONDS)
             _add(account.awaited, charges, 1)
             account.wanted = None
+            self._set_alarm()
 
     def keep_time(self, now: float) -> None:
         """Lets go of the terminating pods that are overdue, and of the victims that were not recreated."""
@@ -136,6 +120,10 @@ class Books:
                 self._victims_end.put(uid, pod.deleted + RECREATION_SECONDS)
             else:
                 self._forget_victim(uid)
+        self._set_alarm()
+
+    def _set_alarm(self) -> None:
+        self.alarm = min((each.lowest for each in (self._victims_end, self._overdue_at) if each), default=math.inf)
 
     def judge(self, account: Account, gang: Gang, *, counted: bool, later: Charges) -> None:
         if (counted, later) != (gang.counted, gang.later):
@@ -145,32 +133,36 @@ class Books:
             account.wanted, self.demand_changed = None, True
 
     def _entry(self, pod: Pod, now: float) -> Entry | None:
-        state, forest = pod.state, self._world.forest
-        if state is not State.PENDING and not pod.uses_node:
+        state, forest, node = pod.state, self._world.forest, pod.node or ""
+        if state is not PENDING and state is not BOUND and state is not TERMINATING:
             return None
         # A pod that outstays its grace period, as on a lost node, may never go. Its queue can't help that.
-        if pod.scheduler not in forest.scheduler_names or (state is State.TERMINATING and overdue(pod, now)):
-            if state is State.PENDING:
+        if pod.scheduler not in forest.scheduler_names or (state is TERMINATING and overdue(pod, now)):
+            if state is PENDING:
                 return None
-            return self._on_node(pod, Choice(self._hierarchy.others), ())
-        leaf = forest.leaf_of.get(pod.uid)
-        choice = choice_for(pod, leaf, self._hierarchy, self._world)
-        if state is not State.PENDING:
-            return self._on_node(pod, choice, owners_of(pod))
+            return Entry(
+                Choice(self._hierarchy.others), state, self._supply.on_node(pod, node), None, pod.priority, (), node
+            )
+        leaf, owners = forest.leaf_of.get(pod.uid), owners_of(pod)
+        choice = choice_for(pod, leaf, owners, self._hierarchy, self._world)
+        if state is not PENDING:
+            return Entry(choice, state, self._supply.on_node(pod, node), None, pod.priority, owners, node)
         gang = forest.root(leaf) if leaf else None
         stuck = choice.problem or pod.problem or pod.uid in forest.unresolved
         charges = None if stuck else self._supply.demand(pod, in_a_gang=gang is not None)
         if charges and gang is None and over_a_limit(choice.account, charges):
             charges = None
-        return Entry(choice, state, charges, gang, pod.priority, owners_of(pod))
+        return Entry(choice, state, charges, gang, pod.priority, owners)
 
-    def _on_node(self, pod: Pod, choice: Choice, owners: tuple[Ref, ...]) -> Entry:
-        node = pod.node or ""
-        return Entry(choice, pod.state, self._supply.on_node(pod, node), None, pod.priority, owners, node)
+    def _exchange(self, uid: str, old: Entry | None, new: Entry | None) -> None:
+        if old:
+            self._post(uid, self.entries.pop(uid), -1)
+        if new:
+            self._post(uid, self.entries.setdefault(uid, new), 1)
+        self.demand_changed = True
 
     def _post(self, uid: str, entry: Entry, sign: int) -> None:
-        account, charges = entry.choice.account, entry.charges or ()
-        account.wanted = None
+        entry.choice.account.wanted = None
         for owner in entry.owners:
             if sign > 0:
                 self.by_owner.setdefault(owner, set()).add(uid)
@@ -178,20 +170,30 @@ class Books:
                 self.by_owner[owner].remove(uid)
                 if not self.by_owner[owner]:
                     del self.by_owner[owner]
-        if entry.state is not State.TERMINATING:
-            _add(self.demand, charges, sign)
-        if entry.state is State.PENDING:
-            self.uncounted += sign * (entry.charges is None)
-            if entry.gang is None or self._post_member(entry.gang, account, charges, sign):
-                _add(account.waiting, charges, sign)
-            return
+        if entry.state is not TERMINATING:
+            _add(self.demand, entry.charges or (), sign)
+        if entry.state is PENDING:
+            self._post_waiting(entry, sign)
+        else:
+            self._post_use(uid, entry, sign)
+
+    def _post_waiting(self, entry: Entry, sign: int) -> None:
+        account, charges = entry.choice.account, entry.charges
+        if charges is None:
+            self.uncounted += sign
+        if entry.gang is None or self._post_member(entry.gang, account, charges or (), sign):
+            _add(account.waiting, charges or (), sign)
+
+    def _post_use(self, uid: str, entry: Entry, sign: int) -> None:
+        account, charges, running = entry.choice.account, entry.charges or (), entry.state is BOUND
         for each in account.path:
-            _add(each.use if entry.state is State.BOUND else each.leaving, charges, sign)
+            _add(each.use if running else each.leaving, charges, sign)
         self.use_changed.add(account)
+        self.use_changes += 1
         if account.broken:
             for key, amount in _on_any_model(charges):
                 tally(self.apart[key.resource], entry.node, sign * amount)
-        if entry.state is not State.BOUND:
+        if not running:
             return
         account.revision += 1
         tally(account.priorities, entry.priority, sign)
@@ -210,9 +212,10 @@ class Books:
         gang.pods += sign
         _add(gang.charges, charges, sign)
         self.unchecked.add(root)
+        if not gang.counted or (gang.later and not gang.pods):
+            account.wanted, self.demand_changed = None, True
         if not gang.pods:
             _add(account.waiting, gang.later, -gang.counted)
-            self.demand_changed |= bool(gang.later) or not gang.counted
             del by_queue[account]
             if not by_queue:
                 del self.gangs[root]
@@ -220,12 +223,12 @@ class Books:
         return gang.counted
 
     def _follow_victims(self, pod: Pod, was: State | None, new: Entry, now: float) -> None:
-        if new.state is State.TERMINATING:
+        if new.state is TERMINATING:
             if pod.disruption and was is None:  # an earlier leader's victim, or someone else's
                 self.evicted(pod, now)
         elif pod.uid in self._victims:  # its eviction was refused
             self._forget_victim(pod.uid)
-        elif self._victims and was is None and new.state is State.PENDING:
+        elif self._victims and was is None and new.state is PENDING:
             for uid in list(islice(self._alike.get((new.choice.account, _on_any_model(new.charges or ())), ()), 1)):
                 self._forget_victim(uid)
 
@@ -236,8 +239,16 @@ class Books:
         if not self._alike[key]:
             del self._alike[key]
         self._victims_end.discard(uid)
+        self._set_alarm()
         _add(account.awaited, charges, -1)
         account.wanted, self.demand_changed = None, True
+
+
+def _only_bound(old: Entry, new: Entry) -> bool:
+    """Whether waiting demand has turned into the same running demand, which leaves the entitlements as they are."""
+    if old.state is not PENDING or new.state is not BOUND:
+        return False
+    return old.charges == new.charges and old.choice == new.choice and old.owners == new.owners
 
 
 def over_a_limit(account: Account, charges: Charges) -> bool:

@@ -39,23 +39,23 @@ def set_quotas(siblings: Sequence[Account], stock: Mapping[Key, int], above: Map
 
 def sum_demand(accounts: Sequence[Account], divided: Collection[Key], held: Mapping[Account, Amounts]) -> None:
     """Brings `wanted` and `reaching` up to date, from the leaves up. `held` is the leaves' demand beyond their pods."""
-    work.count(len(accounts) / 5)
+    work.count(3 * len(accounts))
+    whole = {key.resource: key for key in divided if not key.model}
     for account in accounts:
-        parts: list[Mapping[Key, int]]
+        parts: Sequence[Mapping[Key, int] | None]
         if account.children:
             sum_demand(account.children, divided, held)
-            parts = [part for child in account.children for part in (child.wanted, child.reaching) if part]
+            parts = [child.wanted for child in account.children] + [child.reaching for child in account.children]
         elif account.wanted is None:
-            parts = [account.use, account.waiting, account.awaited, held.get(account, {})]
+            parts = account.use, account.waiting, account.awaited, held.get(account)
         else:
             continue
-        work.count(2 + len(parts) / 2)
         limits, account.wanted, account.reaching = account.limits, {}, {}
-        for key, amount in total_of(parts).items():
+        for key, amount in total_of(filter(None, parts)).items():
             if amount > 0 and key in divided:
                 account.wanted[key] = min(amount, limits.get(key, amount))
-            elif amount > 0 and isinstance(key.model, Reach):
-                account.reaching[key] = min(amount, limits.get(Key(key.resource), amount))
+            elif amount > 0 and key.resource in whole and isinstance(key.model, Reach):
+                account.reaching[key] = min(amount, limits.get(whole[key.resource], amount))
 
 
 def total_of(parts: Iterable[Mapping[Key, int]]) -> dict[Key, int]:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from itertools import chain
 
 from py_scheduler.engine import work
 from py_scheduler.engine.decisions import Evict
@@ -13,12 +14,12 @@ from py_scheduler.engine.queue import Order
 from py_scheduler.engine.room.holds import Holds
 from py_scheduler.engine.roots import Root, root_of
 from py_scheduler.engine.sharing import turns
-from py_scheduler.engine.sharing.account import Account, Amounts, Charges, amounts
-from py_scheduler.engine.sharing.assignment import choice_for, named_queue
-from py_scheduler.engine.sharing.books import PodsUnder
+from py_scheduler.engine.sharing.account import Account, Charges, amounts
+from py_scheduler.engine.sharing.assignment import choice_for, named_queue, owners_of
 from py_scheduler.engine.sharing.held_room import reclaimable_at
 from py_scheduler.engine.sharing.hierarchy import Choice, outline
 from py_scheduler.engine.sharing.history import Histories
+from py_scheduler.engine.sharing.limits import held_under, limits_over
 from py_scheduler.engine.sharing.picture import QueuePicture, pictures
 from py_scheduler.engine.sharing.reclaim import SYSTEM_PRIORITY, Reclaim
 from py_scheduler.engine.sharing.shares import Shares
@@ -48,8 +49,7 @@ class FairShare(Policy):
         self._again: set[Ref] = set()  # pending pods whose roots are yet to be looked at again
         self._turns, self._ranked_at = turns.Turns(), -1
         self._stale_lines: set[str] = set()
-        self._waiters, self._judged_at = Waiters(), -1
-        self._use_changed = False
+        self._waiters, self._judged_at = Waiters(), (-1, -1)
         self._begun = False  # the queues that were there at the start have been read
         self._changing_since = self._settled_at = -math.inf
         self._now = -math.inf  # of the latest step
@@ -65,19 +65,18 @@ class FairShare(Policy):
         if self.shares is None:
             return None
         entry, leaf = self.shares.books.entries.get(pod.uid), self._world.forest.leaf_of.get(pod.uid)
-        choice = entry.choice if entry else choice_for(pod, leaf, self.shares.hierarchy, self._world)
+        choice = entry.choice if entry else choice_for(pod, leaf, owners_of(pod), self.shares.hierarchy, self._world)
         return None if choice.problem and not pod.uses_node else choice.account.name or None
 
     def pictures(self) -> list[QueuePicture]:
         """Empty until every pod has been charged."""
         return list(pictures(self.shares)) if self.shares and self.shares.complete else []
 
-    def order(self, root: Root) -> Order:
-        order = super().order(root)
+    def _line(self, root: Root) -> str:
         if self.shares is None or root.scheduler not in self._world.forest.scheduler_names:
-            return order
-        choice = self._choice(root, root.pods[0], self.shares)
-        return order if choice.problem else Order(order.key, order.ref, order.priority, choice.account.name)
+            return ""
+        account, problem = self._choice(root, root.pods[0], self.shares)
+        return "" if problem else account.name
 
     def head_changed(self, line: str) -> None:
         if self.shares:
@@ -87,22 +86,27 @@ class FairShare(Policy):
         if (shares := self.shares) is None:
             return min(heads.values())
         accounts, stale = shares.hierarchy.accounts, self._stale_lines
-        stale.update(heads if self._ranked_at != shares.revision else ())
-        self._ranked_at = shares.revision
+        while shares.books.use_changed:
+            stale.add(shares.books.use_changed.pop().name)
+        if self._ranked_at != shares.revision:
+            stale.update(heads)
+            self._ranked_at = shares.revision
+        work.count(6 * len(stale))
         while stale:
             head, account = heads.get(line := stale.pop()), accounts.get(line)
             if account and not account.children:
-                work.count(4 * len(account.path))
                 self._turns.put(account, self._standing(head, account, shares) if head else turns.OTHER, head)
             elif head:  # it only has to be told why it is in no queue
                 stale.add(line)
                 return head
-        return self._turns.first
+        return self._turns.first()
 
     def obstacle(self, root: Root) -> Verdict | None:
         if (shares := self.shares) is None:
             return None
         first = self._choice(root, root.pods[0], shares)
+        if root.tree is None and not first.problem:
+            return None
         running = next(root.subtree.bound(), None) if root.subtree and root.ref.kind != "Pod" else None
         others = [*root.pods[1:], running] if running else root.pods[1:]
         for pod in work.each(others, 1) if others else ():
@@ -115,21 +119,11 @@ class FairShare(Policy):
             first = first if first.problem or pod is running else other
         return Verdict(first.problem[0], BadObject(first.problem[1])) if first.problem else None
 
-    def headroom(self, order: Order, held: Held, reserved: Held) -> Sequence[Limit]:
-        shares, found = self.shares, []
+    def headroom(self, order: Order, held: Held, reserved: Held, most: Mapping[str, int] | None) -> Sequence[Limit]:
+        shares = self.shares
         if shares is None or (leaf := shares.hierarchy.accounts.get(order.line)) is None:
             return ()
-        for account in leaf.path:
-            if not account.limits:
-                continue
-            kept = self._held_in(account, held, shares) if held else {}
-            pods = PodsUnder(account, shares.books.entries)
-            for key, most in account.limits.items():
-                leaving = account.leaving.get(key, 0)
-                left = most - account.use.get(key, 0) - leaving - kept.get(key, 0)
-                limit = Limit(key.resource, left, account.name, key.model, shares.supply.label, leaving, pods)
-                found.append(self._after_reservations(limit, account, reserved, shares) if reserved else limit)
-        return found
+        return limits_over(leaf, held, reserved, most, shares)
 
     def outranks(self, order: Order, other: Order) -> bool:
         """A root that would borrow takes nothing from one that would not, or that one would reclaim for ever."""
@@ -166,7 +160,7 @@ class FairShare(Policy):
         with work.allowance():
             shares.make_exact()
         asked = {key: amount for key, amount in (tied | least).items() if amount}
-        kept = self._held_in(account, held, shares)
+        kept = held_under(account, held, shares)
         rights = Reclaim(shares, self._world, account, order.priority, asked, kept).rights(now, self._settled_at)
         times = (self._takes_back_at(order, *each) for each in held)
         return rights._replace(until=min([rights.until, *(time for time in times if time > now)]))
@@ -190,7 +184,9 @@ class FairShare(Policy):
         self._now = now
         if self._objects or self._revision != self._world.cluster.objects.revision[KIND]:
             self.follow_objects(now)
-        return self._keep_up(now) if self.shares or self._again else iter(())
+        if self._again:
+            return chain(self.shares.keep_up(now) if self.shares else (), self._roots_again())
+        return self.shares.keep_up(now) if self.shares else iter(())
 
     def follow_objects(self, now: float) -> None:
         """Takes in the changes to queues, to namespaces, and to the owners that name queues."""
@@ -231,15 +227,16 @@ class FairShare(Policy):
 
     def take_helped(self) -> Iterable[Hashable]:
         shares = self.shares
-        if not (shares and self._waiters) or (self._judged_at == shares.revision and not self._use_changed):
+        if not (shares and self._waiters) or self._judged_at == (shares.revision, shares.books.use_changes):
             return ()
-        self._judged_at, self._use_changed = shares.revision, False
+        self._judged_at = shares.revision, shares.books.use_changes
         return self._waiters.take_helped(shares, vacancies=bool(self.holds.vacant))
 
     def _rebuild(self, queues: list[FairQueue], now: float) -> None:
         world, former = self._world, self.shares
         self.shares = self._objects = world.changed_pods = None
-        self._turns, self._ranked_at, self._waiters = turns.Turns(), -1, Waiters()
+        self._turns, self._ranked_at = turns.Turns(), -1
+        self._waiters, self._judged_at = Waiters(), (-1, -1)
         if queues:
             self.shares = Shares(queues, world, self.holds, self._rules, self._settings, self._histories)
             self.shares.books.first_seen = former.books.first_seen if former else {}
@@ -248,13 +245,7 @@ class FairShare(Policy):
         if queues or former:
             self._again.update(world.pending, (hold.order.ref for hold in self.holds.vacant))
 
-    def _keep_up(self, now: float) -> Iterator[Ref | None]:
-        if shares := self.shares:
-            yield from shares.keep_up(now)
-            changed = shares.books.use_changed
-            self._use_changed |= bool(changed)
-            while changed:
-                self._stale_lines.add(changed.pop().name)
+    def _roots_again(self) -> Iterator[Ref]:
         while self._again:
             pod = self._world.pending.get(ref := self._again.pop())
             yield root_of(pod, self._world) if pod else ref
@@ -263,11 +254,11 @@ class FairShare(Policy):
         if pod.uid not in shares.stale and (entry := shares.books.entries.get(pod.uid)):
             return entry.choice
         leaf = root.vacancies[0].position.leaf.ref if root.vacancies else self._world.forest.leaf_of.get(pod.uid)
-        return choice_for(pod, leaf, shares.hierarchy, self._world)
+        return choice_for(pod, leaf, owners_of(pod), shares.hierarchy, self._world)
 
     def _waiting(self, root: Ref, account: Account, shares: Shares) -> Charges:
         """What all of a root's pending pods ask for."""
-        if gang := shares.books.gangs.get(root, {}).get(account):
+        if root in shares.books.gangs and (gang := shares.books.gangs[root].get(account)):
             return tuple(gang.charges.items())
         pod = self._world.pending.get(root)
         entry = shares.books.entries.get(pod.uid) if pod else None
@@ -292,6 +283,8 @@ class FairShare(Policy):
     def _needed(self, root: Ref, account: Account, shares: Shares) -> Charges:
         """About what a root's minimum asks for."""
         waiting = self._waiting(root, account, shares)
+        if root.kind == "Pod":
+            return waiting
         members, group = self._world.forest.members.get(root), self._world.forest.group(root) if waiting else None
         if not (members and group and members.pending):
             return waiting
@@ -311,17 +304,3 @@ class FairShare(Policy):
             return math.inf
         asked = {key for key, _ in self._needed(order.ref, account, shares)}
         return max(self._settled_at, reclaimable_at(home, held, theirs, asked, shares, self._world))
-
-    def _after_reservations(self, limit: Limit, account: Account, reserved: Held, shares: Shares) -> Limit:
-        key = Key(limit.resource, limit.model)
-        claimed = {order: n for order, some in reserved if (n := self._held_in(account, [(order, some)], shares)[key])}
-        if not claimed:
-            return limit
-        collected = min(sum(claimed.values()), max(0, limit.left))
-        owed = sum(claimed.values()) - collected
-        return limit._replace(left=limit.left - collected, reserved_for=min(claimed).ref, owed=owed)
-
-    def _held_in(self, account: Account, held: Held, shares: Shares) -> Amounts:
-        accounts = shares.hierarchy.accounts
-        inside = (some for order, some in held if order.line in accounts and account in accounts[order.line].path)
-        return shares.charges((pod, node) for some in inside for pod, node, _ in some)

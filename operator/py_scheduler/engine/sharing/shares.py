@@ -30,6 +30,7 @@ POD_TICKS, PODS_AT_ONCE = 12, 64
 RECHECK_SECONDS, IDLE_RECHECK_SECONDS = 10.0, 60.0
 # With more queues than this, the order follows the demand with a delay of so many seconds a queue. Reclaim never does.
 FEW_QUEUES, DELAY_PER_QUEUE = 32, 0.001
+_MAY_CHANGE_WHAT_FITS = Change.NODE | Change.OBJECT
 
 
 class Shares:
@@ -82,8 +83,10 @@ class Shares:
                 self.stale.update(*members.by_state.values())
         if self.books.gangs:
             self.books.unchecked.update(self.books.gangs.keys() & set(map(forest.root, news.leaves)))
-        self._quotas_changed |= bool(news.nodes)
-        self._recheck |= Change.NODE in news.changes or Change.OBJECT in news.changes
+        if news.nodes:
+            self._quotas_changed = True
+        if news.changes & _MAY_CHANGE_WHAT_FITS:
+            self._recheck = True
 
     def amend(self, queue: FairQueue) -> None:
         """For a change that leaves its `outline` as it was."""

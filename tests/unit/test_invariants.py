@@ -120,7 +120,8 @@ class HurriedServer(Server):
 
     def disturb(self):
         """A member that is lost after a plan's last check is like one that is lost while the binds are under way."""
-        if not self.checking and self.scenario.scheduler._recording is None:
+        scheduler = self.scenario.scheduler
+        if not (self.checking or scheduler._recording or scheduler._long_recording):
             super().disturb()
 
 
@@ -173,6 +174,7 @@ def test_the_random_histories_bind_many_pods_and_leave_no_state_behind():
         for holder in (
             scheduler,
             scheduler._states,
+            scheduler._outcomes,
             scheduler.queue,
             scheduler.holds,
             scheduler._watch,

@@ -48,7 +48,7 @@ def interested(extender: Extender, shape: Shape) -> bool:
 
 def questions(pods: Sequence[Pod], extenders: Sequence[Extender], rules: Rules, nodes: Nodes) -> list[Question]:
     asked = []
-    for pod in pods:
+    for pod in pods if extenders else ():
         if any(interested(extender, pod.shape) for extender in extenders):
             possible = nodes.where(rules.feasible(pod, nodes, Cure.EVICTION | Cure.PLACEMENT))
             feasible = possible.where(rules.feasible(pod, possible, Cure.PLACEMENT))

@@ -10,7 +10,7 @@ from contextlib import contextmanager, suppress
 
 from py_scheduler.engine import work
 from py_scheduler.engine.nodes.cluster import Cluster
-from py_scheduler.engine.pace import OTHERS_TICKS, Pace, Ration
+from py_scheduler.engine.pace import Pace, Ration, Turns
 from py_scheduler.model.meta import Ref
 
 
@@ -20,7 +20,7 @@ class IndexWait:
         self._slice = pace.step
         self._head_start = Ration(pace.slow_share, pace.head_start)
         self._aside: list[Ref] = []
-        self._owed = 0.0  # ticks, for the time that attempts have had since the last slice
+        self._turns = Turns(pace)
 
     @contextmanager
     def attempt(self, now: float) -> Iterator[None]:
@@ -30,7 +30,8 @@ class IndexWait:
             yield
         finally:
             self._cluster.defers_indexes = False
-            self._owed += work.spent() / OTHERS_TICKS if self._aside else 0
+            if self._aside:
+                self._turns.others_spent(work.spent())
 
     def sets_aside(self, root: Ref, ticks: float, now: float) -> bool:
         """Takes a root whose attempt was interrupted after so many ticks. False if it is to be tried again at once."""
@@ -44,9 +45,9 @@ class IndexWait:
 
     def build(self, *, others_wait: bool) -> bool:
         """Works on the unfinished indexes for one slice, if it is their turn. Returns whether it did."""
-        if not self._cluster.indexing or (others_wait and self._owed < self._slice):
+        if not self._cluster.indexing or (others_wait and not self._turns.due):
             return False
-        self._owed = 0.0
+        self._turns.taken()
         with suppress(work.Overrun), work.allowance(self._slice):
             self._cluster.finish_indexes()
         return True

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from py_scheduler.engine.work import TICKS_PER_SECOND
 
-# While other roots are ready too, they get so many ticks for each that the slow lane, or a new index, gets.
+# While other roots are ready too, they get so many ticks for each that a piece of long work gets.
 OTHERS_TICKS = 4
 
 
@@ -35,6 +35,24 @@ class Pace:
 LIVE = Pace()
 # With no cluster behind the engine nobody is held up, so each root is planned to the end, strictly in its turn.
 OFFLINE = Pace(step=math.inf, attempt=math.inf, retry_burst=math.inf, refresh_burst=math.inf, longest_rest=2.0)
+
+
+class Turns:
+    """Says when long work, which is done a slice at a time, goes before the roots that are ready."""
+
+    def __init__(self, pace: Pace) -> None:
+        self._slice = pace.step
+        self._owed = 0.0
+
+    @property
+    def due(self) -> bool:
+        return self._owed >= self._slice
+
+    def others_spent(self, ticks: float) -> None:
+        self._owed += ticks / OTHERS_TICKS
+
+    def taken(self) -> None:
+        self._owed = 0.0
 
 
 class Ration:

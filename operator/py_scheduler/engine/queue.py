@@ -182,6 +182,11 @@ class Queue:
         self.discard(order.ref)
         return order.ref
 
+    def take_back(self, order: Order) -> None:
+        """Makes a root busy, wherever it was."""
+        self.discard(order.ref)
+        self._busy.setdefault(order.ref, _Turn(order))
+
     def release(self, ref: Ref) -> None:
         self._busy.pop(ref, None)
 

@@ -1,50 +1,45 @@
 """Takes roots from the queue and decides about them, one a step. It is told the time, and does no I/O."""
 
-import math
-from collections import deque
 from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import chain
 from types import MappingProxyType
 
-from py_scheduler.engine import takeover, work
+from py_scheduler.engine import work
 from py_scheduler.engine.advice import Advice
 from py_scheduler.engine.attempt import Outcome
 from py_scheduler.engine.attempter import Attempter, Site
-from py_scheduler.engine.decisions import Bind, Cause, Decision, Evict, Wait
+from py_scheduler.engine.decisions import Bind, Cause, Decision, Evict
+from py_scheduler.engine.groups.trees import GROUPS_AT_ONCE
 from py_scheduler.engine.inbox import Inbox
 from py_scheduler.engine.index_wait import IndexWait
 from py_scheduler.engine.keeper import Keeper
 from py_scheduler.engine.nodes.plugin import Change
 from py_scheduler.engine.nodes.rules import Rules
-from py_scheduler.engine.pace import LIVE, Pace
+from py_scheduler.engine.outcomes import Outcomes
+from py_scheduler.engine.pace import LIVE, Pace, Turns
 from py_scheduler.engine.planning import Context
+from py_scheduler.engine.policy import Policy
 from py_scheduler.engine.queue import Join, Park, Queue, Urgency
-from py_scheduler.engine.recording import Recording
+from py_scheduler.engine.recording import POD_TICKS, Recording
 from py_scheduler.engine.remedies.order import REMEDIES
 from py_scheduler.engine.retries import NO_RETRIES, RetryState
-from py_scheduler.engine.room.backfill import traits_of
-from py_scheduler.engine.room.stays import longest_stay
-from py_scheduler.engine.root_states import NO_STATE, RootState, RootStates
+from py_scheduler.engine.root_states import NO_STATE, RootStates
 from py_scheduler.engine.roots import Root, root_at, root_of
 from py_scheduler.engine.sharing.fair_share import FairShare
 from py_scheduler.engine.slow_lane import Finished, SlowLane
-from py_scheduler.engine.verdicts.facts import Reason, Recovery
+from py_scheduler.engine.takeover import Takeover
 from py_scheduler.engine.verdicts.verdict import Verdict
 from py_scheduler.engine.view import View, group_pictures
-from py_scheduler.engine.waking.awaited import Awaited
-from py_scheduler.engine.waking.watch import Access, Watch
+from py_scheduler.engine.waking.watch import Watch
 from py_scheduler.engine.world import News, World
 from py_scheduler.model.meta import Ref
 from py_scheduler.model.pods import Pod
 from py_scheduler.model.settings import Settings
 
 NO_NEWS = News()
-GROUPS_AT_ONCE = 50  # whose news is read between two looks at the meter
 MOST_OVERRUNS = 4  # after so many a root gets its turn anyway, since the news may never let up
 GOAL_TICKS = 3  # for each pod, before an attempt can first be interrupted
-FAILURE_TICKS = 500  # for the verdict on a root that waits, and for filing it
-_HELPED_BY_SHARES = (Reason.UNSCHEDULABLE, Reason.SEARCH_GAVE_UP, Reason.QUOTA_EXCEEDED)
 
 
 class Scheduler:
@@ -67,13 +62,17 @@ class Scheduler:
         self._pace = pace
         remedies = [remedy(world, holds, policy, settings.gang) for remedy in REMEDIES]
         self._states = RootStates()
-        self._attempter = Attempter(Context(settings, world, policy, self.queue, holds, remedies), rules, self._states)
+        context = Context(settings, world, policy, self.queue, holds, remedies)
+        self._attempter = Attempter(context, rules, self._states)
+        self._outcomes = Outcomes(context, self._states, self._keeper, self._watch, pace)
         self._slow_lane = SlowLane(world, pace, self._attempter)
         self._index_wait = IndexWait(world.cluster, pace)
-        self._inherited: deque[Evict] | None = None  # None until the first step
-        self._changed: set[Ref] = set()  # groups whose status may be out of date
+        self._takeover: Takeover | None = None  # None until the first step
+        self._taken_over = False
         self._inbox = Inbox(world, self._states)
         self._recording: Recording | None = None  # a decision that the world shows only in part
+        self._long_recording: Recording | None = None  # one that takes turns with other roots, while it is theirs
+        self._recording_turns = Turns(pace)
         self._unfinished = False
         self._overruns = 0  # how often in a row the upkeep has run out of time
 
@@ -113,15 +112,8 @@ class Scheduler:
     def step(self, now: float) -> Decision | None:
         self.last_root, self._unfinished = None, True
         with work.allowance() as meter:
-            if self._inherited is None:
-                self.policy.follow_objects(now)
-                self._inherited = deque(takeover.unfinished_evictions(self.world))
-                for hold in takeover.nominations(self.world, self.policy, self.rules, now):
-                    self.holds.put(hold)
-                    self.holds.in_doubt.add(hold.order.ref)
-                self._keeper.places.restore(now)
-            if self._inherited and self._recording is None:
-                self._recording = Recording(self._inherited.popleft(), self.world)
+            if not self._take_over(now):
+                return None
             while self._recording is None:
                 if meter.spent >= self._pace.step or not self._keep_up(now):
                     return None
@@ -131,6 +123,8 @@ class Scheduler:
             decision = self._recording.decision
             self.last_root = decision.root
             if not self._recording.advance(self._pace.step):
+                if self._recording.lets_others_plan:
+                    self._long_recording, self._recording = self._recording, None
                 return None
         self._recording, self._unfinished = None, False
         # An inherited preemption is no root's turn: its `root` names the victims' own group.
@@ -178,15 +172,29 @@ class Scheduler:
         Take them all. Steps may be made in between.
         """
         trees, seen = self.world.trees, set()
-        changed, self._changed = self._changed, set()
+        changed, self._outcomes.changed = self._outcomes.changed, set()
         for ref in changed:
             if (tree := trees.of(ref)) is not None and tree not in seen:
                 seen.add(tree)
                 trees.advance_runs([top := tree.top.group.ref])
                 if any(map(self.queue.busy, tree.subtrees)):
-                    self._changed.add(top)
+                    self._outcomes.changed.add(top)
                 else:
                     yield top
+
+    def _take_over(self, now: float) -> bool:
+        """False while what an earlier leader left is still being read. Its evictions are then the first decisions."""
+        if self._takeover is None:
+            self.policy.follow_objects(now)
+            self._takeover = Takeover(self.world, self.holds, self.policy, self.rules, self.chronicle, now)
+        if not self._taken_over:
+            if not self._takeover.advance(self._pace.step):
+                return False
+            self._keeper.places.restore(now)
+            self._taken_over = True
+        if self._takeover.evictions and self._recording is None:
+            self._announce(self._takeover.evictions.popleft())
+        return True
 
     def _keep_up(self, now: float) -> bool:
         """Does what must be done before the next root is taken. False if the step has no time for all of it."""
@@ -238,7 +246,7 @@ class Scheduler:
         if world.news == NO_NEWS:
             return
         news = world.take_news(GROUPS_AT_ONCE)
-        self._changed.update(news.touched, news.leaves, news.groups)
+        self._outcomes.changed.update(news.touched, news.leaves, news.groups)
         self._slow_lane.hear(news.changes, self._inbox.add(news))
         self._keeper.hear(news, now)
         self.policy.hear(news)
@@ -267,7 +275,11 @@ class Scheduler:
         if ref not in self.holds.by_root and self.queue.postpone(ref, now):
             return
         if root := root_at(ref, self.world):
-            self.queue.add(self.policy.order(root))
+            try:
+                order = self.policy.order(root)
+            except Exception:  # its turn meets it again, and reports it
+                order = Policy.order(self.policy, root)
+            self.queue.add(order)
         else:
             self.queue.discard(ref)
             self._forget(ref)
@@ -275,9 +287,14 @@ class Scheduler:
     def _work_on_a_root(self, now: float) -> bool:
         """False if there is none to work on."""
         lane = self._slow_lane
+        if self._long_recording and (not self.queue.ready or self._recording_turns.due):
+            self._recording, self._long_recording = self._long_recording, None
+            self._recording_turns.taken()
+            return True
         if self._index_wait.build(others_wait=self.queue.ready > 0):
             return True
-        if lane and (not self.queue.ready or lane.comes_first(now)):
+        # A replica has no stand-ins but its own, so it would miss the part of a plan that is yet to be recorded.
+        if lane and not self._long_recording and (not self.queue.ready or lane.comes_first(now)):
             self.last_root, finished = lane.advance(now)
             if finished:
                 self._finish(finished, now)
@@ -310,9 +327,12 @@ class Scheduler:
                     self._release(root.ref)
             else:
                 self._slow_lane.add(root, failed_before=False)
+        except Exception as error:
+            self._announce(self._fail(root, error, now))
         else:
             self._slow_lane.overtaken(meter.spent)
-            self._apply(root, outcome, meter.spent, now)
+            self._recording_turns.others_spent(meter.spent if self._long_recording else 0)
+            self._announce(self._apply(root, outcome, meter.spent, now, Change.NONE))
 
     def _finish(self, finished: Finished, now: float) -> None:
         """Applies what an attempt in the slow lane came to."""
@@ -324,84 +344,28 @@ class Scheduler:
         if isinstance(action, Join) and self.queue.first_asleep(action.key) is None:
             return self._release(ref)
         self._slow_lane.overtaken(0)
-        self._apply(root, outcome, finished.ticks, now, finished.missed)
+        in_turns = finished.needs_only_room and len(root.pods) * POD_TICKS > self._pace.head_start
+        if decision := self._apply(root, outcome, finished.ticks, now, finished.missed):
+            self._recording = Recording(decision, self.world, behind_stand_ins=in_turns)
         if finished.changed and isinstance(action, Park | Join):
             self.world.news.requeue(ref)
             self._states[ref] = self._states[ref]._replace(parked_as=None)
         return None
 
-    def _apply(self, root: Root, outcome: Outcome, ticks: float, now: float, missed: Change = Change.NONE) -> None:
-        """`missed` is what has happened since the attempt began."""
-        action, before = outcome.action, self._states[root.ref]
-        if root.vacancies:
-            return self._settle(root, outcome, ticks, now, missed)
-        for other in outcome.revoked:
-            self.holds.drop(other)
-            self.world.news.requeue(other)
-        if outcome.hold:
-            self.holds.put(replace(outcome.hold, home=root.home.ref) if root.home else outcome.hold)
-            if not missed & (Change.NODE | Change.POD_ARRIVED):
-                self.holds.in_doubt.discard(root.ref)
-        else:
-            self.holds.drop(root.ref)
-        self._states.shared = outcome.shared
-        if not isinstance(action, Park | Join):
-            verdict, parked_as = (None, None) if isinstance(action, Bind) else (before.verdict, before.parked_as)
-            self._states[root.ref] = RootState(verdict, parked_as, retries=outcome.retries)
-            if isinstance(action, Evict):
-                self.policy.evicting(action, now)
-            self._recording = Recording(self._keeper.decided(root, action, outcome.later, now), self.world)
-            return None
-        return self._park(root, action, outcome, ticks, now, missed)
+    def _apply(self, root: Root, outcome: Outcome, ticks: float, now: float, missed: Change) -> Decision | None:
+        try:
+            return self._outcomes.apply(root, outcome, ticks, now, missed)
+        except Exception as error:
+            return self._fail(root, error, now)
 
-    def _settle(self, root: Root, outcome: Outcome, ticks: float, now: float, missed: Change) -> None:
-        """After the turn of a home. It stays in the queue only if it still lacks room."""
-        park = outcome.action
-        assert isinstance(park, Park)
-        self._keeper.reviewed(root, outcome.hold, park.verdict.error)
-        if not park.wakes:
-            self.queue.release(root.ref)
-            return
-        self.queue.park(self.policy.order(root), park, ticks, now)
-        if missed & park.wakes:
-            self.queue.call(park.key, park.urgency, now)
+    def _fail(self, root: Root, error: Exception, now: float) -> Decision | None:
+        """An error before or after a root's attempt is that root's problem too."""
+        self.world.cluster.rollback(0)
+        return self._outcomes.fail(root, self._attempter.failure(root.ref, error, now), now)
 
-    def _park(
-        self, root: Root, action: Park | Join, outcome: Outcome, ticks: float, now: float, missed: Change
-    ) -> None:
-        before = self._states[root.ref]
-        if isinstance(action, Park):
-            work.count(FAILURE_TICKS)
-            ticks += FAILURE_TICKS
-        order = self.policy.order(root)
-        verdict = self.queue.park(order, action, ticks, now)
-        stay = longest_stay(root.pods, self.world, math.inf)  # the least that it can become, so no chance is missed
-        if isinstance(action, Join):
-            self._watch.join(action.key, order, stay)
-        else:
-            awaited = outcome.awaited or Awaited(changes=Change.NONE)
-            stale = bool(missed & (Change.POD_LEFT | Change.NODE))
-            access = Access(traits_of(root), outcome.behind_a_reservation, outcome.admitted_by)
-            self._watch.add(action.key, order, stay, awaited, access, stale=stale)
-            if verdict.reason in _HELPED_BY_SHARES:
-                self.policy.parked(action.key, root, order, at_limit=verdict.reason is Reason.QUOTA_EXCEEDED)
-            admitted_since = outcome.awaited and self.holds.admitting(access.traits) - access.admitted_by
-            if admitted_since or missed & (action.wakes | awaited.selected):
-                self.queue.call(action.key, action.urgency, now)
-        if isinstance(action, Join) and before.parked_as == action.key and before.verdict:
-            return
-        top = root.tree.top.group.ref if root.tree else None
-        costly = ticks > self._pace.attempt
-        self._states[root.ref] = RootState(
-            verdict, action.key, top if root.blocked else None, None, outcome.retries, costly
-        )
-        if top:
-            self._changed.add(top)
-        if root.home and any(isinstance(note, Recovery) for note in verdict.notes):
-            self.chronicle.stuck(root.home, verdict.message)
-        self._recording = Recording(
-            Wait(root.ref, root.pods, verdict, bool(before.verdict and before.verdict.gist == verdict.gist)), self.world
-        )
+    def _announce(self, decision: Decision | None) -> None:
+        if decision is not None:
+            self._recording = Recording(decision, self.world)
 
     def _set_ended(self, key: Hashable) -> None:
         self._watch.remove(key)

@@ -4,6 +4,8 @@ Other roots wait for a short head start, and after that take turns with it. So w
 cluster has changed meanwhile. A second attempt then checks the draft against the cluster as it is, and plans anew where
 it must. No other root is planned during that one, so it is as sound as an attempt that is made in one step. A check
 that takes too long lets the others go on, and then makes only the next draft. The last check is never cut short.
+A plan that needs only its room is checked on the nodes that have changed, with no second attempt if it passes there.
+A reservation is checked only if the other reservations have changed. It takes nothing, and any change has it reviewed.
 
 Roots of one namespace and priority have one first attempt and one repeated attempt running at a time. Repeated attempts
 share a small ration of the time. So do first attempts for a while after one of their namespace and priority has failed.
@@ -20,7 +22,7 @@ from py_scheduler.engine.attempter import Attempter, Site
 from py_scheduler.engine.decisions import Bind, Evict
 from py_scheduler.engine.nodes.plugin import Change
 from py_scheduler.engine.nodes.replica import Replica
-from py_scheduler.engine.pace import OTHERS_TICKS, Pace, Ration
+from py_scheduler.engine.pace import Pace, Ration, Turns
 from py_scheduler.engine.room.stand_ins import StandIns
 from py_scheduler.engine.roots import Root
 from py_scheduler.engine.world import World
@@ -28,7 +30,8 @@ from py_scheduler.model.meta import Ref
 
 MOST_RUNNING = 4
 MOST_CHECKS = 3  # of one plan, if pods keep arriving or nodes changing during the check
-# For how long a check keeps other roots waiting: so many ticks, and so many more for each of the root's pods.
+# For how long a check keeps other roots waiting: so many ticks, and so many more for each of the root's pods. The
+# second part is left out for a plan that needs only its room, since the check after it is likely to be quick.
 CHECK_TICKS, CHECK_TICKS_PER_POD = 250_000, 300
 FLOOD = 4  # first attempts that wait in one track
 # After a failure, a track is rationed for so many times as long as the attempt took. Head starts are as far apart.
@@ -50,6 +53,7 @@ class Finished(NamedTuple):
     ticks: float
     missed: Change  # what has happened since the attempt began
     changed: bool  # whether the root itself has changed since
+    needs_only_room: bool
 
 
 @dataclass(eq=False)
@@ -65,6 +69,7 @@ class _Run:
     catching_up: float = 0  # the ticks that the replica took, which are not the root's doing
     missed: Change = Change.NONE
     changed: bool = False
+    needs_only_room: bool = False  # said of its latest result; see `Attempter.needs_only_room`
     overtaken: bool = False  # another root has had an outcome
 
     @property
@@ -87,7 +92,7 @@ class SlowLane:
         self._ration = Ration(pace.slow_share, pace.slow_burst)
         self._rationed_until: dict[_Track, float] = {}
         self._next_head_start = -math.inf
-        self._owed = 0.0
+        self._turns = Turns(pace)
         self._now = 0.0
 
     def __bool__(self) -> bool:
@@ -105,7 +110,7 @@ class SlowLane:
         """Whether the next slice is due before any root that is ready."""
         if any(run.alone for run in self._running.values()) or self._startable():
             return True
-        return self._owed >= self._pace.step and self.alarm <= now
+        return self._turns.due and self.alarm <= now
 
     def allowance(self, root: Root) -> float:
         """For an attempt outside the slow lane. A flood of costly roots must not waste that much on each."""
@@ -127,7 +132,7 @@ class SlowLane:
     def overtaken(self, ticks: float) -> None:
         """Another root has had its turn."""
         if self._running:
-            self._owed = min(self._pace.step, self._owed + ticks / OTHERS_TICKS)
+            self._turns.others_spent(ticks)
         for run in self._running.values():
             run.overtaken = True
 
@@ -141,7 +146,7 @@ class SlowLane:
         if run is None:
             return None, None
         before, alone = run.task.spent, run.alone
-        self._owed = 0.0
+        self._turns.taken()
         self._running[run.track] = self._running.pop(run.track)
         done = run.task.advance(self._pace.step)
         if run.rationed and not alone:
@@ -195,7 +200,8 @@ class SlowLane:
             run.check_ends = math.inf
             drift = run.replica.catch_up()
             if checks_left:
-                run.check_ends = work.spent() + CHECK_TICKS + CHECK_TICKS_PER_POD * len(root.pods)
+                pods = 0 if run.needs_only_room else len(root.pods)
+                run.check_ends = work.spent() + CHECK_TICKS + CHECK_TICKS_PER_POD * pods
             # Other victims may have become cheaper, or none be needed. So they are chosen anew if there is time.
             if outcome.hold and not outcome.hold.reservation and not cut_short:
                 outcome = outcome._replace(hold=None)
@@ -206,8 +212,14 @@ class SlowLane:
     def _attempt(self, run: _Run, site: Site, draft: Draft | None) -> tuple[tuple[Root, Outcome] | None, bool]:
         """The result, and whether what has happened meanwhile may have outdated it."""
         run.missed, run.changed, run.overtaken = Change.NONE, False, False
-        revision = self._world.revision
-        result = self._attempter.attempt_slowly(run.root.ref, site, self._now, draft)
+        attempter, ref, revision = self._attempter, run.root.ref, self._world.revision
+        reservations = attempter.reservations()
+        result = attempter.confirm(ref, site, self._now, draft) if draft and run.needs_only_room else None
+        if result is None:
+            result = attempter.attempt_slowly(ref, site, self._now, draft)
+            run.needs_only_room = result is not None and attempter.needs_only_room(*result)
+        if result and attempter.only_reserves(result[1]) and attempter.reservations() == reservations:
+            return result, run.changed
         if not run.checking:
             return result, run.overtaken or bool(run.missed) or run.changed or revision != self._world.revision
         is_plan = result is not None and isinstance(result[1].action, Bind)
@@ -225,4 +237,4 @@ class SlowLane:
             self._rationed_until[run.track] = now + PENALTY * ticks / work.TICKS_PER_SECOND
             if run.head_start:
                 self._next_head_start = now + PENALTY * min(run.head_start, run.task.spent) / work.TICKS_PER_SECOND
-        return Finished(ref, result, ticks, run.missed, run.changed)
+        return Finished(ref, result, ticks, run.missed, run.changed, run.needs_only_room)

@@ -9,6 +9,8 @@ from py_scheduler.engine.nodes.cluster import Cluster
 from py_scheduler.model.groups import Group
 from py_scheduler.model.meta import Ref
 
+GROUPS_AT_ONCE = 50  # that are counted, or whose news is read, between two looks at the meter
+
 
 class Trees:
     """A tree is built when it is first read, and again when its top changes or its count has failed."""

@@ -26,6 +26,7 @@ class Replica:
     def catch_up(self) -> Drift:
         """When it returns, the two are equal. It costs as much as has changed since the last call."""
         cluster, original, drift = self.cluster, self._original, Drift()
+        work.spend(0)  # a new copy has taken a slice by itself
         while True:
             if original.layout is not cluster.layout:
                 drift.nodes.update(name for name, node in original.nodes.items() if cluster.nodes.get(name) is not node)

@@ -24,7 +24,7 @@ def redraft(stages: Sequence[Stage], goal: Goal, rules: Rules, nodes: Nodes, dri
     placements = current(goal, [placement for stage in stages for placement in stage], cluster)
     if placements is None:
         return None
-    if not _undisturbed(placements, rules, nodes, drift):
+    if not undisturbed(placements, rules, nodes, drift):
         with cluster.trial():
             placed = replay(placements, rules, nodes)
         placements = placed or _with_new_nodes(placements, goal, rules, nodes)
@@ -34,7 +34,7 @@ def redraft(stages: Sequence[Stage], goal: Goal, rules: Rules, nodes: Nodes, dri
     return [list(islice(remaining, len(stage))) for stage in stages]
 
 
-def _undisturbed(placements: Stage, rules: Rules, nodes: Nodes, drift: Drift) -> bool:
+def undisturbed(placements: Stage, rules: Rules, nodes: Nodes, drift: Drift) -> bool:
     """A quick proof that the plan holds. Where no rule looks beyond a node, only nodes that changed are checked."""
     shapes = {placement.pod.shape for placement in placements}
     if not all(rules.coupling(shape).independent for shape in shapes):

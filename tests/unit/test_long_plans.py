@@ -1,0 +1,110 @@
+"""Other roots go on while a large plan is checked and recorded, or its room reserved, and none gets what it needs."""
+
+import random
+from collections import Counter
+
+import pytest
+
+from py_scheduler.engine.decisions import Bind
+from py_scheduler.engine.nodes.cluster import Placement
+from py_scheduler.engine.offline import carry_out
+from py_scheduler.engine.pace import Pace
+from py_scheduler.engine.recording import POD_TICKS
+from py_scheduler.engine.room import stand_ins
+from py_scheduler.model import keys
+from tests.support.crowded import Crowded, copies
+from tests.support.scenario import Scenario, affinity, group, leaf, node, nodes, pod, record
+from tests.support.teams import fair_queue, gang, lone
+
+# A gang of twenty goes to the slow lane, and is recorded over many steps.
+SMALL_STEPS = Pace(step=100, attempt=1000, head_start=0, slow_share=1)
+
+
+def with_a_huge_gang(size, cpu):
+    """Ends once the gang is decided. A plain pod comes every 20 ms."""
+    cluster = Crowded(50, pods_each=2, pace=Pace(step=2000, attempt=5000, head_start=0))
+    cluster.now = 10_000.0
+    members = copies(pod("huge", cpu=cpu, group="huge"), (f"huge-{index}" for index in range(size)))
+    cluster.put(group("huge", size)).add(members)
+    for rounds, until in ((1000, lambda: cluster.counts), (3, lambda: False)):
+        for _ in range(rounds):
+            if not until():
+                cluster.plain_pod().work(0.02, until=lambda end=cluster.now + 0.02: cluster.now >= end)
+    return cluster
+
+
+def test_plain_pods_are_bound_while_a_huge_plan_is_checked_and_recorded():
+    cluster = with_a_huge_gang(2000, "10m")
+    assert cluster.counts["bound"] == 2000
+    assert cluster.waited < 2000 * POD_TICKS / 1e6 / 3
+
+
+def test_plain_pods_are_bound_while_a_huge_gang_begins_to_reserve():
+    cluster = with_a_huge_gang(2000, "800m")
+    assert [len(hold.placements) for hold in cluster.scheduler.holds.reservations] == [2000]
+    assert cluster.waited < 0.03
+    assert cluster.put(pod("behind", created=cluster.now)).work().pod("behind").node is None
+
+
+def being_recorded(*items):
+    result = Scenario(pace=SMALL_STEPS).put(*items)
+    while result.scheduler._long_recording is None:
+        assert result.scheduler.step(0) is None
+    return result
+
+
+def test_a_pod_gets_only_the_room_that_a_plan_being_recorded_leaves():
+    result = being_recorded(nodes(7, cpu=3), leaf(20)).put(pod("first", priority=1), pod("second"))
+    result.run()
+    assert [decision.root.name for decision in result.decisions if isinstance(decision, Bind)] == ["first", "job"]
+    assert max(Counter(result.placed.values()).values()) == 3
+    assert not result.world.cluster.held_nodes
+
+
+def test_the_room_of_a_member_that_is_deleted_before_it_is_recorded_goes_to_a_pod_that_waits():
+    result = being_recorded(nodes(20, cpu=1), leaf(20))
+    last = result.scheduler._long_recording.decision.placements[-1]
+    result.delete("Pod", last.pod.name).put(pod("rival"))
+    assert result.next().verdict
+    assert [decision.root.name for decision in result.decide() if isinstance(decision, Bind)].count("rival") == 1
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_pods_that_come_at_any_step_neither_overfill_a_node_nor_join_those_that_they_avoid(seed):
+    rng = random.Random(seed)
+    machines = [node(f"n{index}", cpu=3, zone=f"z{index // 2}") for index in range(10)]
+    result = Scenario(pace=SMALL_STEPS).put(machines, leaf(20, labels={"app": "job"}))
+    apart = {"affinity": affinity("podAntiAffinity", keys.ZONE, app="job")}
+    for step in range(150):
+        if rng.random() < 0.05:
+            result.put(pod(f"apart-{step}", **apart) if rng.random() < 0.3 else pod(f"plain-{step}"))
+        if decision := result.scheduler.step(0):
+            carry_out(result.scheduler, decision, 0)
+    assert max(Counter(result.run().placed.values()).values()) <= 3
+    assert result.bound in ({}, {"job": 20})
+    assert result.domains(keys.ZONE, "job").isdisjoint(result.domains(keys.ZONE, "apart"))
+
+
+def test_a_plan_whose_node_was_deleted_meanwhile_is_not_bound():
+    result = Scenario(pace=SMALL_STEPS).put(nodes(20, cpu=1), leaf(20))
+    while not result.scheduler._slow_lane._running:
+        assert result.scheduler.step(0) is None
+    assert result.scheduler.step(0) is None
+    assert "19 of 20 pods fit" in result.delete("Node", "n3").next().verdict.message
+
+
+def test_a_pod_gets_none_of_the_limit_that_a_plan_being_recorded_takes():
+    result = Scenario(pace=SMALL_STEPS).put(nodes(5, gpu=8), fair_queue("team", limit=20), gang("team", "job", 20))
+    while not result.world.unconfirmed():
+        assert result.scheduler.step(0) is None
+    assert len(result.put(lone("team", 1)).run().placed) == 20
+
+
+def test_only_pods_that_take_nothing_but_amounts_share_a_stand_in():
+    with_port = pod("port")
+    with_port["spec"]["containers"][0]["ports"] = [{"containerPort": 80, "hostPort": 80}]
+    pods = [*copies(pod("a", cpu=2), "abc"), record(pod("labelled", cpu=2, labels={"x": "y"}))]
+    pods += copies(with_port, "de")
+    found = stand_ins.merged([Placement(each, "n0") for each in pods] + [Placement(pods[0], "n1")])
+    amounts = sorted((node, each.shape.requests["pods"], each.shape.requests["cpu"]) for each, node, _ in found)
+    assert amounts == [("n0", 1, 1000), ("n0", 1, 1000), ("n0", 1, 2000), ("n0", 3, 6000), ("n1", 1, 2000)]

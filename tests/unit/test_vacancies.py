@@ -8,6 +8,7 @@ from py_scheduler.model import keys
 from py_scheduler.model.nodes import UNREACHABLE
 from py_scheduler.model.pods import State
 from tests.support import owners, sets
+from tests.support.crowded import ticks
 from tests.support.derived import owned, with_uid
 from tests.support.losses import Life, gang_job, racks, rivals
 from tests.support.scenario import composite, leaf, node, nodes, pod, timestamp
@@ -294,3 +295,20 @@ def test_a_pod_of_higher_priority_takes_held_room_only_if_it_has_no_other():
     life = Life(racks(a=3), gang_job(3, topology=keys.RACK)).add(racks(b=1)).crash("train-0")
     assert life.add(pod("urgent", priority=10)).placed["urgent"] == "b0"
     assert life.add(pod("second", priority=10)).placed["second"].startswith("a")
+
+
+def test_a_further_loss_takes_little_work_for_each_earlier_one():
+    life = Life(nodes(300, cpu=1), gang_job(300)).run()
+    names = sorted(life.placed)
+    few = ticks(lambda: life.crash(names[0]))
+    life.crash(*names[1:200])
+    assert ticks(lambda: life.crash(names[200])) - few < 200 * 40
+    assert len(life.held) == 201
+
+
+@pytest.mark.parametrize("taken", [1, 2])
+def test_of_many_vacancies_on_a_node_only_those_move_whose_room_was_taken(taken):
+    life = Life(nodes(3, cpu=4), gang_job(12)).run()
+    life.crash(*(name for name, on in life.placed.items() if on != "n2")).add(node("spare", cpu=4)).run(0.1)
+    life.put(pod("intruder", cpu=taken, on="n0")).run(0.1)
+    assert life.held == ["n0"] * (4 - taken) + ["n1"] * 4 + ["spare"] * taken

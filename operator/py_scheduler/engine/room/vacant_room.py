@@ -15,6 +15,7 @@ from py_scheduler.engine.nodes.view import Nodes
 from py_scheduler.engine.roots import Root
 from py_scheduler.engine.search.goal import Goal
 from py_scheduler.engine.search.problem import Problem, StepBudget
+from py_scheduler.engine.search.replay import pass_at_once, satisfies
 from py_scheduler.engine.search.solver import DEFAULT_STEPS, NoFit, solve
 from py_scheduler.engine.vacancies import coming
 from py_scheduler.engine.vacancies.goals import with_vacancies
@@ -94,6 +95,8 @@ class Review:
         cluster, goal = self._cluster, with_vacancies(None, self._vacancies, self._tree)
         with cluster.trial():
             self._lift_those_that_leave()
+            if staying := self._all_stay(goal):
+                return staying, True
             start = cluster.checkpoint()
             kept = list(self._one_by_one(goal, [], self._its_own_node))
             if len(kept) == len(self._vacancies) or not self._movable:
@@ -108,6 +111,15 @@ class Review:
                 for placement in kept:
                     cluster.place(placement)
             return kept + list(self._one_by_one(goal, [], self._best_node)), False
+
+    def _all_stay(self, goal: Goal) -> list[Placement] | None:
+        """The usual case, which must be quick: a gang that loses members one by one is reviewed after each."""
+        nodes = {uid: node for uid, node in self._kept.items() if node}
+        if not self._movable or any(vacancy.pod.uid not in nodes for vacancy in self._vacancies):
+            return None
+        placements = [Placement(vacancy.pod, nodes[vacancy.pod.uid]) for vacancy in work.each(self._vacancies, 1)]
+        sound = pass_at_once(placements, self._rules, self._nodes) and satisfies(goal, nodes, self._cluster)
+        return placements if sound else None
 
     def _lift_those_that_leave(self) -> None:
         cluster = self._cluster

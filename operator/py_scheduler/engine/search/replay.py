@@ -1,14 +1,20 @@
 """Checks a placement that was made earlier, or under other circumstances, against the cluster as it is now."""
 
-from collections import defaultdict
-from collections.abc import Sequence
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Sequence
+
+import numpy as np
 
 from py_scheduler.engine import work
+from py_scheduler.engine.nodes.arrays import Floats
 from py_scheduler.engine.nodes.cluster import Cluster, Placement
 from py_scheduler.engine.nodes.plugin import Cure
 from py_scheduler.engine.nodes.rules import Rules
 from py_scheduler.engine.nodes.view import Nodes
 from py_scheduler.engine.search.goal import Goal
+from py_scheduler.model.pods import Pod
+
+PODS_PER_KIND = 4  # with fewer, it is as quick to check them one by one
 
 
 def current(goal: Goal, placements: Sequence[Placement], cluster: Cluster) -> list[Placement] | None:
@@ -17,9 +23,14 @@ def current(goal: Goal, placements: Sequence[Placement], cluster: Cluster) -> li
     if not all(pod.uid in pending and node in cluster.nodes for pod, node, _ in work.each(placements, 1)):
         return None
     where = {pod.uid: node for pod, node, _ in placements}
-    if _nodes_if_met(goal, where, cluster) is None or not placements:
+    if not (placements and satisfies(goal, where, cluster)):
         return None
     return [placement._replace(pod=pending[placement.pod.uid]) for placement in work.each(placements, 2)]
+
+
+def satisfies(goal: Goal, where: dict[str, str], cluster: Cluster) -> bool:
+    """Whether pods on these nodes, by UID, meet the goal's minimums within its domains. The nodes must exist."""
+    return _nodes_if_met(goal, where, cluster) is not None
 
 
 def _nodes_if_met(goal: Goal, where: dict[str, str], cluster: Cluster) -> list[str] | None:
@@ -52,6 +63,30 @@ def replay(placements: Sequence[Placement], rules: Rules, nodes: Nodes) -> list[
         return [cluster.placements[placement.pod.uid] for placement in placements]
     cluster.rollback(checkpoint)
     return None
+
+
+def pass_at_once(placements: Sequence[Placement], rules: Rules, nodes: Nodes) -> bool:
+    """A quick proof that `replay` would pass, for pods that bear on each other only by their requests.
+
+    False also if they are not such pods. Each kind of pod is filtered once for all its nodes, and the rest is sums.
+    """
+    cluster, alike = nodes.cluster, dict[Hashable, tuple[Pod, list[str]]]()
+    for pod, node, _ in placements:
+        alike.setdefault(rules.identity(pod, cluster), (pod, []))[1].append(node)
+    if len(alike) * PODS_PER_KIND > len(placements):
+        return False
+    wanted: defaultdict[str, Floats] = defaultdict(lambda: np.zeros(len(nodes)))
+    for pod, names in alike.values():
+        if not rules.coupling(pod.shape).independent or rules.applicable(pod.shape).allocators:
+            return False
+        work.spend(len(names) / 5 + len(pod.shape.requests) * nodes.pass_ticks)
+        counts = nodes.pick(nodes.layout.column(Counter(names)))
+        if counts.sum() < len(names) or not rules.feasible(pod, nodes.where(counts > 0)).all():
+            return False
+        for resource, amount in pod.shape.requests.items():
+            if rules.checks(resource):
+                wanted[resource] += counts * float(amount)
+    return all(((amounts <= nodes.free(resource)) | (amounts == 0)).all() for resource, amounts in wanted.items())
 
 
 def _place_in_turn(placements: Sequence[Placement], rules: Rules, nodes: Nodes) -> list[Placement] | None:

@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from itertools import islice
 
 from py_scheduler.engine import work
@@ -32,7 +32,8 @@ class Tally:
         self._pods = pods
         self._lookup = lookup
         self._whole = tree.subtrees[home.group]
-        self._open_places: Counter[Ref] = Counter()  # by owner: how many more pods it would create
+        self._open_places: Counter[str] = Counter()  # by the owner's UID: how many more pods it would create
+        self._owners: dict[Hashable, Workload | None] = {}
 
     def recount(self, arrivals: Mapping[Ref, Sequence[Pod]], hold_seconds: float) -> dict[Ref, list[Vacancy]]:
         home, running = self._home, self._whole.bound_pods > 0
@@ -63,17 +64,22 @@ class Tally:
     def _wanted(self, vacancy: Vacancy) -> bool:
         """An owner of another kind may or may not replace a pod. It is given the chance while any member is left."""
         pod = vacancy.pod
-        if owner_ref(pod) is None:
-            return self._whole.bound_pods > 0
-        owner = owner_of(pod, self._lookup)
-        if owner is None or not still_wants(owner, pod):
+        if (owner := self._owner_of(pod)) is None:
+            return owner_ref(pod) is None and self._whole.bound_pods > 0
+        if not still_wants(owner, pod):
             return False
         if not isinstance(owner, Job | Controller):
             return True
-        if owner.ref not in self._open_places:
-            self._open_places[owner.ref] = owner.size - self._placed_or_elsewhere(owner)
-        self._open_places[owner.ref] -= 1
-        return self._open_places[owner.ref] >= 0
+        if owner.uid not in self._open_places:
+            self._open_places[owner.uid] = owner.size - self._placed_or_elsewhere(owner)
+        self._open_places[owner.uid] -= 1
+        return self._open_places[owner.uid] >= 0
+
+    def _owner_of(self, pod: Pod) -> Workload | None:
+        key = pod.owner, id(pod.labels)  # equal for the pods of one template
+        if key not in self._owners:
+            self._owners[key] = owner_of(pod, self._lookup)
+        return self._owners[key]
 
     def _placed_or_elsewhere(self, owner: Workload) -> int:
         """The owner's pods that fill no vacancy here: the bound ones, and those that wait outside the home."""

@@ -87,6 +87,8 @@ def filled_by(vacancies: Sequence[Vacancy], pods: Iterable[tuple[Pod, str]]) -> 
     filled: dict[Vacancy, str] = {}
     left = list(pods)
     for anywhere in (False, True):
+        if not left:
+            break
         unfilled: defaultdict[Hashable, list[Vacancy]] = defaultdict(list)
         for vacancy in reversed(vacancies):
             if vacancy not in filled:

@@ -118,7 +118,7 @@ class Attempter:
         try:
             shapes = {pod.shape for pod in root.pods}
             independent = all(self._rules[root.scheduler].coupling(shape).independent for shape in shapes)
-            unlimited = not policy.headroom(policy.order(root), (), ())
+            unlimited = not policy.headroom(policy.order(root), (), (), None)
         except Exception:  # a full check meets it again, and reports it
             return False
         return independent and unlimited and not any(each.grants for each in work.each(plan.placements, 0.1))

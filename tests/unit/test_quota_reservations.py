@@ -2,6 +2,8 @@
 
 import pytest
 
+from py_scheduler.engine.roots import root_at
+from py_scheduler.model.meta import Ref
 from tests.support.scenario import nodes, schedule
 from tests.support.teams import fair_queue, gang, lone, remove, use
 
@@ -39,6 +41,15 @@ def test_it_keeps_no_other_queue_off_any_node():
     result = at_the_limit().put(lone("b", 13)).run()
     assert use(result) == {"a": 4, "b": 12}
     assert "held" not in result.reasons["b-9"]
+
+
+def test_work_under_no_limit_of_its_is_not_behind_it():
+    result = at_the_limit().put(lone("b", 1, gpu=9)).run()
+    assert result.scheduler.holds.against(root_at(Ref("Pod", "b", "b-0"), result.world), result.now) == []
+
+
+def test_a_pod_of_one_accelerator_reserves_nothing():
+    assert schedule(ROOMY, fair_queue("a", None, 1), lone("a", 2)).run(DUE).scheduler.holds.reservations == []
 
 
 def test_the_others_go_on_when_the_gang_is_deleted():

@@ -67,7 +67,7 @@ class Reserve(Remedy):
     """It also adds to the verdict whose room keeps the root out."""
 
     def propose(self, case: Case, so_far: Proposal) -> Proposal:
-        if not (case.needs_room or (case.over_limit and case.goal.missing)):
+        if not (case.needs_room or _may_starve_at_a_limit(case)):
             return so_far.noting(*_about_others(case)) if case.over_limit else so_far
         # A reservation serves only for what the root lacks now: quota, or room.
         hold = self.holds.by_root.get(case.root.ref) if case.over_limit else so_far.hold
@@ -82,7 +82,7 @@ class Reserve(Remedy):
         if hold := so_far.hold:
             until = min(hold.lapses, hold.backfill.sizes_until if hold.backfill.sizes else math.inf)
             note = facts.ReservingQuota() if case.over_limit else facts.Reserving(tuple(hold.nodes))
-            so_far = replace(so_far, wakes=so_far.wakes | Change.POD_LEFT).noting(note, until=until)
+            so_far = so_far.noting(note, until=until)
         elif case.now < due:
             so_far = so_far.noting(*[facts.ReservationLapsed()] * (case.now < lapses.pause_ends), until=due)
         else:
@@ -202,19 +202,25 @@ class Reserve(Remedy):
         return max((stay for stay in stays if stay < NEVER), default=0)
 
 
+def _limit_met(case: Case) -> facts.OverHeadroom | None:
+    finding = case.diagnose().finding if case.over_limit else None
+    return finding if isinstance(finding, facts.OverHeadroom) else None
+
+
+def _may_starve_at_a_limit(case: Case) -> bool:
+    """Nothing smaller can overtake a root that asks for just one."""
+    over = _limit_met(case)
+    return over is not None and over.wanted > 1 and bool(case.goal.missing)
+
+
 def _about_others(case: Case) -> Iterator[facts.Note]:
     """Whose hold keeps the root out."""
-    if not case.over_limit:
-        if orders := [hold.order for hold in case.held_against if hold.placements]:
-            yield facts.RoomHeldFor(min(orders).ref)
-    elif isinstance(over := case.diagnose().finding, facts.OverHeadroom):
-        for limit in case.limits:
-            if limit.reserved_for and (limit.queue, limit.resource, limit.model) == (
-                over.queue,
-                over.resource,
-                over.model,
-            ):
-                yield facts.QuotaReservedFor(limit.reserved_for)
+    if over := _limit_met(case):
+        met = over.queue, over.resource, over.model
+        others = (limit.reserved_for for limit in case.limits if (limit.queue, limit.resource, limit.model) == met)
+        yield from map(facts.QuotaReservedFor, filter(None, others))
+    elif orders := [hold.order for hold in case.held_against if hold.placements]:
+        yield facts.RoomHeldFor(min(orders).ref)
 
 
 def _blockers(case: Case, hold: Hold) -> list[Pod]:

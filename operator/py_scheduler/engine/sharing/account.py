@@ -30,6 +30,7 @@ class Account:
     # These two are sums over all that is below it.
     use: Amounts = field(default_factory=amounts)  # by running pods
     leaving: Amounts = field(default_factory=amounts)  # by terminating ones
+    use_changes: int = 0  # how often either has changed
     # The rest of this block is a leaf's.
     waiting: Amounts = field(default_factory=amounts)  # work that could ever fit
     awaited: Amounts = field(default_factory=amounts)  # victims that are being recreated

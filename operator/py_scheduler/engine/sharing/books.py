@@ -188,6 +188,7 @@ class Books:
         account, charges, running = entry.choice.account, entry.charges or (), entry.state is BOUND
         for each in account.path:
             _add(each.use if running else each.leaving, charges, sign)
+            each.use_changes += 1
         self.use_changed.add(account)
         self.use_changes += 1
         if account.broken:

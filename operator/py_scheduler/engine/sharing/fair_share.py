@@ -12,6 +12,7 @@ from py_scheduler.engine.nodes.store import Changes
 from py_scheduler.engine.policy import Ask, Claim, Held, Limit, Policy, Rights
 from py_scheduler.engine.queue import Order
 from py_scheduler.engine.room.holds import Holds
+from py_scheduler.engine.room.reserved_quota import QuotaReservation
 from py_scheduler.engine.roots import Root, root_of
 from py_scheduler.engine.sharing import turns
 from py_scheduler.engine.sharing.account import Account, Charges, amounts
@@ -19,7 +20,7 @@ from py_scheduler.engine.sharing.assignment import choice_for, named_queue, owne
 from py_scheduler.engine.sharing.held_room import reclaimable_at
 from py_scheduler.engine.sharing.hierarchy import Choice, outline
 from py_scheduler.engine.sharing.history import Histories
-from py_scheduler.engine.sharing.limits import held_under, limits_over
+from py_scheduler.engine.sharing.limits import held_under, limits_over, share_a_limit
 from py_scheduler.engine.sharing.picture import QueuePicture, pictures
 from py_scheduler.engine.sharing.reclaim import SYSTEM_PRIORITY, Reclaim
 from py_scheduler.engine.sharing.shares import Shares
@@ -139,7 +140,11 @@ class FairShare(Policy):
 
     def is_behind(self, order: Order, other: Order) -> bool:
         """Between queues, a reservation yields only to a queue that is within its entitlement while its own is not."""
-        if order.line == other.line or self.shares is None or max(order.priority, other.priority) >= SYSTEM_PRIORITY:
+        if order.line == other.line or self.shares is None:
+            return order > other
+        if self._reserves_quota(other.ref) and not share_a_limit(order.line, other.line, self.shares):
+            return False
+        if max(order.priority, other.priority) >= SYSTEM_PRIORITY:
             return order > other
         return self._is_entitled(other, self.shares) or not self._is_entitled(order, self.shares)
 
@@ -220,7 +225,8 @@ class FairShare(Policy):
 
     def parked(self, key: Hashable, root: Root, order: Order, *, at_limit: bool) -> None:
         if self.shares and (account := self.shares.hierarchy.accounts.get(order.line)):
-            self._waiters.add(key, Want(account, order.priority, self._least(root, self.shares), at_limit))
+            least = self._least(root, self.shares)
+            self._waiters.add(key, Want(account, order.priority, least, at_limit, self._reserves_quota(root.ref)))
 
     def unparked(self, key: Hashable) -> None:
         self._waiters.remove(key)
@@ -290,6 +296,9 @@ class FairShare(Policy):
             return waiting
         count, pending = max(1, group.minimum - len(members.bound)), len(members.pending)
         return tuple((key, amount * min(count, pending) // pending) for key, amount in waiting)
+
+    def _reserves_quota(self, root: Ref) -> bool:
+        return isinstance(self.holds.by_root.get(root), QuotaReservation)
 
     def _is_entitled(self, order: Order, shares: Shares) -> bool:
         account = shares.hierarchy.accounts.get(order.line)

@@ -46,6 +46,11 @@ def limits_over(
     return found
 
 
+def share_a_limit(line: str, other: str, shares: Shares) -> bool:
+    one, two = shares.hierarchy.accounts.get(line), shares.hierarchy.accounts.get(other)
+    return one is not None and two is not None and any(each.limits and each in two.path for each in one.path)
+
+
 def held_under(account: Account, held: Held, shares: Shares) -> Amounts:
     """What is held for the roots of a queue and of those below it."""
     accounts = shares.hierarchy.accounts

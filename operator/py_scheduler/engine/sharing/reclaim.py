@@ -4,8 +4,8 @@
   entitlement. They must borrow something that the root asks for.
 - In its own queue: pods of lower priority. If the root would itself borrow, only those that borrow.
 
-A unit that asks for nothing that is shared, such as a pod without accelerators, is never protected. A root within its
-*guarantee* may evict those of other queues, if borrowers alone don't make room.
+An *uncharged* unit asks for nothing that is shared, as a pod without accelerators does. It is never protected. A root
+within its *guarantee* may evict those of other queues, if borrowers alone don't make room.
 """
 
 import math
@@ -50,17 +50,13 @@ class Reclaim:
         if has_lower:
             self._walk_own_queue()
         beyond = self._beyond(self._use, self._ask)
-        if (
-            self._ask
-            and not account.overcommitted
-            and (not beyond or (has_lower and not self._would_borrow(self._ask)))
-        ):
-            self._find_borrowers(now, settled_at)
-        if self._ask and not (account.overcommitted or beyond) and self._is_guaranteed(self._use, self._ask):
-            self._find_uncharged(now, settled_at)
-        return Rights(
-            list(self._claims(beyond=bool(beyond), has_lower=has_lower)), tuple(self._notes(beyond)), self._ripe_at
-        )
+        if self._ask and not account.overcommitted:
+            if not beyond or (has_lower and not self._would_borrow(self._ask)):
+                self._find_borrowers(now, settled_at)
+            if not beyond and self._is_guaranteed(self._use, self._ask):
+                self._find_uncharged(now, settled_at)
+        claims = list(self._claims(beyond=bool(beyond), has_lower=has_lower))
+        return Rights(claims, tuple(self._notes(beyond)), self._ripe_at)
 
     def _claims(self, *, beyond: bool, has_lower: bool) -> Iterator[Claim]:
         queue, others = self._account.name, self._borrowers | self._uncharged

@@ -13,6 +13,7 @@ class Want(NamedTuple):
     priority: int
     ask: Charges  # the least that would let a root of the set go on
     at_limit: bool
+    reserves: bool  # quota; the reservation is reviewed whenever a pod under its limits comes or goes
 
 
 class Waiters:
@@ -28,7 +29,7 @@ class Waiters:
         self.remove(key)
         self._wants[key] = want
         self._sets.setdefault(want, {})[key] = None
-        self._seen.setdefault(want, want.account.entitled)
+        self._seen.setdefault(want, _watched(want))
 
     def remove(self, key: Hashable) -> None:
         if (want := self._wants.pop(key, None)) is not None:
@@ -58,4 +59,11 @@ class Waiters:
         if in_its_way and account.stays_within(account.entitled, ask):
             return True
         # With another entitlement it may no longer borrow, or the pods below it may.
-        return self._seen[want] != account.entitled and any(each < want.priority for each in account.priorities)
+        has_lower = any(each < want.priority for each in account.priorities)
+        return (has_lower or want.reserves) and self._seen[want] != _watched(want)
+
+
+def _watched(want: Want) -> object:
+    if not want.reserves:
+        return want.account.entitled
+    return want.account.entitled, [each.use_changes for each in want.account.path if each.limits]

@@ -196,6 +196,20 @@ def test_roots_that_need_a_new_index_keep_others_waiting_only_for_one_head_start
     assert cluster.waited < 0.04 < cluster.now / 4
 
 
+def test_a_waiting_set_is_not_tried_root_by_root_while_its_first_waits_for_an_index():
+    soft = {"maxSkew": 1, "topologyKey": keys.ZONE, "whenUnsatisfiable": "ScheduleAnyway"}
+    spread = [soft | {"labelSelector": {"matchLabels": {"app": "job"}}}]
+
+    def ticks_for_two(count):
+        cluster = Crowded(100, pace=Pace(step=1000, attempt=2000, head_start=0))
+        cluster.add(copies(pod("job", gpu=8, topologySpreadConstraints=spread), map(str, range(count))))
+        cluster.work().open_account().end("running-0-0").end("running-0-1").work()
+        assert cluster.counts["bound"] == 2
+        return cluster.ticks
+
+    assert ticks_for_two(200) < 1.1 * ticks_for_two(4)
+
+
 def test_a_new_index_is_finished_although_other_roots_are_always_ready():
     cluster = Crowded(100, pace=Pace(step=1000, attempt=5000, head_start=0))
     cluster.put(pod("lonely", priority=5, preemptionPolicy="Never", affinity=APART))

@@ -93,6 +93,7 @@ class _Turn(NamedTuple):
     order: Order
     urgency: Urgency | None = None  # if the root had been parked
     round: int = 0
+    left: _WaitingSet | None = None  # the set that it was taken from
 
 
 class Queue:
@@ -177,7 +178,7 @@ class Queue:
         if (waiting := self._set_of.get(order.ref)) is None:
             self._busy[order.ref] = _Turn(order)
         else:
-            self._busy[order.ref] = _Turn(order, waiting.called, waiting.round)
+            self._busy[order.ref] = _Turn(order, waiting.called, waiting.round, waiting)
             self._refund(waiting)
         self.discard(order.ref)
         return order.ref
@@ -187,8 +188,15 @@ class Queue:
         self.discard(order.ref)
         self._busy.setdefault(order.ref, _Turn(order))
 
+    def hold_followers(self, ref: Ref) -> None:
+        """The rest of a busy root's waiting set would fare as it did, so they wait until it is released."""
+        if (waiting := self._busy[ref].left) and waiting.awake and waiting.roots:
+            self._unready(waiting.roots.first)
+
     def release(self, ref: Ref) -> None:
-        self._busy.pop(ref, None)
+        turn = self._busy.pop(ref, None)
+        if turn and (waiting := turn.left) and waiting.awake and waiting.roots:
+            self._make_ready(waiting.roots.lowest)
 
     def park(self, order: Order, how: Park | Join, cost: float, now: float) -> Verdict:
         """Takes a busy root, and the ticks that its attempt took. Returns the verdict that it now shares."""

@@ -323,7 +323,9 @@ class Scheduler:
         except work.Overrun:
             cluster.rollback(0)
             if held is None or cluster.indexing:  # that work is kept, and all roots gain by it
-                if not self._index_wait.sets_aside(root.ref, meter.spent, now):
+                if self._index_wait.sets_aside(root.ref, meter.spent, now):
+                    self.queue.hold_followers(root.ref)
+                else:
                     self._release(root.ref)
             else:
                 self._slow_lane.add(root, failed_before=False)

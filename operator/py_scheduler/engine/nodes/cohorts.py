@@ -8,7 +8,7 @@ import numpy as np
 
 from py_scheduler.engine import work
 from py_scheduler.engine.nodes.arrays import Ints
-from py_scheduler.engine.nodes.cluster import Placement
+from py_scheduler.engine.nodes.cluster import HeldPlacement, Placement
 from py_scheduler.model.pods import State
 from py_scheduler.model.terms import PodMatch
 
@@ -16,6 +16,7 @@ T = TypeVar("T")
 
 # A selector that leaves no more cohorts than this is not narrowed further, which could take another index.
 FEW_COHORTS = 8
+_TERMINATING = State.TERMINATING  # reading a member of an Enum is slow
 
 
 class Cohort:
@@ -39,7 +40,8 @@ class Cohort:
         return self._nodes if isinstance(self._nodes, dict) else {self._nodes[0]: self._nodes[1]}
 
     def add(self, placement: Placement) -> None:
-        self._nodes = self.nodes
+        if not isinstance(self._nodes, dict):
+            self._nodes = self.nodes
         self._nodes[placement.pod.uid] = placement.node
 
     def remove(self, placement: Placement) -> None:
@@ -155,7 +157,8 @@ def draining(items: set[T], ticks: float) -> Iterator[T]:
 
 def _identity(placement: Placement) -> int:
     """Of its cohort within its namespace. One number takes less memory than a tuple."""
-    return 4 * id(placement.pod.labels) + 2 * placement.held + (placement.pod.state is State.TERMINATING)
+    pod = placement.pod
+    return 4 * id(pod.labels) + 2 * (type(placement) is HeldPlacement) + (pod.state is _TERMINATING)
 
 
 def _size(sets: Sequence[Collection[Cohort]]) -> int:

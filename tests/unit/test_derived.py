@@ -4,9 +4,11 @@ import re
 
 import pytest
 
+from py_scheduler.engine import work
 from py_scheduler.engine.decisions import Reason
+from py_scheduler.engine.derive_offline import derive_offline
 from py_scheduler.engine.groups.membership import membership
-from py_scheduler.engine.groups.review import MOST_UNNAMED, Review
+from py_scheduler.engine.groups.review import MOST_UNNAMED, Review, review
 from py_scheduler.model import jobsets, keys, leaderworkersets
 from py_scheduler.model.groups import LEAF
 from py_scheduler.model.pods import JOBSET, State
@@ -211,6 +213,21 @@ def test_a_jobset_binds_nothing_while_any_job_lacks_pods():
     assert len(result.put(last).derive().placed) == 5
     leaves = {"js-driver-0": 1, "js-workers-0": 2, "js-workers-1": 2}
     assert result.minimums == {"js": 2, "js-driver": 1, "js-workers": 2, **leaves}
+
+
+@pytest.mark.parametrize("gone", ["Pod", "PodGroup"])
+def test_the_review_of_a_large_tree_can_be_paused_while_its_parts_go(gone):
+    wide = with_uid(jobset("js", replicated("workers", 300, 1), annotations=wishes(gang="true")))
+    result = Derived().put(wide, jobset_pods(wide))
+    derive_offline(world := result.world)
+    [root], slices = world.forest.derived.asked, []
+    task = work.Task(lambda: review(world.forest, root))
+    while not task.advance(500):
+        slices.append(task.spent - sum(slices))
+        for uid in list(world.uids(gone))[:40]:
+            world.delete(gone, uid)
+    assert max(slices) < sum(slices) / 4
+    assert task.result.unused == task.result.outdated == []
 
 
 def test_a_restarted_jobset_faces_the_barrier_while_its_old_pods_run():

@@ -8,6 +8,7 @@ import pytest
 from py_scheduler.engine import work
 from py_scheduler.engine.decisions import Reason
 from py_scheduler.engine.groups.trees import Trees
+from py_scheduler.engine.pace import LIVE
 from py_scheduler.engine.view import group_pictures
 from py_scheduler.model import keys
 from py_scheduler.model.groups import COMPOSITE, LEAF
@@ -121,7 +122,7 @@ def test_the_news_of_many_groups_is_read_over_many_steps_before_any_root_is_take
         with work.allowance() as meter:
             decision = scheduler.step(0)
         ticks.append(meter.spent)
-    assert max(ticks) < sum(ticks) / 3
+    assert max(ticks) < 2 * LIVE.step < sum(ticks) / 3
     assert not scheduler.world.news.groups
 
 

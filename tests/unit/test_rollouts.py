@@ -2,9 +2,9 @@
 
 import pytest
 
+from py_scheduler.engine import work
 from py_scheduler.engine.decisions import Reason
-from py_scheduler.engine.outdated import DeletePod, RelabelPod, ScaleDown, replacements, rolling_owners
-from py_scheduler.engine.roots import root_at
+from py_scheduler.engine.outdated import DeletePod, RelabelPod, ScaleDown, due_replacements
 from py_scheduler.model import keys
 from py_scheduler.model.pods import REVISION_HASH
 from tests.support.derived import derive
@@ -16,9 +16,11 @@ GANG = wishes(gang="true")
 
 
 def due(result):
-    [root] = (root_at(ref, result.world) for ref in result.scheduler.view().verdicts)
-    owners, rules = rolling_owners(root, result.world), result.scheduler.rules[root.scheduler]
-    return [step for owner in owners for step in replacements(root, owner, result.world, rules)]
+    """It is the same whether it is found on the cluster or on a replica."""
+    [root] = result.scheduler.view().verdicts
+    found = due_replacements(root, result.world, result.scheduler.rules)
+    assert due_replacements(root, result.world, result.scheduler.rules, at_once=0) == found
+    return [step for _, steps in found for step in steps]
 
 
 def rolling(*revisions, asks=GANG, cpu=1, **spec):
@@ -144,3 +146,18 @@ def test_the_pods_of_a_deleted_namesake_count_for_nothing():
     for each in old:
         each["metadata"]["ownerReferences"][0]["uid"] = "another"
     assert "s-2" not in derive(nodes(1), group("g", 3), owner, old, new).placed
+
+
+def test_the_search_for_a_large_gang_is_paused_with_the_cluster_as_it_was_while_its_pods_go():
+    given = [revision("web", 1, 200, desired=400, cpu=9), revision("web", 2, 220, desired=400, cpu="10m")]
+    result = derive(nodes(4, pods=200), deployment("web", 400, GANG), given)
+    [root], world, slices = result.scheduler.view().verdicts, result.world, []
+    task = work.Task(lambda: due_replacements(root, world, result.scheduler.rules, at_once=1000))
+    while not task.advance(1000):
+        slices.append(task.spent - sum(slices))
+        assert not world.cluster.placements
+        if len(slices) % 10 == 0:
+            world.delete("Pod", next(iter(world.pods)))
+    assert max(slices) < sum(slices) / 10
+    assert [(type(step), step.replicas) for _, steps in task.result for step in steps] == [(ScaleDown, 0)]
+    assert not world.cluster.followers

@@ -17,6 +17,7 @@ from typing import NamedTuple
 import structlog
 
 from py_scheduler.controllers.failures import Failures
+from py_scheduler.controllers.slices import sliced
 from py_scheduler.controllers.work_queue import WorkQueue
 from py_scheduler.engine.derived.recovery import IGNORED
 from py_scheduler.engine.derived.wanted import Note, Source, Wanted
@@ -122,8 +123,8 @@ class DerivedGroups:
     async def _reconcile(self, root: Ref) -> float | None:
         if not self._feed.current:
             return STALE_VIEW_SECONDS
-        with self._queue.charged(root):
-            found, now = review(self._forest, root), time.monotonic()
+        found = await self._queue.compute(root, partial(review, self._forest, root))
+        now = time.monotonic()
         memory = self._memories.setdefault(root, _Memory())
         memory.source = found.source
         if doubted := any(map(self._forest.in_doubt, found.unused)):
@@ -156,11 +157,13 @@ class DerivedGroups:
 
     async def _send_all(self, writes: Iterable[_Write], memory: _Memory) -> None:
         fresh = [write for write in writes if memory.sent.get(write.ref, ("", 0))[0] != write.what]
-        # Noted first, because the watch may show a write before its answer comes.
-        memory.sent |= {write.ref: (write.what, time.monotonic()) for write in fresh}
-        for result in await asyncio.gather(*(self._send(write, memory) for write in fresh), return_exceptions=True):
-            if isinstance(result, BaseException):
-                raise result
+        results: list[BaseException | None] = []
+        async for some in sliced(fresh):
+            # Noted first, because the watch may show a write before its answer comes.
+            memory.sent |= {write.ref: (write.what, time.monotonic()) for write in some}
+            results += await asyncio.gather(*(self._send(write, memory) for write in some), return_exceptions=True)
+        if error := next(filter(None, results), None):
+            raise error
 
     async def _send(self, write: _Write, memory: _Memory) -> None:
         try:

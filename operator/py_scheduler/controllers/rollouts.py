@@ -3,6 +3,8 @@
 Each write is conditional on what we saw, so a pod that was bound meanwhile is never deleted.
 """
 
+from functools import partial
+
 import msgspec
 import structlog
 
@@ -14,11 +16,9 @@ from py_scheduler.engine.outdated import (
     RelabelPod,
     Replacement,
     ScaleDown,
+    due_replacements,
     in_a_rollout,
-    replacements,
-    rolling_owners,
 )
-from py_scheduler.engine.roots import root_at
 from py_scheduler.engine.scheduler import Scheduler
 from py_scheduler.kube.api import Api, ApiError, Unreachable
 from py_scheduler.kube.events import Recorder, Subject
@@ -64,11 +64,7 @@ class Rollouts:
         world, verdict = self._scheduler.world, self._scheduler.verdict(ref)
         if verdict is None or verdict.reason is Reason.PREEMPTING:
             return None
-        with self._queue.charged(ref):
-            if (root := root_at(ref, world)) is None:
-                return None
-            rules = self._scheduler.rules[root.scheduler]
-            due = [(owner, replacements(root, owner, world, rules)) for owner in rolling_owners(root, world)]
+        due = await self._queue.compute(ref, partial(due_replacements, ref, world, self._scheduler.rules))
         for owner, steps in due:
             done = [step for step in steps if await self._carry_out(step)]
             if pods := sum(map(_pods_given_up, done)):

@@ -7,6 +7,7 @@ from typing import TypeVar
 T = TypeVar("T")
 
 SLICE = 250  # pods, at up to 40 µs each
+SLICE_TICKS = 10_000
 # Work that held up the loop for longer than FREE_SECONDS rests REST_FACTOR times as long before it is done again.
 FREE_SECONDS = 0.02
 REST_FACTOR = 10

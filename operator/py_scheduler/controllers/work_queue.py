@@ -3,19 +3,20 @@
 - A key that is added many times is worked on once, and never by two workers at a time.
 - A key that is added while it is worked on is worked on again.
 - A key whose work fails is tried again, with back-off.
-- A key whose work held up the event loop rests in proportion. See `charged`.
+- A key whose work took much of the event loop's time rests in proportion. See `compute`.
 """
 
 import asyncio
 import time
-from collections.abc import Awaitable, Callable, Hashable, Iterator
-from contextlib import contextmanager
-from typing import Generic, TypeVar
+from collections.abc import Awaitable, Callable, Hashable
+from typing import Generic, TypeVar, cast
 
-from py_scheduler.controllers.slices import rest_after
+from py_scheduler.controllers.slices import SLICE_TICKS, rest_after
+from py_scheduler.engine.work import Task
 from py_scheduler.model.backoff import backoff
 
 K = TypeVar("K", bound=Hashable)
+T = TypeVar("T")
 
 FIRST_RETRY_SECONDS = 0.1
 LONGEST_RETRY_SECONDS = 15.0
@@ -42,14 +43,20 @@ class WorkQueue(Generic[K]):
             if key not in self._busy:
                 self._ready.put_nowait(key)
 
-    @contextmanager
-    def charged(self, key: K) -> Iterator[None]:
-        """For `work` to put around its computing. The block must not await."""
-        began = time.thread_time()
+    async def compute(self, key: K, job: Callable[[], T]) -> T:
+        """For `work` to do its computing with. The job is paused where it spends ticks, as in `engine/work.py`."""
+        task, seconds = Task(job), 0.0
         try:
-            yield
+            while True:
+                began = time.thread_time()
+                try:
+                    if task.advance(SLICE_TICKS):
+                        return cast(T, task.result)
+                finally:
+                    seconds += time.thread_time() - began
+                await asyncio.sleep(0)
         finally:
-            self._rests[key] = rest_after(time.thread_time() - began)
+            self._rests[key] = rest_after(seconds)
 
     async def run(self, workers: int) -> None:
         try:

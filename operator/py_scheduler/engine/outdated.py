@@ -9,17 +9,22 @@ That is done only if updated pods would fare better. Otherwise a bad rollout wou
 
 import dataclasses
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from contextlib import closing
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from py_scheduler.engine import work
 from py_scheduler.engine.groups.rollout_index import revision
+from py_scheduler.engine.nodes.cluster import Cluster
+from py_scheduler.engine.nodes.replica import Replica
 from py_scheduler.engine.nodes.rules import Rules
 from py_scheduler.engine.nodes.view import Nodes
+from py_scheduler.engine.pace import LIVE
 from py_scheduler.engine.room.occupancy import NodesAfterEvictions, PodClasses, ProblemAfterEvictions
 from py_scheduler.engine.room.victims import leaf_of
-from py_scheduler.engine.roots import Root
+from py_scheduler.engine.roots import Root, root_at
 from py_scheduler.engine.search.bounds import CapacityBounds
 from py_scheduler.engine.search.goal import Goal
 from py_scheduler.engine.search.problem import Problem, StepBudget
@@ -33,6 +38,7 @@ from py_scheduler.model.text import number
 
 # A stuck rollout is looked at every second, so its search is a short one.
 SEARCH_STEPS = 500
+POD_TICKS = 3
 
 
 class DeletePod(NamedTuple):
@@ -69,7 +75,39 @@ def in_a_rollout(root: Ref, world: World) -> bool:
     return any(world.forest.rollouts.mixed(owner) for members in leaves for owner in members.rolled_by)
 
 
-def rolling_owners(root: Root, world: World) -> list[Controller]:
+def due_replacements(
+    ref: Ref, world: World, rules: Mapping[str, Rules], at_once: float = LIVE.attempt
+) -> list[tuple[Controller, list[Replacement]]]:
+    """For each owner that is rolling a root's pods. It is for a `work.Task`, outside any step.
+
+    A search that takes more than `at_once` ticks begins again on a replica of the cluster, where it can be paused.
+    """
+    try:
+        with work.allowance(at_once):
+            return _due(ref, world, rules, world.cluster)
+    except work.Overrun:
+        with work.allowance():
+            world.cluster.rollback(0)
+    work.spend(0)
+    with closing(Replica(world.cluster)) as replica:
+        replica.catch_up()
+        return _due(ref, world, rules, replica.cluster)
+
+
+def _due(
+    ref: Ref, world: World, rules: Mapping[str, Rules], cluster: Cluster
+) -> list[tuple[Controller, list[Replacement]]]:
+    if (root := root_at(ref, world)) is None:
+        return []
+    found = []
+    for owner in _rolling_owners(root, world):
+        steps = _steps(root, owner, world)
+        helps = steps and _update_helps(root, owner, world, rules[root.scheduler], Nodes(cluster))
+        found.append((owner, steps if helps else []))
+    return found
+
+
+def _rolling_owners(root: Root, world: World) -> list[Controller]:
     """The owners of the root's pods that have unbound pods of several revisions, while those wait for a minimum."""
     revisions: dict[Ref, set[str | None]] = {}
     for pod in _waiting_for_a_minimum(root):
@@ -81,11 +119,6 @@ def rolling_owners(root: Root, world: World) -> list[Controller]:
         if controller and len(seen.union(map(revision, _unbound(controller, world)))) > 1:
             found.append(controller)
     return found
-
-
-def replacements(root: Root, owner: Controller, world: World, rules: Rules) -> list[Replacement]:
-    steps = _steps(root, owner, world)
-    return steps if steps and _update_helps(root, owner, world, rules) else []
 
 
 def _steps(root: Root, owner: Controller, world: World) -> list[Replacement]:
@@ -101,23 +134,24 @@ def _updated_pod(root: Root, owner: Controller, world: World) -> Pod | None:
     """One of the owner's newest revision that waits for a minimum."""
     waiting = [pod for pod in _waiting_for_a_minimum(root) if pod.rolled_by == owner.ref]
     if owner.ref.kind == "Deployment":
-        return max(waiting, key=lambda pod: _revision_number(_replica_set(pod, owner, world)), default=None)
+        pods = work.each(waiting, POD_TICKS)
+        return max(pods, key=lambda pod: _revision_number(_replica_set(pod, owner, world)), default=None)
     return next((pod for pod in waiting if revision(pod) == owner.rollout.update_revision), None)
 
 
-def _update_helps(root: Root, owner: Controller, world: World, rules: Rules) -> bool:
+def _update_helps(root: Root, owner: Controller, world: World, rules: Rules, nodes: Nodes) -> bool:
     """Whether the gang would fit only with updated pods: in the room that is free, or in all that could come free."""
     updated = _updated_pod(root, owner, world)
     leaf = leaf_of(updated, world) if updated else None
-    if root.tree is None or leaf is None:
+    lineage = (*leaf.ancestors, leaf) if leaf else ()
+    gang = next((each for each in lineage if each.group.gang and not each.satisfied), None)
+    if root.tree is None or gang is None:
         return False
-    gang = next(each for each in (*leaf.ancestors, leaf) if each.group.gang and not each.satisfied)
     present, future = root.tree.goal(gang, None, ()), root.tree.goal(gang, None, ())
-    for each in rolling_owners(root, world):
+    for each in _rolling_owners(root, world):
         if model := _updated_pod(root, each, world):
             _update(future, model, [pod for pod in _unbound(each, world) if revision(pod) != revision(model)])
     hopeless = root.blocked is not None and root.blocked.reason in (Reason.INVALID, Reason.UNSUPPORTED)
-    nodes = Nodes(world.cluster)
     return any(
         fits(future, rules, nodes) and (hopeless or not fits(present, rules, nodes)) for fits in (_may_fit, _fits_now)
     )
@@ -130,7 +164,7 @@ def _update(goal: Goal, model: Pod, outdated: list[Pod]) -> None:
     for part in goal.walk():
         part.pods = [pod for pod in part.pods if pod.uid not in uids]
         if any(pod.uid == model.uid for pod in part.pods):
-            part.pods += [replace(model, uid=pod.uid, name=pod.name, shape=shape) for pod in outdated]
+            part.pods += [replace(model, uid=pod.uid, name=pod.name, shape=shape) for pod in work.each(outdated, 2)]
 
 
 def _may_fit(goal: Goal, rules: Rules, nodes: Nodes) -> bool:
@@ -146,7 +180,7 @@ def _fits_now(goal: Goal, rules: Rules, nodes: Nodes) -> bool:
 
 def _of_stateful_set(owner: Controller, outdated: list[Pod]) -> Iterator[Replacement]:
     rollout = owner.rollout
-    for pod in outdated:
+    for pod in work.each(outdated, POD_TICKS):
         ordinal = number(pod.name.rpartition("-")[2])
         if ordinal is None or not pod.owner or pod.owner.uid != owner.uid:
             continue
@@ -159,7 +193,8 @@ def _of_stateful_set(owner: Controller, outdated: list[Pod]) -> Iterator[Replace
 def _of_deployment(owner: Controller, updated: Pod, outdated: list[Pod], world: World) -> Iterator[Replacement]:
     newest = _revision_number(_replica_set(updated, owner, world))
     bound = Counter(pod.owner.uid for pod in _pods(owner, world) if pod.owner and pod.state is State.BOUND)
-    replica_sets = {each.ref: each for pod in outdated if (each := _replica_set(pod, owner, world))}
+    sets_of = (_replica_set(pod, owner, world) for pod in work.each(outdated, POD_TICKS))
+    replica_sets = {each.ref: each for each in sets_of if each}
     for _, each in sorted(replica_sets.items()):
         if 0 < each.rollout.number < newest and bound[each.uid] < each.size:
             yield ScaleDown(owner, each, bound[each.uid])
@@ -177,18 +212,18 @@ def _revision_number(replica_set: Controller | None) -> int:
 def _waiting_for_a_minimum(root: Root) -> Iterator[Pod]:
     if root.subtree is None or root.ref.kind == "Pod":
         return
-    for leaf in root.subtree.walk():
+    for leaf in work.each(list(root.subtree.walk()), POD_TICKS):
         if leaf.members.pending and not all(
             subtree.satisfied for subtree in (*leaf.ancestors, leaf) if subtree.group.gang
         ):
-            yield from leaf.members.pending.values()
+            yield from work.each(list(leaf.members.pending.values()), POD_TICKS)
 
 
 def _pods(owner: Controller, world: World) -> Iterator[Pod]:
-    return map(world.pods.__getitem__, world.forest.rollouts.pods(owner.ref))
+    return filter(None, map(world.pods.get, work.each(list(world.forest.rollouts.pods(owner.ref)), POD_TICKS)))
 
 
 def _unbound(owner: Controller, world: World) -> list[Pod]:
     """Also those in no group, in another, or with another scheduler: that may be the mistake being corrected."""
     pods = (pod for pod in _pods(owner, world) if pod.node is None and pod.deleted is None)
-    return sorted(pods, key=lambda pod: pod.name)
+    return work.ordered(list(pods), lambda pod: pod.name, 1)

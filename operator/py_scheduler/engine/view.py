@@ -35,9 +35,10 @@ def group_pictures(
 ) -> Mapping[Ref, GroupPicture]:
     pictures = {}
     for tree in trees:
-        for ref, subtree in tree.subtrees.items():
+        for subtree in tree.top.walk():
             status, _ = status_or_failure(tree, subtree, verdict_of, holds, homes or Homes())
-            pictures[ref] = GroupPicture(subtree.group, status, tuple(child.group.ref for child in subtree.children))
+            children = tuple(child.group.ref for child in subtree.children)
+            pictures[subtree.group.ref] = GroupPicture(subtree.group, status, children)
     return MappingProxyType(pictures)
 
 

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from itertools import chain, islice
 
+from py_scheduler.engine import work
 from py_scheduler.engine.derived.recovery import recovery_notes
 from py_scheduler.engine.derived.wanted import Blueprint, Note, Source, Wanted
 from py_scheduler.engine.derived.workloads import unnamed
@@ -14,6 +15,7 @@ from py_scheduler.model.meta import Ref
 from py_scheduler.model.pods import BARE_RUN
 
 MOST_UNNAMED = 64  # groups of one instance that are created before any pod names them
+GROUP_TICKS = 8  # for one pass over a group
 
 
 @dataclass
@@ -31,27 +33,30 @@ def wanted_groups(blueprints: Iterable[Blueprint]) -> tuple[list[Wanted], list[N
     """The groups that pods ask for, root first, and what their source should be told. See `Wanted.manifest`."""
     groups: dict[Ref, Wanted] = {}
     notes: set[Note] = set()
-    for blueprint in blueprints:
+    for blueprint in work.each(blueprints, GROUP_TICKS):
         groups |= {group.ref: group for group in blueprint.leaf.lineage}
         notes.update(blueprint.notes)
     every = [*groups.values(), *islice(unnamed(groups.values()), MOST_UNNAMED)]
-    return sorted(every, key=lambda group: (len(group.lineage), group.ref)), sorted(notes)
+    return work.ordered(every, lambda group: (len(group.lineage), group.ref), 3), sorted(notes)
 
 
 def review(forest: Forest, root: Ref) -> Review:
+    """It may be paused while the forest changes. Its result is then no more outdated than after any other wait."""
     derived = forest.derived
     asked = sorted(derived.asked.get(root, ()))
-    existing = [group for ref in sorted(derived.existing.get(root, ())) if (group := forest.group(ref))]
     # A finished Job's leaf keeps its parent satisfied, so it is needed again whenever its tree has pods.
     finished = sorted(derived.finished.get(root, {}).items()) if asked else []
-    wanted, notes = wanted_groups([*(each for _, each in finished), *(derived.blueprints[leaf] for leaf in asked)])
+    blueprints = [*(each for _, each in finished), *(derived.blueprints[leaf] for leaf in asked)]
+    existing = [group for ref in sorted(derived.existing.get(root, ())) if (group := forest.group(ref))]
+    work.count(len(blueprints) + len(existing))
+    wanted, notes = wanted_groups(blueprints)
     found = Review(wanted[0].source if wanted else None, notes)
-    if found.source and asked:
-        members = forest.members[asked[0]]
+    if found.source and asked and (members := forest.members.get(asked[0])) is not None:
         member = next(chain(members.pending.values(), members.bound.values()), None)
         found.notes += recovery_notes(found.source, forest.source(found.source.ref), member)
-    running = {above.ref for leaf in existing if _runs(forest, leaf) for above in forest.lineage(leaf.ref)}
-    for want in wanted:
+    leaves = (group for group in work.each(existing, GROUP_TICKS) if _runs(forest, group))
+    running = {above.ref for leaf in leaves for above in forest.lineage(leaf.ref)}
+    for want in work.each(wanted, GROUP_TICKS):
         group = forest.group(want.ref)
         if group is None:
             found.missing.append(want)
@@ -63,15 +68,18 @@ def review(forest: Forest, root: Ref) -> Review:
             if want.outdates(group, running=False):
                 found.deferred.append(group)
     used = {want.ref for want in wanted}
-    for group in existing:
-        if group.ref not in used and _still_counts(forest, group, tree_has_pods=bool(asked)):
+    existing = [group for group in existing if group.ref not in used]
+    for group in work.each(existing, GROUP_TICKS):
+        if forest.group(group.ref) is not group:  # it has changed meanwhile, and is judged the next time
+            used.update(above.ref for above in (group, *forest.lineage(group.ref)))
+        elif group.ref not in used and _still_counts(forest, group, tree_has_pods=bool(asked)):
             used.update(above.ref for above in forest.lineage(group.ref))
     found.unused = [group for group in existing if group.ref not in used]
     return found
 
 
 def _runs(forest: Forest, group: Group) -> bool:
-    return group.leaf and bool(forest.members[group.ref].bound)
+    return group.ref in forest.members and bool(forest.members[group.ref].bound)
 
 
 def _still_counts(forest: Forest, group: Group, *, tree_has_pods: bool) -> bool:

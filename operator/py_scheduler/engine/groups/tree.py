@@ -22,6 +22,7 @@ from py_scheduler.engine.search.goal import Goal
 from py_scheduler.model import leaderworkersets
 from py_scheduler.model.context import PriorityClass
 from py_scheduler.model.groups import MOST_LEVELS, Group
+from py_scheduler.model.meta import Ref
 from py_scheduler.model.pods import Pod
 
 __all__ = ["Subtree", "Tree"]
@@ -34,13 +35,17 @@ GROW_TICKS, SUM_TICKS, CHECK_TICKS, GOAL_TICKS, SORT_TICKS = 10, 8, 25, 3, 3
 
 _NO_MEMBERS = Members()
 _ORDER = attrgetter("order")
+_NAME = attrgetter("name", "kind")
 
 
 class Tree:
     """Get one from `Trees`, which keeps it current."""
 
-    def __init__(self, top: Group, forest: Forest, cluster: Cluster, lookers: Lookers[Subtree]) -> None:
-        """`lookers` is told which objects the count of each group has read."""
+    def __init__(
+        self, top: Group, forest: Forest, cluster: Cluster, lookers: Lookers[Subtree], by_group: dict[Ref, "Tree"]
+    ) -> None:
+        """`lookers` is told which objects the count of each group has read, and `by_group` each group that is added."""
+        self._by_group = by_group
         self._forest = forest
         self._cluster = cluster
         self._lookers = lookers
@@ -48,21 +53,22 @@ class Tree:
         above = set() if self._too_deep else {group.ref for group in forest.lineage(top.ref)}
         self.cycle = above if top.parent in above else set()
         self.top = Subtree(top, forest.members.get(top.ref, _NO_MEMBERS), None)
-        self.subtrees = {top.ref: self.top}  # each after its parent
+        self.subtrees: dict[Ref, Subtree] = {}  # each after its parent
         self.invalid: str | None = None
         self.missing: str | None = None  # an object that the tree waits for
         self.failure: Exception | None = None  # what `count` raised. The tree is then invalid, and its sums are wrong
         self._runs = Runs(self.top, forest, cluster.objects)
         self._faults, self._lacks = Faults(), Faults()
-        # A changed group passes through these four in turn, so a count can stop anywhere and go on later.
-        self._changed = {self.top}
+        # A group passes through these five in turn, so a count can stop anywhere and go on later.
+        self._to_add: list[Ref] = []
+        self._changed: set[Subtree] = set()
         self._summed: set[Subtree] = set()
         self._unchecked: set[Subtree] = set()
         self._uncredited: set[Subtree] = set()  # highest gangs, and leaves that are in none
         self._was_active = False
         self._running: set[Subtree] = set()  # the groups that had bound pods at the latest count
         self._deferred: set[Subtree] = set()  # leaves whose groups are outdated whenever they have no bound pods
-        self._grow(self.top)
+        self._add(self.top)
 
     # Reads.
 
@@ -95,14 +101,9 @@ class Tree:
     def changed(self, subtree: Subtree) -> None:
         self._changed.add(subtree)
 
-    def graft(self, group: Group, parent: Subtree) -> list[Subtree]:
-        """Adds a group with all that is below it, unless it is too deep. Returns what was added."""
-        if not self._takes(group, parent):
-            return []
-        insort(parent.children, subtree := self._add(group, parent), key=_ORDER)
-        self.subtrees[group.ref] = subtree
-        self._grow(subtree)
-        return list(subtree.walk())
+    def graft(self, ref: Ref) -> None:
+        """Has the next count add a child of one of its groups, with all that is below it, unless it is too deep."""
+        self._to_add.append(ref)
 
     def prune(self, subtree: Subtree) -> list[Subtree]:
         """Takes out a group other than the top, with all that is below it. Returns what was taken out."""
@@ -125,7 +126,7 @@ class Tree:
 
         It changes nothing outside the tree.
         """
-        if self.failure is None and (self._changed or self._unchecked):
+        if self.failure is None and (self._to_add or self._changed or self._unchecked):
             try:
                 return self._count(most)
             except Exception as error:  # one tree must not stop the rest
@@ -145,22 +146,31 @@ class Tree:
             return group.ref != self.top.group.ref and not self._forest.too_deep(group.ref)
         return parent.level < FOLLOWED_LEVELS and not self._too_deep
 
-    def _add(self, group: Group, parent: Subtree) -> Subtree:
+    def _grow(self) -> None:
+        """Adds one group, if it still belongs here."""
         work.count(GROW_TICKS)
-        subtree = Subtree(group, self._forest.members.get(group.ref, _NO_MEMBERS), parent)
-        self._changed.add(subtree)
-        return subtree
+        group = self._forest.group(self._to_add.pop())
+        parent = self.subtrees.get(group.parent) if group and group.parent else None
+        if group and parent and group.ref not in self.subtrees and self._takes(group, parent):
+            subtree = Subtree(group, self._forest.members.get(group.ref, _NO_MEMBERS), parent)
+            insort(parent.children, subtree, key=_ORDER)
+            self._add(subtree)
 
-    def _grow(self, subtree: Subtree) -> None:
-        forest, stack = self._forest, [subtree]
-        while stack:
-            parent = stack.pop()
-            groups = filter(None, map(forest.group, forest.children.get(parent.group.ref, ())))
-            parent.children = sorted((self._add(g, parent) for g in groups if self._takes(g, parent)), key=_ORDER)
-            self.subtrees |= {child.group.ref: child for child in parent.children}
-            stack += (child for child in parent.children if not child.group.leaf)
+    def _add(self, subtree: Subtree) -> None:
+        ref = subtree.group.ref
+        self.subtrees[ref], self._by_group[ref] = subtree, self
+        self._changed.add(subtree)
+        if children := self._forest.children.get(ref):
+            work.count(len(children))
+            self._to_add += sorted(children, key=_NAME, reverse=True)
 
     def _count(self, most: int | None) -> bool:
+        added = 0
+        while self._to_add:
+            if added == most:
+                return False
+            self._grow()
+            added += 1
         for subtree in take(self._changed, most):
             work.count(SUM_TICKS)
             if subtree.group.leaf:

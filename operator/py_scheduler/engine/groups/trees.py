@@ -23,14 +23,14 @@ class Trees:
 
     def of(self, ref: Ref) -> Tree | None:
         """The tree that a group is in, or None if the group doesn't exist."""
-        tree = self._by_group.get(ref) or self._build(self._forest.top(ref))
+        tree = self._by_group.get(ref) or self._of_top(ref)
         if tree is not None:
             tree.count()
         return tree
 
     def count_some(self, groups: Iterable[Ref], most: int) -> bool:
         """Counts so many groups of each of their trees. Returns whether those trees are then up to date."""
-        trees = {self._by_group.get(ref) or self._build(self._forest.top(ref)) for ref in groups}
+        trees = {self._by_group.get(ref) or self._of_top(ref) for ref in groups}
         done = [tree.count(most) for tree in trees if tree]
         return all(done)
 
@@ -73,7 +73,7 @@ class Trees:
                 self._forget(tree.subtrees.values())
         group = self._forest.group(ref)
         if group and group.parent and (tree := self._updatable(group.parent)):
-            self._by_group |= {part.group.ref: tree for part in tree.graft(group, tree.subtrees[group.parent])}
+            tree.graft(ref)
 
     def _updatable(self, ref: Ref) -> Tree | None:
         """The kept tree of a group. One whose count has failed is dropped instead, so that it gets a fresh start."""
@@ -88,9 +88,9 @@ class Trees:
             del self._by_group[subtree.group.ref]
             self._lookers.forget(subtree)
 
-    def _build(self, top: Ref) -> Tree | None:
-        if (group := self._forest.group(top)) is None:
-            return None
-        tree = Tree(group, self._forest, self._cluster, self._lookers)
-        self._by_group |= dict.fromkeys(tree.subtrees, tree)
+    def _of_top(self, ref: Ref) -> Tree | None:
+        """For a group that is in no tree so far: the tree that will grow to take it in."""
+        top = self._forest.top(ref)
+        if (tree := self._updatable(top)) is None and (group := self._forest.group(top)):
+            return Tree(group, self._forest, self._cluster, self._lookers, self._by_group)
         return tree

@@ -32,9 +32,18 @@ class Root:
     home: Home | None = None
     vacancies: Sequence[Vacancy] = ()  # only if the root is a home; `pods` are then theirs
     priority: int = field(init=False)
+    _owning_pods: frozenset[str] | None = field(init=False, default=None)
 
     def __post_init__(self) -> None:
         self.priority = min(map(_PRIORITY, self.pods))
+
+    @property
+    def owning_pods(self) -> frozenset[str]:
+        """The UIDs of the pods that own any of its pods."""
+        if self._owning_pods is None:
+            work.count(len(self.pods) / 10)
+            self._owning_pods = frozenset(pod.owner.uid for pod in self.pods if pod.owner and pod.owner.kind == "Pod")
+        return self._owning_pods
 
     @property
     def since(self) -> float:

@@ -14,7 +14,7 @@ from py_scheduler.engine.world import World
 from py_scheduler.model import jobsets
 from py_scheduler.model.jobs import Job
 from py_scheduler.model.jobsets import JobSet
-from py_scheduler.model.meta import Object, Owner
+from py_scheduler.model.meta import Owner
 from py_scheduler.model.owners import Controller
 from py_scheduler.model.pods import Pod, State
 
@@ -78,7 +78,7 @@ def is_recreated(pod: Pod) -> bool:
 
 def would_fail_its_job(pod: Pod, world: World, *, with_its_group: bool) -> bool:
     """An estimate for choosing victims, before the others are known: a group that goes together is the whole Job."""
-    job = _find(pod.owner, pod.namespace, world)
+    job = world.cluster.objects.owner(pod.owner, pod.namespace)
     if not isinstance(job, Job) or job.spare_failures is None:
         return False
     if job.spare_failures >= (job.size if with_its_group else 1):
@@ -89,10 +89,12 @@ def would_fail_its_job(pod: Pod, world: World, *, with_its_group: bool) -> bool:
 
 def suspendable_owner(pod: Pod, world: World) -> Job | JobSet | None:
     """The pod's Job, or that Job's JobSet, if we may suspend it."""
-    job = _find(pod.owner, pod.namespace, world)
+    job = world.cluster.objects.owner(pod.owner, pod.namespace)
     if not isinstance(job, Job) or job.handles_disruption or not _ours_to_suspend(job):
         return None
-    owner = _find(job.owner, pod.namespace, world) if job.owner and job.owner.kind == jobsets.KIND else job
+    owner = (
+        world.cluster.objects.owner(job.owner, pod.namespace) if job.owner and job.owner.kind == jobsets.KIND else job
+    )
     if not isinstance(owner, Job | JobSet) or not _ours_to_suspend(owner):
         return None
     return owner if owner.ref.kind in world.suspendable_kinds else None
@@ -123,7 +125,7 @@ def _losses(pods: Iterable[Pod], world: World, uncounted: Mapping[Owner | None, 
     for pod in sorted(pods, key=lambda pod: pod.name):
         owners[pod.owner].append(pod)
     for owner, owned in owners.items():
-        found = _find(owner, owned[0].namespace, world)
+        found = world.cluster.objects.owner(owner, owned[0].namespace)
         if found is None:
             yield Loss(owned, f"no controller that we know would recreate {owned[0].name}")
         elif isinstance(found, Job):
@@ -133,10 +135,3 @@ def _losses(pods: Iterable[Pod], world: World, uncounted: Mapping[Owner | None, 
                 yield Loss(owned, f"it could fail Job {found.ref.name}", found)
         elif not isinstance(found, Controller) or found.deleting:
             yield Loss(owned, f"{found.ref.kind} {found.ref.name} may not recreate {owned[0].name}")
-
-
-def _find(owner: Owner | None, namespace: str, world: World) -> Object | None:
-    if owner is None:
-        return None
-    found = world.cluster.objects.find(owner.ref(namespace))
-    return found if found is not None and found.uid == owner.uid else None

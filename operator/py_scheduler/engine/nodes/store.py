@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from typing import TypeVar
 from weakref import WeakSet
 
-from py_scheduler.model.meta import Object, Ref
+from py_scheduler.model.meta import Object, Owner, Ref
 
 T = TypeVar("T")
 
@@ -28,6 +28,11 @@ class Store:
 
     def find(self, ref: Ref) -> Object | None:
         return self._by_kind[ref.kind].get(ref)
+
+    def owner(self, owner: Owner | None, namespace: str) -> Object | None:
+        """None also if another object has taken its name."""
+        found = self.find(owner.ref(namespace)) if owner else None
+        return found if owner and found is not None and found.uid == owner.uid else None
 
     def all(self, kind: str, record: type[T]) -> Iterable[T]:
         return (found for found in self._by_kind[kind].values() if isinstance(found, record))

@@ -66,8 +66,8 @@ class Backfill:
 
 
 def traits_of(root: Root) -> Traits:
-    work.count(2 + len(root.pods) / 10)
-    traits: set[Hashable] = {pod.owner.uid for pod in root.pods if pod.owner and pod.owner.kind == "Pod"}
+    work.count(2)
+    traits: set[Hashable] = set(root.owning_pods)
     # A root that is a whole tree, with nothing bound, can't be what a running pod needs.
     if root.tree and (root.tree.top.bound_pods or root.tree.top.group.ref != root.ref):
         traits.add(root.tree.top.group.ref)

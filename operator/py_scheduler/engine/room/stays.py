@@ -85,8 +85,5 @@ def _began(pod: Pod) -> float:
 
 
 def _job_of(pod: Pod, world: World) -> Job | None:
-    owner = pod.owner
-    if owner is None or owner.kind != "Job":
-        return None
-    job = world.cluster.objects.get(owner.ref(pod.namespace), Job)
-    return job if job and job.uid == owner.uid else None
+    job = world.cluster.objects.owner(pod.owner, pod.namespace) if pod.owner and pod.owner.kind == "Job" else None
+    return job if isinstance(job, Job) else None

@@ -155,8 +155,8 @@ def test_no_node_is_overfilled_and_no_pod_is_bound_under_an_unsatisfied_group(se
 
 
 def test_the_same_holds_when_attempts_are_spread_over_many_steps():
-    pace = Pace(step=300, attempt=300, head_start=300, slow_share=1)
-    servers = [play(seed, HurriedServer, pace) for seed in range(150)]
+    paces = [Pace(step=300, attempt=300, head_start=300, slow_share=1), Pace(step=60, attempt=100, head_start=0)]
+    servers = [play(seed, HurriedServer, paces[seed % 3 == 0]) for seed in range(150)]
     assert sum(server.bound for server in servers) > 500
     assert sum(server.checked for server in servers) > 100
 

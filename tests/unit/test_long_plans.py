@@ -100,6 +100,14 @@ def test_a_pod_gets_none_of_the_limit_that_a_plan_being_recorded_takes():
     assert len(result.put(lone("team", 1)).run().placed) == 20
 
 
+def test_a_member_that_a_plan_counts_on_is_not_evicted_while_the_plan_is_recorded():
+    result = Scenario(pace=SMALL_STEPS).put(nodes(21, cpu=1), leaf(21, [{"on": "n0"}, *[{}] * 20]))
+    while not result.world.unconfirmed():
+        assert result.scheduler.step(0) is None
+    result.put(pod("urgent", priority=9, nodeSelector={keys.HOSTNAME: "n0"}))
+    assert isinstance(result.next(), Bind)
+
+
 def test_only_pods_that_take_nothing_but_amounts_share_a_stand_in():
     with_port = pod("port")
     with_port["spec"]["containers"][0]["ports"] = [{"containerPort": 80, "hostPort": 80}]

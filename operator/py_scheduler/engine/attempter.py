@@ -108,12 +108,13 @@ class Attempter:
     def needs_only_room(self, root: Root, outcome: Outcome) -> bool:
         """Whether an outcome is a plan that other roots can spoil only by taking its room or by avoiding its pods.
 
-        It is for a whole tree with no vacancies and under no limit. Its pods have no grants, and no rules about others.
+        It is for a whole tree under no limit, with no vacancies and no bound pods, which could be evicted meanwhile.
+        Its pods have no grants, and no rules about others.
         """
         plan, policy = outcome.action, self.context.policy
         if not isinstance(plan, Bind) or outcome.hold or root.home or root.tree is None or root.blocked:
             return False
-        if root.ref != root.tree.top.group.ref or self._states[root.ref].advice is not None:
+        if root.ref != root.tree.top.group.ref or root.tree.top.bound_pods or self._states[root.ref].advice is not None:
             return False
         try:
             shapes = {pod.shape for pod in root.pods}

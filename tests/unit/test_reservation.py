@@ -3,6 +3,8 @@
 import pytest
 from msgspec.structs import replace
 
+from py_scheduler.engine.room import reserved_room
+from py_scheduler.engine.room.displacement import displace
 from py_scheduler.model.pods import State
 from py_scheduler.model.settings import GangSettings, Settings
 from tests.support.owners import job
@@ -104,6 +106,21 @@ def test_a_place_that_comes_free_elsewhere_takes_the_place_of_one_that_is_still_
     result.put(pod("small", created=200)).run().delete("Pod", "n2-0").run()
     assert (reserved(result), "small" in result.placed) == ({"job": ["n0", "n2"]}, False)
     assert result.delete("Pod", "n0-0").run().bound == {"job": 2}
+
+
+def test_free_room_that_spares_no_blocker_is_searched_once_and_again_when_there_is_more(monkeypatch):
+    searches = []
+    monkeypatch.setattr(reserved_room, "displace", lambda *given: searches.append(1) or displace(*given))
+    pair = leaf(2, [{"on": "n0"}, {"on": "n1"}], activeDeadlineSeconds=500, status={"startTime": timestamp(0)})
+    busy = [pair.named("pair"), *(running(f"n{index}", **SERVICE) for index in range(2, 5))]
+    result = schedule(nodes(5, cpu=1), node("tiny", cpu="5m"), running("tiny", 3, cpu="1m"), busy, leaf(3)).run(200)
+    first, second = (f"n{index}-0" for index in range(2, 5) if f"n{index}" not in reserved(result)["job"])
+    result.delete("Pod", first).run()
+    searches.clear()
+    result.delete("Pod", second).run()
+    for index in range(3):
+        result.delete("Pod", f"tiny-{index}").run()
+    assert len(searches) == 1
 
 
 def test_it_keeps_what_it_has_collected_although_another_node_now_seems_sooner():

@@ -80,6 +80,7 @@ class Census:
         self._cluster = cluster
         self._tallies: Recent[Query, _Count] = Recent(KEPT_QUERIES, self._unlist)
         self._queries: BySelector[Query] = BySelector()
+        self._asked = False  # for any tally, ever
         self._cohorts = Cohorts()
         self._numbers = NodeNumbers()
         self._namespaces = cluster.objects.revision["Namespace"]
@@ -98,7 +99,10 @@ class Census:
         self._numbers = NodeNumbers()
 
     def update(self, placement: Placement, change: int) -> None:
-        cohort, ticks = self._cohorts.add(placement) if change > 0 else self._cohorts.remove(placement), 1.0
+        cohort = self._cohorts.add(placement) if change > 0 else self._cohorts.remove(placement)
+        if not self._asked:  # as for each pod of the cluster, while the index is being built
+            return
+        ticks = 1.0
         self._numbers.kept.pop(cohort, None)
         for query in self._queries.candidates(placement.pod) if self._queries else ():
             tally, _, check, unseen = self._tallies.peek(query)
@@ -133,6 +137,7 @@ class Census:
         work.spend(5 + 4 * query.ticks)
         unseen = set(self._cohorts.candidates(query.matches))
         work.count(len(unseen) / 10)
+        self._asked = True
         self._queries.add(query.matches[0], query)
         by_node: Counter[str] = Counter()
         return _Count(Tally(by_node), by_node, query.ticks, unseen)

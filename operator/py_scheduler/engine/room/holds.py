@@ -35,6 +35,7 @@ class Hold:
     reservation: bool = False
     blockers: frozenset[str] = frozenset()  # the UIDs of the pods that have to go first
     latecomers: frozenset[str] = frozenset()  # those blockers of a reservation whose going is no progress
+    declined: object = None  # for a reservation: the free room that was last found to spare it no blocker
     lapses: float = math.inf
     backfill: Backfill = NO_BACKFILL
     home: Ref | None = None  # of the root

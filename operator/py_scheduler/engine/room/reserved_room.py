@@ -73,8 +73,12 @@ class ReservedRoom:
             usable = usable | self.rules.feasible(pod, nodes)
         if (usable == own).all():
             return hold
+        scope, resources = nodes.where(usable), sorted({name for shape in waiting for name in shape.requests})
+        offer = hold.blockers, tuple(scope.names), *(scope.free(name).tobytes() for name in resources)
+        if offer == hold.declined:
+            return hold
         finishers = Finishers(self.root, self.world, cluster, self.now, among=hold.blockers)
-        found = displace(self.goal, self.rules, nodes.where(usable), finishers, budget, draft)
+        found = displace(self.goal, self.rules, scope, finishers, budget, draft)
         if found and (blockers := uids_of(found.units)) < hold.blockers:
             return replace(hold, placements=found.placements, blockers=blockers)
-        return hold
+        return replace(hold, declined=offer)

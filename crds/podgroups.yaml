@@ -197,8 +197,7 @@ spec:
                   message: field is immutable
               resourceClaims:
                 type: array
-                description: 'Devices that the members share. They are not evaluated: a group that has any waits and says
-                  so.'
+                description: Devices that the members share. The pods must name the claim too. A group with a template waits.
                 maxItems: 4
                 x-kubernetes-list-type: map
                 x-kubernetes-list-map-keys:

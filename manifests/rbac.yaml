@@ -71,6 +71,18 @@ rules:
     resources: [jobsets]
     verbs: [get, patch]
 
+  # Allocating devices. Without all of these rules, pods that need devices wait and say so. We create and delete only
+  # the claims for extended resources. From Kubernetes 1.36, `binding` is checked on writes of an allocation.
+  - apiGroups: [resource.k8s.io]
+    resources: [deviceclasses, resourceslices, devicetaintrules, resourceclaimtemplates]
+    verbs: [list, watch]
+  - apiGroups: [resource.k8s.io]
+    resources: [resourceclaims]
+    verbs: [get, list, watch, create, update, patch, delete]
+  - apiGroups: [resource.k8s.io]
+    resources: [resourceclaims/status, resourceclaims/binding]
+    verbs: [update, patch]
+
   # Our own kinds.
   - apiGroups: [scheduling.py-scheduler.io]
     resources: [workloads, podgroups, compositepodgroups]

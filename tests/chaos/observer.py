@@ -1,11 +1,13 @@
-"""Watches every pod straight from the API server, and notes each broken promise as it happens."""
+"""Watches every pod and claim straight from the API server, and notes each broken promise as it happens."""
 
 import asyncio
 import json
 from collections import Counter
 
+from py_scheduler.kube.claims import CLAIMS
 from py_scheduler.kube.informer import Informer
 from py_scheduler.kube.resources import PODS
+from tests.support.allocations import given_twice
 
 RIVAL = "rival"
 
@@ -18,6 +20,27 @@ def uses_node(pod):
     return "nodeName" in pod["spec"] and pod["status"]["phase"] not in ("Succeeded", "Failed")
 
 
+class _Claims:
+    def __init__(self, client, violations):
+        self.informer = Informer(client.api, CLAIMS, self)
+        self._claims = {}
+        self._violations = violations
+
+    def put(self, raw):
+        claim = json.loads(bytes(raw))
+        self._claims[claim["metadata"]["uid"]] = claim
+        if not self.informer.listing:
+            self._violations += given_twice(self._claims.values())
+        return claim["metadata"]["uid"]
+
+    def delete(self, uid):
+        self._claims.pop(uid, None)
+
+    def retain(self, uids):
+        self._claims = {uid: claim for uid, claim in self._claims.items() if uid in uids}
+        self._violations += given_twice(self._claims.values())
+
+
 class Observer:
     def __init__(self, client, capacity):
         self.pods = {}
@@ -26,10 +49,11 @@ class Observer:
         self._client = client
         self._capacity = capacity
         self._informer = Informer(client.api, PODS, self)
+        self._claims = _Claims(client, self.violations)
 
     def __enter__(self):
         async def start():
-            return asyncio.create_task(self._informer.run())
+            return asyncio.gather(self._informer.run(), self._claims.informer.run())
 
         self._task = self._client.run(start())
         return self

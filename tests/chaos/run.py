@@ -6,10 +6,12 @@ from collections import Counter
 from contextlib import suppress
 
 from py_scheduler.kube.api import ApiError, Unreachable
+from py_scheduler.kube.claims import CLAIMS
 from py_scheduler.sandbox.control_plane import Sandbox
 from tests.chaos.observer import RIVAL, Observer, cpus, uses_node
 from tests.chaos.trees import SORTS, Tree
 from tests.support import deployment
+from tests.support.allocations import lacking, leaked
 from tests.support.cluster import Cluster, pod
 from tests.support.operator import Operator, configuration
 from tests.support.proxy import Fault, Proxy
@@ -63,6 +65,7 @@ class Chaos:
         leader.signal(signal.SIGCONT)
         self._proxy.calm()
         self._wait(self._nothing_is_left_short, "short trees to be completed, rolled back or reported")
+        self._wait(self._devices_are_in_order, "devices to be allocated for the pods that run, and for no others")
         self._say(f"round {number}: {blow.name} during a {target.sort} tree, which is {self._phase(target)}")
         for each in cluster.list("Pod"):
             if each["metadata"]["name"].startswith(RIVAL):
@@ -70,6 +73,7 @@ class Chaos:
         self._proxy.chance(rng.random(), ODDS, lambda request: "/leases" not in request.path)
         self._wait(self._run_to_the_end, "everything to be bound in its turn")
         self._proxy.calm()
+        self._wait(self._devices_are_in_order, "all devices to be freed")
 
     def verdict(self):
         self._wait(lambda: all(job["status"].get("conditions") for job in self._cluster.list("Job")), "the Jobs to end")
@@ -114,6 +118,9 @@ class Chaos:
         leader.signal(blow)
         self._struck = leader.process
         self.counts["leaders killed" if blow == signal.SIGKILL else "leaders paused"] += 1
+        self.counts["claims left allocated by those"] += len(
+            leaked(self._cluster.list(CLAIMS), self._cluster.list("Pod"))
+        )
         return leader
 
     def _take_all_room(self, number):
@@ -141,12 +148,18 @@ class Chaos:
         jobs, pods = self._cluster.list("Job"), self._cluster.list("Pod")
         degraded = 0
         for tree in self._trees:
-            if tree.running(pods) and (lacking := tree.lacks(pods, jobs)):
+            if tree.running(pods) and (missing := tree.lacks(pods, jobs)):
                 assert not tree.may_roll_back, f"{tree.name} is short, and could be rolled back"
-                assert sum(self._free(pods).values()) < lacking, f"{tree.name} could be completed"
+                assert sum(self._free(pods).values()) < missing, f"{tree.name} could be completed"
                 assert self._phase(tree) == "Degraded", f"{tree.name} is short and doesn't say so"
                 degraded += 1
         self.counts["trees reported Degraded"] += degraded
+        return True
+
+    def _devices_are_in_order(self):
+        pods, claims = self._cluster.list("Pod"), self._cluster.list(CLAIMS)
+        faults = leaked(claims, pods) + [fault for each in filter(uses_node, pods) for fault in lacking(each, claims)]
+        assert not faults, faults
         return True
 
     def _run_to_the_end(self):
@@ -166,8 +179,8 @@ class Chaos:
 
 def run(seed, rounds, say=print):
     """The violations, the faults that struck, and counts of what became of the trees."""
-    with Sandbox(crds=True) as sandbox, Cluster(sandbox) as cluster, Proxy(sandbox) as proxy:
-        cluster.add_nodes(NODES, cpu=CPUS)
+    with Sandbox(crds=True, device_gates=True) as sandbox, Cluster(sandbox) as cluster, Proxy(sandbox) as proxy:
+        cluster.add_nodes_with_devices(NODES, cpu=CPUS, gpus=CPUS)
         with Observer(cluster, CPUS) as observer:
             chaos = Chaos(cluster, proxy, observer, seed, say)
             for number in range(rounds):

@@ -6,6 +6,7 @@ from py_scheduler.model import keys
 from py_scheduler.sandbox.kubelet import EXIT_CODE_ON_DELETE
 from tests.chaos.observer import uses_node
 from tests.support.cluster import group, members, owner, pod
+from tests.support.devices import ONE_GPU
 
 IGNORE_DISRUPTION = {
     "rules": [{"action": "Ignore", "onPodConditions": [{"type": "DisruptionTarget", "status": "True"}]}]
@@ -21,18 +22,26 @@ SORTS = ["bare", *JOBS]
 
 @dataclass
 class Tree:
-    """Every pod asks for one CPU, and every leaf needs all of its pods."""
+    """Every pod asks for one CPU and at most one GPU, and every leaf needs all of its pods."""
 
     name: str
     sort: str
     leaves: dict
     exit_code: int  # of a pod that is deleted
+    gpu: str  # one of ONE_GPU
     was_whole: bool = False
 
     @classmethod
     def random(cls, rng, name, sort=None):
+        """A tree of a given sort is the one during which the leader is struck, and always has devices."""
         leaves = {f"{name}-{letter}": rng.randint(2, 3) for letter in "ab"[: rng.randint(1, 2)]}
-        return cls(name, sort or rng.choice(SORTS), leaves, rng.choice((143, 0)))
+        return cls(
+            name,
+            sort or rng.choice(SORTS),
+            leaves,
+            rng.choice((143, 0)),
+            rng.choice(list(ONE_GPU)[1:] if sort else list(ONE_GPU)),
+        )
 
     @property
     def size(self):
@@ -48,9 +57,9 @@ class Tree:
         for leaf, size in self.leaves.items():
             found.append(group(leaf, size, parent=self.name))
             if self.sort == "bare":
-                found += members(leaf, size, annotations=annotations)
+                found += members(leaf, size, annotations=annotations, **ONE_GPU[self.gpu])
             else:
-                template = pod("", labels={keys.POD_GROUP: leaf}, annotations=annotations)
+                template = pod("", labels={keys.POD_GROUP: leaf}, annotations=annotations, **ONE_GPU[self.gpu])
                 found.append(owner("Job", leaf, template, parallelism=size, completions=size, **JOBS[self.sort][0]))
         return found
 

@@ -21,7 +21,7 @@ from py_scheduler.sandbox.control_plane import Sandbox
 from tests.conformance.generate import NAMESPACES, SCORES, STRATEGIES, Generator
 from tests.conformance.reference import kube_scheduler
 
-# A pod that names its node never reaches a scheduler, and resource claims are not evaluated here.
+# A pod that names its node never reaches a scheduler, and claims have a comparison of their own.
 FILTERS = tuple(name for name in DEFAULT_FILTERS if name not in ("NodeName", "DynamicResources"))
 _USED = (
     *("Pod", "Node", "Service", "ReplicaSet", "StatefulSet", "ReplicationController", "PersistentVolumeClaim"),

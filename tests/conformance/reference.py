@@ -28,6 +28,7 @@ class Answer:
     feasible: frozenset = frozenset()
     scores: dict = field(default_factory=lambda: defaultdict(dict))  # weighted, by plugin and node
     why: str = ""
+    error: bool = False
 
 
 class Reference:
@@ -44,6 +45,7 @@ class Reference:
             elif message in _PLACED + _REFUSED:
                 answer.node = fields["node"] if message in _PLACED else None
                 answer.why = fields.get("err", "")
+                answer.error = message == _REFUSED[1]
                 # The extender is not called if no node is feasible.
                 answer.feasible = self._feasible.get(name, frozenset())
                 break

@@ -18,7 +18,7 @@ def deployed(request):
 @pytest.fixture(scope="session")
 def sandbox(deployed):
     """This process's control plane, with our CRDs, the controller manager and the simulated kubelet."""
-    with Attached(deployed) if deployed else Sandbox(crds=True) as sandbox:
+    with Attached(deployed) if deployed else Sandbox(crds=True, device_gates=True) as sandbox:
         yield sandbox
 
 

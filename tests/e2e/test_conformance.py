@@ -3,6 +3,7 @@ import yaml
 
 from py_scheduler.config.loader import load
 from py_scheduler.model.settings import Profile
+from tests.conformance import compare_claims
 from tests.conformance.compare import FILTERS, Tally, compare, control_plane
 from tests.conformance.generate import SCORES, STRATEGIES
 
@@ -20,6 +21,14 @@ def test_a_slice_of_the_comparison_with_kube_scheduler(bare):
     assert tally.wrong_sets + tally.wrong_scores == []
     assert set(tally.refused) == set(FILTERS)
     assert all(tally.scored[name] for name in SCORES + STRATEGIES)
+
+
+def test_a_slice_of_the_comparison_for_claims():
+    tally = compare_claims.ClaimTally()
+    with compare_claims.control_plane(gates=True) as sandbox:
+        compare_claims.compare(sandbox, 0, 60, True, tally)
+        assert tally.wrong + compare_claims.wrong_verdicts(sandbox) == []
+    assert len(tally.told_apart) >= 10
 
 
 def test_the_configuration_that_kube_scheduler_writes_out_gives_our_default_profile(bare, tmp_path):

@@ -22,6 +22,7 @@ parser.add_argument(
     "--operator", type=shlex.split, default=Options.command, help="another py-scheduler command to test"
 )
 parser.add_argument("--no-recovery", action="store_true", help="for a build that has no recoverAfterSeconds")
+parser.add_argument("--no-devices", action="store_true", help="for a build that allocates none")
 parser.add_argument("--save", type=Path, metavar="DIR", help="write each seed's history and the operator's log here")
 arguments = parser.parse_args()
 options = Options(
@@ -30,6 +31,7 @@ options = Options(
     exit_codes=tuple(arguments.exit_codes),
     allowed=tuple(move for move in MOVES if move not in arguments.without),
     recovery=not arguments.no_recovery,
+    devices=not arguments.no_devices,
     command=tuple(arguments.operator),
 )
 if not options.kinds or options.moves < 1:
@@ -37,7 +39,7 @@ if not options.kinds or options.moves < 1:
 logs.configure("console", "error")
 
 moves, checked, broken = Counter(dict.fromkeys(options.allowed, 0)), Counter(), Counter()
-with Sandbox(crds=True) as sandbox:
+with Sandbox(crds=True, device_gates=True) as sandbox:
     kubeconfig = deployment.operator_kubeconfig(sandbox)
     for seed in arguments.seeds:
         began = time.monotonic()

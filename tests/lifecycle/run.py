@@ -12,11 +12,12 @@ from typing import NamedTuple
 
 from tests.lifecycle.moves import MOVES
 from tests.lifecycle.observer import ALWAYS, AT_REST
-from tests.lifecycle.observer.barrier import binds
-from tests.lifecycle.observer.objects import version
+from tests.lifecycle.observer.barrier import KILLED, binds
+from tests.lifecycle.observer.objects import name, node_of, uid, version
 from tests.lifecycle.observer.recorder import Recorder
 from tests.lifecycle.workloads import EXIT_CODES, KINDS, URGENT
 from tests.lifecycle.world import CPUS, NODES, World
+from tests.support.allocations import users_of
 from tests.support.cluster import Cluster
 from tests.support.operator import Operator, configuration
 from tests.support.waiting import wait_until
@@ -34,6 +35,7 @@ class Options:
     exit_codes: tuple = EXIT_CODES
     allowed: tuple = tuple(MOVES)
     recovery: bool = True
+    devices: bool = True
     command: tuple = (sys.executable, "-m", "py_scheduler")
 
 
@@ -64,7 +66,8 @@ def run(sandbox, kubeconfig, seed, options):
     flag = configuration(sandbox.directory / "lifecycle.json", gang=gang)
     result = Result()
     with Cluster(sandbox) as cluster:
-        cluster.add_nodes(NODES, cpu=CPUS, gpus=0)
+        # No pod asks for more GPUs than CPUs, so the observer can judge room by CPUs alone.
+        cluster.add_nodes_with_devices(NODES, cpu=CPUS, gpus=CPUS)
         urgent = {"apiVersion": "scheduling.k8s.io/v1", "kind": "PriorityClass", "metadata": {"name": URGENT}}
         cluster.create(urgent | {"value": 100})
         with Recorder(cluster) as recorder:
@@ -104,10 +107,10 @@ def _move(world, rng):
     after = max(version(event.object) for event in world.recorder.events[-20:])
     names = list(world.options.allowed)
     while names:
-        (name,) = rng.choices(names, [MOVES[name][1] for name in names])
-        if text := MOVES[name][0](world, rng):
-            return Step(name, text, after)
-        names.remove(name)
+        (move,) = rng.choices(names, [MOVES[each][1] for each in names])
+        if text := MOVES[move][0](world, rng):
+            return Step(move, text, after)
+        names.remove(move)
     raise RuntimeError("none of the allowed moves can be made")
 
 
@@ -142,3 +145,10 @@ def _judge(result):
     for line in ("member lost", "gang mended", "gang restarted", "preempting"):
         result.checked[line] = result.log.count(f'"event":"{line}"')
     result.checked["binds"] = sum(1 for _ in binds(result.history))
+    kills = (state for event, state in result.history if name(event.object).startswith(KILLED))
+    result.checked["kills with devices allocated for an unbound pod"] = sum(map(_allocated_for_unbound, kills))
+
+
+def _allocated_for_unbound(state):
+    unbound = {uid(pod) for pod in state.all("Pod") if not node_of(pod)}
+    return any(unbound.intersection(users_of(claim)) for claim in state.all("ResourceClaim"))

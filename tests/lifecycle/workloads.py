@@ -6,6 +6,7 @@ from py_scheduler.sandbox.kubelet import EXIT_CODE_ON_DELETE, TERMINATE_AFTER
 from py_scheduler.sandbox.silence import UNREACHABLE
 from tests.lifecycle.observer.gangs import GANG, POD_GROUP
 from tests.support.cluster import group, owner, pod
+from tests.support.devices import ONE_GPU
 
 KINDS = ("Job", "StatefulSet", "Deployment")
 EXIT_CODES = (0, 143)
@@ -49,11 +50,12 @@ class Workload:
     toleration: int  # seconds on a silent node
     urgent: bool
     completions: int | None
+    gpu: str = "no GPU"  # one of ONE_GPU
     image: int = 0
     suspended: bool = False
 
     @classmethod
-    def random(cls, rng, name, kinds, exit_codes):
+    def random(cls, rng, name, kinds, exit_codes, devices):
         kind, size = rng.choice(kinds), rng.randint(2, 5)
         return cls(
             name=name,
@@ -68,6 +70,7 @@ class Workload:
             toleration=rng.choice((0, 0, 1, 300)),
             urgent=rng.random() < 0.15,
             completions=size + rng.choice((0, 1, size)) if kind == "Job" else None,
+            gpu=rng.choice(list(ONE_GPU)) if devices else "no GPU",
         )
 
     @property
@@ -98,13 +101,14 @@ class Workload:
             annotations={EXIT_CODE_ON_DELETE: str(self.exit_code), TERMINATE_AFTER: str(self.terminate_after)},
             tolerations=[toleration | {"tolerationSeconds": self.toleration}],
             priorityClassName=URGENT if self.urgent else "",
+            **ONE_GPU[self.gpu],
         )
         manifest["spec"]["containers"][0]["image"] += f":{self.image}"
         return manifest
 
     def __str__(self):
         return (
-            f"{self.name}: {'urgent ' * self.urgent}{self.style} {self.kind} of {self.size} x {self.cpu} CPU, "
-            f"{'PodGroup' if self.by_hand else 'derived gang'} of {self.number or 'all'}, exit code {self.exit_code}"
-            + (f", {self.completions} completions" if self.completions else "")
+            f"{self.name}: {'urgent ' * self.urgent}{self.style} {self.kind} of {self.size} x {self.cpu} CPU "
+            f"and {self.gpu}, {'PodGroup' if self.by_hand else 'derived gang'} of {self.number or 'all'}, "
+            f"exit code {self.exit_code}" + (f", {self.completions} completions" if self.completions else "")
         )

@@ -9,8 +9,10 @@ from py_scheduler.kube.api import ApiError
 from py_scheduler.kube.resources import COMPOSITE_POD_GROUPS, EVENTS, NAMESPACES, NODES, POD_GROUPS, PODS, WORKLOADS
 from py_scheduler.model import keys
 from py_scheduler.sandbox.client import Client
+from py_scheduler.sandbox.devices import classes, with_devices
 from py_scheduler.sandbox.nodes import GPU, fleet, node
 from tests.support import scenario
+from tests.support.devices import template as claim_template
 from tests.support.waiting import TIMEOUT, wait_until
 
 
@@ -88,6 +90,12 @@ class Cluster(Client):
 
     def add_nodes(self, count, **layout):
         return [created["metadata"]["name"] for created in self.create_all(fleet(count, **layout))]
+
+    def add_nodes_with_devices(self, count, **layout):
+        """Their GPUs are in slices. The templates `one` and `two` ask for so many."""
+        nodes = [each for found in fleet(count, **layout) for each in with_devices(found)]
+        templates = [claim_template(name, namespace=None, gpu=gpus) for name, gpus in (("one", 1), ("two", 2))]
+        self.create_all([*classes(), *nodes, *templates])
 
     def placements(self, labels=""):
         """The node of each bound pod, by the pod's name."""

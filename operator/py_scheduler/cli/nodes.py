@@ -10,8 +10,9 @@ from py_scheduler.cli import scene
 from py_scheduler.cli.terminal import natural, show, show_data, some, warn, width, wrapped
 from py_scheduler.model import keys
 from py_scheduler.model.groups import COMPOSITE, LEAF
+from py_scheduler.model.kinds import DEVICE_KINDS
 from py_scheduler.model.text import counted, plain
-from py_scheduler.whatif.node_map import NodeView, Use, node_views, totals
+from py_scheduler.whatif.node_map import NodeView, Use, node_views, totals, with_devices
 
 BAR = 16
 MOST_NODE_ROWS = 64
@@ -36,9 +37,10 @@ def command(
     for a gang's missing member. Those that are free on a node with others in use or held are free only in fragments.
     """
     where = scene.Scene(**flags)
-    patterns, inventory = where.settings.profiles[0].accelerators, where.inventory(only=("Node", LEAF, COMPOSITE))
+    patterns = where.settings.profiles[0].accelerators
+    inventory = where.inventory(only=("Node", LEAF, COMPOSITE, *DEVICE_KINDS))
     warn(inventory.warnings)
-    views = node_views(inventory.records.values(), patterns, zone_label, rack_label)
+    views = node_views(with_devices(inventory.records.values(), patterns), patterns, zone_label, rack_label)
     views = [view for view in views if zone in (None, view.zone) and rack in (None, view.rack)]
     views.sort(key=lambda view: [(natural(name), name) for name in (view.zone, view.rack, view.name)])
     if output:

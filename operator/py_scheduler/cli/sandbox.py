@@ -9,6 +9,7 @@ import click
 
 from py_scheduler.model.text import counted
 from py_scheduler.sandbox.control_plane import Sandbox
+from py_scheduler.sandbox.devices import MOST_DEVICES
 
 
 @click.command("sandbox")
@@ -18,16 +19,28 @@ from py_scheduler.sandbox.control_plane import Sandbox
 @click.option("--cpus", type=click.IntRange(1, 10**6), default=32, show_default=True, help="CPUs of a node.")
 @click.option("--memory", type=click.IntRange(1, 10**6), default=256, show_default=True, help="GiB of a node.")
 @click.option("--gpus", type=click.IntRange(0, 10**6), default=8, show_default=True, help="nvidia.com/gpu of a node.")
+@click.option("--dra", is_flag=True, help="Publish the GPUs, and NICs beside them, as devices in ResourceSlices.")
 @click.option("--crds/--no-crds", default=True, show_default=True, help="Install py-scheduler's CRDs.")
 @click.option("--kube-scheduler", is_flag=True, help="Also run kube-scheduler, for pods that name no scheduler.")
 def command(
-    nodes: int, zones: int, rack_size: int, cpus: int, memory: int, gpus: int, crds: bool, kube_scheduler: bool
+    nodes: int,
+    zones: int,
+    rack_size: int,
+    cpus: int,
+    memory: int,
+    gpus: int,
+    dra: bool,
+    crds: bool,
+    kube_scheduler: bool,
 ) -> None:
     """Run a local control plane with simulated nodes, until Ctrl-C."""
+    if dra and gpus > MOST_DEVICES:
+        raise click.BadParameter(f"with --dra a node has at most {MOST_DEVICES}", param_hint="--gpus")
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, signal.default_int_handler)
-    with suppress(KeyboardInterrupt), Sandbox(crds=crds) as sandbox:
-        sandbox.add_nodes(nodes, zones=zones, rack_size=rack_size, cpu=cpus, memory=f"{memory}Gi", gpus=gpus)
+    with suppress(KeyboardInterrupt), Sandbox(crds=crds, device_gates=dra) as sandbox:
+        add = sandbox.add_nodes_with_devices if dra else sandbox.add_nodes
+        add(nodes, zones=zones, rack_size=rack_size, cpu=cpus, memory=f"{memory}Gi", gpus=gpus)
         if kube_scheduler:
             sandbox.components["kube-scheduler"] = sandbox.start_kube_scheduler()
         click.echo(

@@ -3,8 +3,12 @@
 from py_scheduler.model.settings import DEFAULT_FILTERS, DEFAULT_SCORES
 
 SCORES = (*dict(DEFAULT_SCORES), "EqualPriority")
-# These two have a score in kube-scheduler, and none here.
-_SCORING = (*SCORES, "VolumeBinding", "DynamicResources")
+# Scores of kube-scheduler that can't be configured here, with the reason.
+FIXED_SCORES = {
+    "VolumeBinding": "VolumeBinding gives no score here",
+    "DynamicResources": "DynamicResources prefers a claim's earlier alternatives whenever its filter is on",
+}
+_SCORING = (*SCORES, *FIXED_SCORES)
 # For each extension point, its plugins and, if it can't be configured, the reason.
 POINTS: dict[str, tuple[tuple[str, ...], str | None]] = {
     "preEnqueue": (
@@ -17,9 +21,12 @@ POINTS: dict[str, tuple[tuple[str, ...], str | None]] = {
     "postFilter": (("DynamicResources", "DefaultPreemption"), None),
     "preScore": (_SCORING, "a plugin is switched by score"),
     "score": (_SCORING, None),
-    "reserve": (("VolumeBinding", "DynamicResources"), "a plan reserves its own room and volumes"),
+    "reserve": (("VolumeBinding", "DynamicResources"), "a plan reserves its own room, volumes and devices"),
     "permit": ((), "a plan is committed whole"),
-    "preBind": (("VolumeBinding", "DynamicResources"), "volumes are bound whenever the VolumeBinding filter is on"),
+    "preBind": (
+        ("VolumeBinding", "DynamicResources"),
+        "volumes are bound and devices allocated whenever their filter is on",
+    ),
     "bind": (("DefaultBinder",), "the scheduler always binds pods itself"),
     "postBind": ((), "nothing runs after a bind"),
 }

@@ -44,9 +44,11 @@ def profile_fields(plugin: str, args: Field, notes: Notes) -> dict[str, Any]:
             for setting in (share, count):
                 notes.ignore(setting, "preemption does not sample nodes")
         case "DynamicResources":
-            for timeout in args.pick("filterTimeout", "bindingTimeout"):
-                values.seconds(timeout)
-                notes.ignore(timeout, "resource claims are not allocated")
+            searching, binding = args.pick("filterTimeout", "bindingTimeout")
+            values.seconds(searching)
+            notes.ignore(searching, "the search for a node's devices is limited by its steps")
+            if seconds := values.seconds(binding):
+                return {"device_binding_timeout_seconds": seconds}
         case _:
             args.only()
     return {}

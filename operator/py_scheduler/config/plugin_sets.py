@@ -39,8 +39,8 @@ class PluginSets:
             if point not in ("multiPoint", *self._points(name)) and name not in catalog.INERT:
                 raise entry["name"].mistake(f"{name} has no {point}; it has {', '.join(self._points(name))}")
             enabled[name] = entry["weight"].integer(0) or 1
-            if point == "score" and name in catalog.PLUGINS and name not in catalog.SCORES:
-                self._notes.ignore(entry["name"], f"{name} gives no score here")
+            if point == "score" and name in catalog.FIXED_SCORES:
+                self._notes.ignore(entry["name"], catalog.FIXED_SCORES[name])
         disabled = {self._name(entry, also="*") for entry in plugin_set["disabled"].items()}
         return enabled, {name: weight for name, weight in inherited.items() if not disabled & {name, "*"}}
 

@@ -42,6 +42,7 @@ class Leader:
         self._api = api
         self._scheduler = scheduler
         scheduler.world.suspendable_kinds = granted.suspendable_kinds
+        scheduler.world.bar_devices(granted.no_devices)
         kinds = [with_scores(kind, scheduler.settings) for kind in granted.kinds]
         self._feed = Feed(api, scheduler.world, kinds, may_watch_crds=granted.may_watch_crds)
         self._loop = Loop(api, scheduler, self._feed, extenders, Journal(metrics, scheduler))
@@ -79,7 +80,7 @@ class Leader:
             self._announce()
             start(memory.keep_level(), self._loop.rollouts.run(), self._loop.pods.run(), self._resumer.run())
             start(self._loop.groups.run(), self._loop.waits.run(), self._derived.run(), self._scale_in.run())
-            start(self._queues.run())
+            start(self._queues.run(), self._loop.devices.releaser.run())
             await self._loop.run()
 
         start(work(), stop.wait())

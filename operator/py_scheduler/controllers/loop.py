@@ -9,6 +9,7 @@ from typing import Any
 
 import structlog
 
+from py_scheduler.controllers.devices.preparer import DevicePreparer
 from py_scheduler.controllers.extenders import ExtenderClient
 from py_scheduler.controllers.gang_reports import GangReports
 from py_scheduler.controllers.group_reports import GroupReports
@@ -54,7 +55,8 @@ class Loop:
         self.pods = PodReports(api, scheduler, self.writer)
         self.gangs = GangReports(scheduler, Recorder(api, self.writer))
         self._evictor = Evictor(api, self.binder, scheduler.world, scheduler.still_needs)
-        self._preparers: list[Preparer] = [VolumePreparer(api, scheduler)]
+        self.devices = DevicePreparer(api, scheduler, feed)
+        self._preparers: list[Preparer] = [VolumePreparer(api, scheduler), self.devices]
         self._preparations: dict[Ref, Preparation] = {}  # by root
         self._scheduler = scheduler
         self._feed = feed

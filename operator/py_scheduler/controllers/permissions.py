@@ -7,6 +7,7 @@ import structlog
 from py_scheduler.kube import access
 from py_scheduler.kube.access import Need
 from py_scheduler.kube.api import Api, ApiError, Unreachable
+from py_scheduler.kube.claims import CLAIMS
 from py_scheduler.kube.feed import served_resource
 from py_scheduler.kube.resources import (
     COMPOSITE_POD_GROUPS,
@@ -18,7 +19,7 @@ from py_scheduler.kube.resources import (
     PODS,
     resource_of,
 )
-from py_scheduler.model.kinds import KINDS, Kind
+from py_scheduler.model.kinds import DEVICE_KINDS, KINDS, Kind
 from py_scheduler.model.settings import Settings
 
 READ = ("list", "watch")
@@ -32,6 +33,12 @@ NEWER_RIGHTS = {
     Need("patch", FAIR_QUEUES): "keeping a deleted FairQueue until its work has ended",
     Need("patch", FAIR_QUEUES, "status"): "the status of FairQueues",
 }
+# Devices are allocated only with all of these. `binding` is a permission that has no endpoint of its own.
+DEVICE_RIGHTS = [
+    *(Need(verb, resource_of(KINDS[kind])) for kind in sorted(DEVICE_KINDS) for verb in READ),
+    *(Need(verb, CLAIMS) for verb in ("get", "create", "update", "patch", "delete")),
+    *(Need(verb, CLAIMS, subresource) for subresource in ("status", "binding") for verb in ("update", "patch")),
+]
 
 log = structlog.get_logger()
 
@@ -40,6 +47,7 @@ class Granted(NamedTuple):
     kinds: list[Kind]
     may_watch_crds: bool
     suspendable_kinds: frozenset[str]
+    no_devices: str  # why none can be allocated, if so
 
 
 async def check(api: Api, settings: Settings) -> Granted:
@@ -52,7 +60,8 @@ async def check(api: Api, settings: Settings) -> Granted:
         log.warning("a feature is off", feature=rights[need], missing=missing, fix="apply manifests/rbac.yaml")
     optional = {resource_of(kind): kind for kind in KINDS.values() if kind.optional or kind.newer}
     denied = {need.resource for need in await access.denied(api, [(v, r) for r in (*optional, CRDS) for v in READ])}
-    left_out = []
+    no_devices = await _why_no_devices(api)
+    left_out = [KINDS[kind] for kind in DEVICE_KINDS] if no_devices else []
     for resource, kind in optional.items():
         if resource in denied and kind.newer:
             left_out.append(kind)
@@ -60,7 +69,17 @@ async def check(api: Api, settings: Settings) -> Granted:
             log.warning("not allowed to list and watch; pods that depend on these will wait", resource=str(resource))
             left_out.append(kind)
     suspendable = frozenset(kind for kind, needs in SUSPENDING.items() if set(needs).isdisjoint(lacking))
-    return Granted([kind for kind in KINDS.values() if kind not in left_out], CRDS not in denied, suspendable)
+    kinds = [kind for kind in KINDS.values() if kind not in left_out]
+    return Granted(kinds, CRDS not in denied, suspendable, no_devices)
+
+
+async def _why_no_devices(api: Api) -> str:
+    if not (lacking := await access.denied(api, DEVICE_RIGHTS)):
+        return ""
+    missing, fix = f"permission to {access.listed(lacking)}", "apply manifests/rbac.yaml"
+    log.warning("a feature is off", feature="allocating devices", missing=missing, fix=fix)
+    more = f", and {len(lacking) - 1} more" * (len(lacking) > 1)
+    return f"it lacks permission to {access.listed(lacking[:1])}{more}; {fix}, and restart it"
 
 
 async def _is_served(api: Api, kind: Kind) -> bool:

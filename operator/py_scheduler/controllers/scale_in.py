@@ -67,7 +67,8 @@ class ScaleIn:
         if kind.name == "Node" and record is not None:
             self._touch(record.ref.name)
         elif kind.name == "Pod":
-            entry = self._entry(record) if isinstance(record, Pod) else None
+            # The world's record has the shape that counts its devices.
+            entry = self._entry(self._world.shown(uid) or record) if isinstance(record, Pod) else None
             if entry != self._pods.get(uid):
                 self._file(self._pods.pop(uid, None), -1)
                 self._file(entry, 1)

@@ -30,6 +30,7 @@ from py_scheduler.engine.verdicts import diagnosis
 from py_scheduler.engine.verdicts.facts import BadObject, LaterMembers, Reason
 from py_scheduler.engine.verdicts.verdict import Verdict
 from py_scheduler.engine.waking.awaited import Awaited, Evictable, awaited, wakes
+from py_scheduler.model.devices.entries import NO_GROUP_TEMPLATES
 from py_scheduler.model.meta import Ref
 
 
@@ -103,9 +104,8 @@ class Attempt:
             return verdict
         if root.subtree and "DynamicResources" in self._planning.rules.profile.filters:
             for subtree in root.subtree.walk():
-                if subtree.group.resource_claims and subtree.members.pending:
-                    text = f"{subtree.group.ref.name} has resourceClaims, which py-scheduler doesn't evaluate."
-                    return Verdict(Reason.UNSUPPORTED, BadObject(text))
+                if subtree.group.claim_templates and subtree.members.pending:
+                    return Verdict(Reason.UNSUPPORTED, BadObject(f"{subtree.group.ref.name} {NO_GROUP_TEMPLATES}"))
         refusal = self._state.retries.bind.refusal
         if (
             refusal

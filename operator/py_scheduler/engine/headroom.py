@@ -20,7 +20,7 @@ from py_scheduler.model.shapes import Shape
 def charge(limit: Limit, placement: Placement, cluster: Cluster) -> int:
     node = cluster.nodes.get(placement.node)
     applies = not limit.model or (node is not None and node.labels.get(limit.model_label) == limit.model)
-    return placement.pod.shape.requests.get(limit.resource, 0) if applies else 0
+    return placement.amounts.get(limit.resource, 0) if applies else 0
 
 
 def total(limit: Limit, placements: Iterable[Placement], cluster: Cluster) -> int:
@@ -60,7 +60,7 @@ def within(
     """If a plan takes too much of one model, another is sought that leaves the rest of that model alone."""
     asked: dict[str, int] = {}
     for placement in work.each(plan.placements, 1):
-        for name, amount in placement.pod.shape.requests.items():
+        for name, amount in placement.amounts.items():
             asked[name] = asked.get(name, 0) + amount
     if least_excess(plan.root, asked, limits, on_models=True) is None:
         return plan

@@ -12,7 +12,6 @@ from py_scheduler.engine import work
 from py_scheduler.engine.chronicle import Chronicle
 from py_scheduler.engine.decisions import Bind, Decision, Evict
 from py_scheduler.engine.ledger import Ledger
-from py_scheduler.engine.nodes.cluster import Placement
 from py_scheduler.engine.places import Places
 from py_scheduler.engine.policy import Policy
 from py_scheduler.engine.room.holds import Hold, Holds
@@ -83,9 +82,9 @@ class Keeper:
         if home is None or self._homes.by_ref.get(home.ref) is not home:
             return
         whole = hold is not None and not hold.partial
-        nodes = {each.pod.uid: each.node for each in hold.placements} if hold else {}
+        places = {each.pod.uid: each for each in hold.placements} if hold else {}
         for vacancy in root.vacancies:
-            vacancy.node = nodes.get(vacancy.pod.uid)
+            vacancy.take(places.get(vacancy.pod.uid))
         if home.recovering and not whole:  # it goes back in the queue
             home.evicted = True
             self._ledger.mark_stale([home.ref])
@@ -101,9 +100,9 @@ class Keeper:
             self._ledger.restart(root.home, decision, now)
         if not (isinstance(decision, Bind) and later and (whole := whole_of(root.subtree))):
             return decision
-        nodes = {pod.uid: node for pod, node, _ in decision.placements}
+        places = {each.pod.uid: each for each in decision.placements}
         for vacancy in later:
-            vacancy.node = nodes.get(vacancy.pod.uid)
+            vacancy.take(places.get(vacancy.pod.uid))
         self._ledger.begin(root.home, whole.group.ref, later, now)
         stages = [[each for each in stage if not each.pod.vacant] for stage in decision.stages]
         return dataclasses.replace(decision, stages=stages)
@@ -119,7 +118,7 @@ class Keeper:
         for vacancy, node in covered.items():
             vacancy.node = node
         home.open = [vacancy for vacancy in home.held if vacancy not in covered]
-        placements = [Placement(vacancy.pod, vacancy.node) for vacancy in home.open if vacancy.node]
+        placements = [vacancy.placement(vacancy.node) for vacancy in home.open if vacancy.node]
         if old is not None and old.placements == placements:
             placements = old.placements
         elif placements or old:

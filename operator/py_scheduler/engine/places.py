@@ -110,7 +110,7 @@ class Places:
         own = self._holds.by_root.get(pod.ref)
         if root_of(pod, self._world) == pod.ref and not (own and own.moved):
             self._end(hold := self._open[identity(pod)][-1])
-            placement = Placement(pod, hold.placements[0].node)
+            placement = hold.placements[0]._replace(pod=pod)
             self._holds.put(replace(hold, order=hold.order._replace(ref=pod.ref), placements=[placement]))
             self._holds.in_doubt.add(pod.ref)
 

@@ -72,7 +72,7 @@ class Planning:
         self.gave_up = False
         self.over: OverHeadroom | None = None  # the limit that keeps it waiting
         held, reserved = (kept_for_others(held_against), self._reserved()) if held_against else ((), ())
-        most = root.pods[0].shape.requests if root.tree is None else None
+        most = root.pods[0].shape.requests if root.tree is None and not root.pods[0].shape.devices else None
         self.limits = context.policy.headroom(self.order, held, reserved, most)
         self._own_goal = self._make_goal()
         self.later = self._later_members() if root.home and self._own_goal.reachable else []

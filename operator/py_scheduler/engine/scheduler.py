@@ -51,7 +51,7 @@ class Scheduler:
     def __init__(self, settings: Settings, rules: Mapping[str, Rules], pace: Pace = LIVE) -> None:
         self.settings = settings
         self.rules = rules
-        self.world = world = World(frozenset(rules))
+        self.world = world = World(frozenset(rules), settings.names_without_devices, settings.accelerators)
         self.policy = policy = FairShare(world, settings, rules)
         self.holds = holds = policy.holds
         self._keeper = Keeper(world, holds, policy, settings.gang.hold_seconds)

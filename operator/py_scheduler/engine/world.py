@@ -9,6 +9,8 @@ from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
+from py_scheduler.engine.devices.book import DeviceBook, Outdated
+from py_scheduler.engine.devices.shaping import with_amounts
 from py_scheduler.engine.groups.forest import Forest
 from py_scheduler.engine.groups.job_pods import JobPods
 from py_scheduler.engine.groups.members import take
@@ -19,13 +21,16 @@ from py_scheduler.engine.nodes.plugin import Change
 from py_scheduler.engine.run_times import RunTimes
 from py_scheduler.engine.vacancies.home import Homes, Move
 from py_scheduler.model import memos
+from py_scheduler.model.devices.claims import Claim
 from py_scheduler.model.groups import NATIVE_LEAF, Group
 from py_scheduler.model.jobs import Job
 from py_scheduler.model.jobsets import JobSet
+from py_scheduler.model.kinds import DEVICE_KINDS
 from py_scheduler.model.meta import Object, Ref
 from py_scheduler.model.nodes import Node
 from py_scheduler.model.owners import Controller
 from py_scheduler.model.pods import Pod, State
+from py_scheduler.model.settings import DEFAULT_ACCELERATORS
 from py_scheduler.model.workloads import NATIVE_WORKLOAD, WORKLOAD
 
 # No filter reads these kinds, and they change often.
@@ -81,8 +86,15 @@ class News:
 
 
 class World:
-    def __init__(self, scheduler_names: frozenset[str]) -> None:
+    def __init__(
+        self,
+        scheduler_names: frozenset[str],
+        without_devices: Collection[str] = (),
+        accelerators: tuple[str, ...] = DEFAULT_ACCELERATORS,
+    ) -> None:
+        """`without_devices` are the names whose profiles ignore claims."""
         self.cluster = Cluster()
+        self.devices = DeviceBook(self.cluster, self.shown, scheduler_names.difference(without_devices), accelerators)
         self.forest = Forest(self.cluster.objects, scheduler_names)
         self.trees = Trees(self.forest, self.cluster)
         self.homes = Homes()
@@ -106,6 +118,12 @@ class World:
         if isinstance(record, Pod):
             self._put_pod(record)
             return
+        if isinstance(record, Node):
+            record = self.devices.supply.equip(record)
+        elif isinstance(record, Claim):
+            if (admitted := self.devices.admit(record)) is None:
+                return
+            record = admitted
         ref = record.ref
         old = self.cluster.nodes.get(ref.name) if isinstance(record, Node) else self.cluster.objects.find(ref)
         if old == record:
@@ -126,6 +144,8 @@ class World:
                 self._forget_writes(uid)
                 self.forest.orphans.forget(uid)
                 self.news.gone.append(pod)
+                if self.devices.concerns(pod):
+                    self._renew(self.devices.file(uid, None))
                 self._deleted += 1
                 if self._deleted >= max(SWEEP_AFTER, len(self.pods)):
                     self._deleted = 0
@@ -146,10 +166,15 @@ class World:
         """Says whether we know which objects of an optional kind exist."""
         if listed == (kind in self.forest.unlisted):
             self.forest.unlisted ^= {kind}
+            self._renew(self.devices.set_unlisted(self.forest.unlisted))
             for uid in self.forest.lookers_of_kind(kind):
                 self._swap(self.pods[uid], self.pods[uid])
                 if listed and self.pods[uid].uses_node:  # it may be evicted again
                     self.news.room_freed((), far=True)
+
+    def bar_devices(self, why: str) -> None:
+        """Has the pods that need devices wait for this reason, until it is called with none."""
+        self._renew(self.devices.set_obstacle(why))
 
     def take_news(self, most: int | None = None) -> News:
         """With `most`, it takes only so many `leaves` and `groups`, or none until their trees have been counted."""
@@ -206,13 +231,41 @@ class World:
         self._evicting.discard(uid)
 
     def _put_pod(self, pod: Pod) -> None:
-        before = self.shown(pod.uid)
-        if before == pod:
+        before, others = self.shown(pod.uid), None
+        if self.devices.concerns(pod) or (before and before.extended_claim):
+            others = self.devices.file(pod.uid, pod)
+            pod = self.devices.complete(pod, before)
+        if before == pod and (others is None or self._has_its_grants(pod.uid)):
             return
         self._lay_over(pod)
+        if others:
+            self._renew(others)
         leaf = self.forest.leaf_of.get(pod.uid)
         if leaf is not None and (before is None or before.state is not pod.state):
             self.forest.members[leaf].witness(before.state if before else None, pod)
+
+    def _renew(self, outdated: Outdated) -> None:
+        """Takes in again the records that follow from the objects of devices."""
+        for node in filter(None, map(self.cluster.nodes.get, sorted(outdated.nodes))):
+            self.put(node)
+        for claim in filter(None, map(self.devices.claim, outdated.claims)):
+            self.put(claim)
+        every = [uid for uid, pod in self.pods.items() if self.devices.concerns(pod)] if outdated.all_pods else ()
+        for pod in filter(None, map(self.shown, (*outdated.pods, *every))):
+            self._put_pod(pod)
+        if outdated.freed:
+            self.news.room_freed((), far=True)
+            self.news.changes |= Change.OBJECT
+
+    def _grants_of(self, pod: Pod) -> tuple[Grant, ...]:
+        planned = self._grants.get(pod.uid, ())
+        if (pod.claims or pod.extended_claim) and pod.uid not in self._binding:
+            return self.devices.grants(pod, planned)
+        return planned
+
+    def _has_its_grants(self, uid: str) -> bool:
+        placement = self.cluster.placements.get(uid)
+        return placement is None or placement.grants == self._grants_of(placement.pod)
 
     def _lay_over(self, shown: Pod) -> None:
         uid, pod = shown.uid, shown
@@ -222,6 +275,9 @@ class World:
                 pod = replace(pod, state=state, node=self._binding[uid])
             else:
                 del self._binding[uid]
+        if uid in self._grants and pod.node and (uid in self._binding or self.devices.makes_claims):
+            amounts = Placement(pod, pod.node, self._grants[uid]).amounts
+            pod = pod if amounts is pod.shape.requests else replace(pod, shape=with_amounts(pod.shape, amounts))
         if uid in self._evicting:
             if pod.state is State.BOUND:
                 pod = replace(pod, state=State.TERMINATING)
@@ -308,7 +364,8 @@ class World:
         )
         if old and new and not relabelled and old.shape is new.shape:
             self.cluster.refresh(new)
-            return
+            if not (new.claims or new.extended_claim) or self._has_its_grants(new.uid):
+                return
         if old:
             self.cluster.remove(old.uid)
             if new is None or new.node != old.node:
@@ -317,7 +374,7 @@ class World:
                 self.news.room_freed([old.node or ""], far=bool(old.shape.anti_affinity))
                 self.news.departed.append(old)
         if new and new.node:
-            self.cluster.add(Placement(new, new.node, self._grants.get(new.uid, ())))
+            self.cluster.add(Placement(new, new.node, self._grants_of(new)))
             if relabelled:
                 self.news.changes |= Change.POD_ARRIVED
                 self.news.arrived.append(new)
@@ -330,6 +387,9 @@ class World:
 
     def _object_changed(self, ref: Ref, old: Object | None, new: Object | None) -> None:
         self.revision += 1
+        if ref.kind in DEVICE_KINDS:
+            self._renew(self.devices.changed(ref, old, new))
+            return
         if isinstance(old, Group) and isinstance(new, Group) and replace(old, status=new.status) == new:
             if self.trees.has_failed(ref):  # perhaps on the former status
                 self.news.requeue(ref)
@@ -394,4 +454,4 @@ def _as_planned(pod: Pod) -> tuple[object, ...]:
     """What a plan for the pod's root reads of it."""
     if pod.state is not State.PENDING:
         return pod.state, pod.node, pod.deleted is None
-    return pod.state, pod.shape, pod.labels, pod.annotations, pod.owner, pod.deadline_seconds
+    return pod.state, pod.shape, pod.labels, pod.annotations, pod.owner, pod.deadline_seconds, pod.unready

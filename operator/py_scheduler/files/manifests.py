@@ -65,8 +65,10 @@ class Converter:
         if not scheduling.given:
             return
         minimum, topology, mode = groups.job_scheduling(scheduling)
-        if scheduling["resourceClaims"].items():
-            raise scheduling["resourceClaims"].mistake("cannot be converted: resource claims are not allocated")
+        # A claim that is given by name needs nothing of the group: the pods name it themselves.
+        for entry in scheduling["resourceClaims"].items():
+            if not entry["resourceClaimName"].given:
+                raise entry.mistake("cannot be converted: no claim is made for a group; give a resourceClaimName")
         del job["spec"].value["scheduling"]
         if minimum is None and not topology and mode == "single":
             return

@@ -24,6 +24,7 @@ from py_scheduler.model import (
     storage,
     upstream,
 )
+from py_scheduler.model.devices import claims, slices
 from py_scheduler.model.meta import Meta
 from py_scheduler.model.selectors import Record
 
@@ -35,6 +36,7 @@ ANNOTATIONS = (
     *pods.READ_ANNOTATIONS,
     *(storage.SELECTED_NODE, storage.BIND_COMPLETED, storage.BOUND_BY_CONTROLLER, storage.BETA_CLASS, DEFAULT_CLASS),
     *(jobsets.EXCLUSIVE, jobsets.NODE_SELECTOR, owners.REVISION, owners.DESIRED_REPLICAS),
+    claims.FOR_EXTENDED_RESOURCES,
 )
 
 Json = dict[str, Any]
@@ -70,6 +72,11 @@ READ_AS: dict[str, type] = {
     storage.CSI_DRIVER: storage.CSIDriverJSON,
     storage.CAPACITY: storage.CapacityJSON,
     storage.ATTACHMENT: storage.AttachmentJSON,
+    slices.CLASS: slices.ClassJSON,
+    slices.SLICE: slices.SliceJSON,
+    slices.TAINT_RULE: slices.TaintRuleJSON,
+    claims.CLAIM: claims.ClaimJSON,
+    claims.TEMPLATE: claims.TemplateJSON,
     "Job": jobs.JobJSON,
     "CronJob": jobs.CronJobJSON,
     jobsets.KIND: jobsets.JobSetJSON,

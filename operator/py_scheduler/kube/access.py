@@ -47,9 +47,13 @@ async def denied(api: Api, needs: Iterable[Need | tuple[str, Resource]]) -> list
 
 async def require(api: Api, needs: Iterable[Need | tuple[str, Resource]]) -> None:
     """Fail with one line that names every permission we lack."""
+    if lacking := await denied(api, needs):
+        raise Failure(f"missing permission to {listed(lacking)}. The roles in manifests/rbac.yaml grant what is needed")
+
+
+def listed(needs: Iterable[Need]) -> str:
+    """Such as `list, watch nodes; create pods/binding`."""
     verbs: dict[str, list[str]] = {}
-    for need in await denied(api, needs):
+    for need in needs:
         verbs.setdefault(need.target, []).append(need.verb)
-    if verbs:
-        lacking = "; ".join(f"{', '.join(missing)} {target}" for target, missing in verbs.items())
-        raise Failure(f"missing permission to {lacking}. The roles in manifests/rbac.yaml grant what is needed")
+    return "; ".join(f"{', '.join(missing)} {target}" for target, missing in verbs.items())

@@ -12,6 +12,7 @@ from py_scheduler.kube.api import Api, ApiError, Resource, Unreachable
 from py_scheduler.kube.informer import Informer
 from py_scheduler.kube.resources import CRDS, resource_of
 from py_scheduler.model import keys
+from py_scheduler.model.devices.claims import CLAIM
 from py_scheduler.model.kinds import Kind
 from py_scheduler.model.meta import Object
 
@@ -54,6 +55,8 @@ class _Source:
         informer = self.informer
         failing = informer.error is not None and (informer.absent or not informer.healthy)
         self._set_listed(informer.synced.is_set() and not failing)
+        if self.kind.name == CLAIM:
+            self._world.bar_devices(f"the cluster doesn't serve {informer.resource.api_version}" * informer.absent)
 
     def put(self, raw: msgspec.Raw) -> str:
         record = self.kind.decode(self._with_header(bytes(raw)) if self.kind.optional else bytes(raw))

@@ -87,7 +87,7 @@ def _claims() -> Schema:
         "resourceClaimTemplateName": name_field("A ResourceClaimTemplate in the same namespace."),
     }
     claim = _one_of(object_of("One shared claim.", fields, "name"), "resourceClaimName", "resourceClaimTemplateName")
-    description = "Devices that the members share. They are not evaluated: a group that has any waits and says so."
+    description = "Devices that the members share. The pods must name the claim too. A group with a template waits."
     return keyed_list(description, claim, "name", maxItems=4)
 
 

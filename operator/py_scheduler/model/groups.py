@@ -7,6 +7,7 @@ from typing import Any, Literal
 import msgspec
 
 from py_scheduler.model import keys, quantity
+from py_scheduler.model.devices.entries import ClaimEntry, has_templates
 from py_scheduler.model.meta import Condition, Meta, Owner, Ref
 from py_scheduler.model.quantity import Quantity
 from py_scheduler.model.selectors import Record
@@ -103,7 +104,7 @@ class Group(Record, frozen=True, kw_only=True):
     priority: int | None = None
     priority_class: str | None = None
     never_preempts: bool = False
-    resource_claims: bool = False
+    claim_templates: bool = False  # among its `resourceClaims`
     created: float = 0.0
     generation: int = 0
     problem: str | None = None  # why the group could not be read
@@ -154,7 +155,7 @@ class GroupSpec(Record, frozen=True):
     priority: int | None = None
     priority_class_name: str | None = None
     preemption_policy: Literal["Never", "PreemptLowerPriority"] | None = None
-    resource_claims: tuple[Present, ...] = ()
+    resource_claims: tuple[ClaimEntry, ...] = ()
 
 
 class _Envelope(Record, frozen=True):
@@ -230,5 +231,5 @@ def with_spec(group: Group, spec: GroupSpec) -> Group:
         priority=spec.priority,
         priority_class=spec.priority_class_name or None,
         never_preempts=spec.preemption_policy == "Never",
-        resource_claims=bool(spec.resource_claims),
+        claim_templates=has_templates(spec.resource_claims),
     )

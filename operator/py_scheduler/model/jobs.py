@@ -5,6 +5,7 @@ from datetime import datetime
 import msgspec
 
 from py_scheduler.model import keys
+from py_scheduler.model.devices.entries import has_templates
 from py_scheduler.model.groups import GroupSpec
 from py_scheduler.model.meta import Condition, Meta, Owner, Ref, seconds
 from py_scheduler.model.pods import JOBSET, Pod, State
@@ -43,7 +44,7 @@ class Job(Record, frozen=True, kw_only=True):
     work_queue: bool = False  # it has no `completions`
     wishes: Wishes = NO_WISHES
     scheduling: Wishes = NO_WISHES  # what `spec.scheduling` asks for
-    resource_claims: bool = False  # in `spec.scheduling`
+    claim_templates: bool = False  # among `spec.scheduling.resourceClaims`
     slips: tuple[Slip, ...] = ()
     sample: Pod | None = None  # see `sample_pod`
     template: PodTemplate = PodTemplate()
@@ -176,7 +177,7 @@ def decode_job(raw: bytes) -> Job:
         work_queue=spec.completions is None,
         wishes=wishes_of(marks),
         scheduling=_scheduling(spec.scheduling) if spec.scheduling else NO_WISHES,
-        resource_claims=bool(spec.scheduling and spec.scheduling.resource_claims),
+        claim_templates=bool(spec.scheduling and has_templates(spec.scheduling.resource_claims)),
         slips=owner_slips(marks),
         sample=sample_pod(meta.ref("Job"), spec.template),
         template=pod_template(spec.template),

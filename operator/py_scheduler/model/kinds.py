@@ -18,6 +18,7 @@ from py_scheduler.model import (
     storage,
     workloads,
 )
+from py_scheduler.model.devices import claims, slices
 from py_scheduler.model.meta import Object
 
 
@@ -50,6 +51,18 @@ def _workload(name: str, group: str, versions: tuple[str, ...]) -> Kind:
 
 V1 = ("v1",)
 
+
+def _of_devices(
+    name: str,
+    plural: str,
+    decode: Callable[[bytes], Object],
+    versions: tuple[str, ...] = V1,
+    *,
+    namespaced: bool = False,
+) -> Kind:
+    return Kind(name, slices.GROUP, versions, plural, decode, namespaced, optional=True, newer=True)
+
+
 KINDS = {
     kind.name: kind
     for kind in (
@@ -72,6 +85,11 @@ KINDS = {
         Kind(storage.CSI_DRIVER, storage.GROUP, V1, "csidrivers", storage.decode_csi_driver, namespaced=False),
         Kind(storage.CAPACITY, storage.GROUP, V1, "csistoragecapacities", storage.decode_capacity),
         Kind(storage.ATTACHMENT, storage.GROUP, V1, "volumeattachments", storage.decode_attachment, namespaced=False),
+        _of_devices(slices.CLASS, "deviceclasses", slices.decode_class),
+        _of_devices(slices.SLICE, "resourceslices", slices.decode_slice),
+        _of_devices(slices.TAINT_RULE, "devicetaintrules", slices.decode_taint_rule, ("v1", "v1beta2", "v1alpha3")),
+        _of_devices(claims.CLAIM, "resourceclaims", claims.decode_claim, namespaced=True),
+        _of_devices(claims.TEMPLATE, "resourceclaimtemplates", claims.decode_template, namespaced=True),
         Kind("Job", "batch", V1, "jobs", jobs.decode_job),
         Kind("CronJob", "batch", V1, "cronjobs", jobs.decode_cron_job),
         Kind(jobsets.KIND, jobsets.GROUP, (jobsets.VERSION,), "jobsets", jobsets.decode_jobset, optional=True),
@@ -101,6 +119,7 @@ KINDS = {
         _group(groups.COSCHEDULING_LEAF, keys.COSCHEDULING_GROUP, ("v1alpha1",)),
     )
 }
+DEVICE_KINDS = frozenset(name for name, kind in KINDS.items() if kind.group == slices.GROUP)
 _BY_MANIFEST = {(kind.group, kind.kind): kind for kind in KINDS.values()}
 
 

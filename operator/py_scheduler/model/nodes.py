@@ -5,17 +5,13 @@ from sys import intern
 import msgspec
 
 from py_scheduler.model import quantity
+from py_scheduler.model.devices.shelves import Shelf
 from py_scheduler.model.meta import Meta, Ref
 from py_scheduler.model.quantity import Quantity
 from py_scheduler.model.selectors import Record
+from py_scheduler.model.taints import Taint as Taint
 
 UNREACHABLE = "node.kubernetes.io/unreachable"
-
-
-class Taint(Record, frozen=True):
-    key: str
-    effect: str
-    value: str = ""
 
 
 class Node(Record, frozen=True, kw_only=True):
@@ -26,6 +22,7 @@ class Node(Record, frozen=True, kw_only=True):
     taints: tuple[Taint, ...] = ()
     unschedulable: bool = False
     images: dict[str, int] = {}  # size in bytes, by each of the image's names
+    devices: Shelf | None = None  # filled in by the world, which also counts them in `allocatable`
 
     @property
     def silent(self) -> bool:

@@ -20,6 +20,7 @@ from sys import intern
 import msgspec
 
 from py_scheduler.model import keys
+from py_scheduler.model.devices.entries import ClaimEntry
 from py_scheduler.model.memos import memo
 from py_scheduler.model.meta import Condition, Meta, Owner, Ref, seconds
 from py_scheduler.model.requests import Container, ContainerStatus, Footprint, pod_requests
@@ -65,6 +66,13 @@ class WorkloadRef(Record, frozen=True):
     pod_group_replica_key: str = ""
 
 
+class Unready(Record, frozen=True):
+    """Why a pod's claims can't be planned for."""
+
+    message: str
+    unsupported: bool = False  # otherwise an object is missing
+
+
 class Pod(Record, frozen=True, kw_only=True):
     """The label and annotation maps are shared between pods: never change them."""
 
@@ -95,6 +103,9 @@ class Pod(Record, frozen=True, kw_only=True):
     version: str = ""  # the resourceVersion, while the pod is unbound
     problem: str | None = None  # why the pod could not be read whole
     vacant: bool = False  # no such pod exists: it stands for a member that is missing
+    claims: tuple[ClaimEntry, ...] = ()
+    extended_claim: str | None = None  # the claim that a scheduler has made for its extended resources
+    unready: Unready | None = None  # filled in by the world
 
     @property
     def ref(self) -> Ref:
@@ -150,6 +161,11 @@ class _Spec(ShapeSpec, frozen=True):
     workload_ref: WorkloadRef | None = None
 
 
+class _MadeClaim(Record, frozen=True):
+    name: str = ""
+    resource_claim_name: str | None = None
+
+
 class _Status(Record, frozen=True):
     phase: str = ""
     nominated_node_name: str = ""
@@ -157,6 +173,8 @@ class _Status(Record, frozen=True):
     conditions: tuple[Condition, ...] = ()
     container_statuses: tuple[ContainerStatus, ...] = ()
     init_container_statuses: tuple[ContainerStatus, ...] = ()
+    resource_claim_statuses: tuple[_MadeClaim, ...] = ()
+    extended_resource_claim_status: _MadeClaim = _MadeClaim()
 
 
 class PodJSON(Record, frozen=True):
@@ -174,6 +192,7 @@ class _BareSpec(Record, frozen=True):
     containers: tuple[Container, ...] = ()
     init_containers: tuple[Container, ...] = ()
     scheduling_gates: tuple[Present, ...] = ()
+    resource_claims: tuple[ClaimEntry, ...] = ()
 
 
 class _BarePod(Record, frozen=True):
@@ -201,6 +220,7 @@ def decode_pod(raw: bytes, kept: tuple[str, ...] = READ_ANNOTATIONS) -> Pod:
             scheduler_name=spec.scheduler_name,
             priority=spec.priority,
             scheduling_gates=(_Gate(),) * len(spec.scheduling_gates),
+            resource_claims=spec.resource_claims,
         )
         return msgspec.structs.replace(
             _record(PodJSON(bare.metadata, known, bare.status), kept), shape=shape, problem=str(error)
@@ -244,6 +264,18 @@ def _record(pod: PodJSON, kept: tuple[str, ...]) -> Pod:
         disruption=_with_status(conditions.get("DisruptionTarget"), "True"),
         uncounted=state is State.SUCCEEDED and JOB_TRACKING in meta.finalizers,
         version="" if spec.node_name else meta.resource_version,
+        claims=_claims(pod) if spec.resource_claims else (),
+        extended_claim=status.extended_resource_claim_status.resource_claim_name,
+    )
+
+
+def _claims(pod: PodJSON) -> tuple[ClaimEntry, ...]:
+    """Without the entries for which the claim controller has found that no claim is needed."""
+    made = {each.name: each.resource_claim_name for each in pod.status.resource_claim_statuses}
+    return tuple(
+        msgspec.structs.replace(entry, resource_claim_name=entry.resource_claim_name or made.get(entry.name))
+        for entry in pod.spec.resource_claims
+        if entry.resource_claim_name or made.get(entry.name, "not yet")
     )
 
 

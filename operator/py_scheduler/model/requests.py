@@ -8,6 +8,7 @@
 
 from collections.abc import Mapping, Sequence
 from fractions import Fraction
+from typing import NamedTuple
 
 from py_scheduler.model import quantity
 from py_scheduler.model.quantity import Quantity
@@ -95,6 +96,26 @@ def scoring_requests(pod: Footprint) -> dict[str, int]:
         return pod_requests(pod, SCORING_DEFAULTS)
     named = set(pod.overhead).union(*(each.resources.requests for each in (*pod.containers, *pod.init_containers)))
     return pod_requests(pod, {name: value for name, value in SCORING_DEFAULTS.items() if name not in named})
+
+
+class ExtendedRequest(NamedTuple):
+    """What one container asks of one extended resource."""
+
+    container: str
+    number: int  # of the container; init containers come first
+    resource: str
+    amount: int
+    ends_first: bool  # it is an init container and no sidecar
+
+
+def extended_requests(pod: Footprint) -> tuple[ExtendedRequest, ...]:
+    inits = len(pod.init_containers)
+    return tuple(
+        ExtendedRequest(container.name, number, resource, amount, number < inits and not container.sidecar)
+        for number, container in enumerate((*pod.init_containers, *pod.containers))
+        for resource, spelled in sorted(container.resources.requests.items())
+        if "/" in resource and (amount := quantity.amount(resource, spelled))
+    )
 
 
 def ignored(resource: str, args: FitArgs) -> bool:

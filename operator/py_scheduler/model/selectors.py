@@ -76,11 +76,22 @@ class NodeSelectorTerm(Record, frozen=True):
     match_expressions: tuple[Requirement, ...] = ()
     match_fields: tuple[Requirement, ...] = ()
 
+    def matches(self, node: str, labels: Labels) -> bool:
+        fields = Selector(self.match_fields).matches({"metadata.name": node})
+        return (
+            bool(self.match_expressions or self.match_fields)
+            and fields
+            and Selector(self.match_expressions).matches(labels)
+        )
+
 
 class NodeSelector(Record, frozen=True):
     """Terms of which one must hold."""
 
     node_selector_terms: tuple[NodeSelectorTerm, ...] = ()
+
+    def matches(self, node: str, labels: Labels) -> bool:
+        return any(term.matches(node, labels) for term in self.node_selector_terms)
 
 
 class PreferredTerm(Record, frozen=True):

@@ -49,6 +49,7 @@ DEFAULT_ACCELERATORS = (
     "gpu.intel.com/xe",
     "habana.ai/gaudi",
     "aws.amazon.com/neuron*",
+    "deviceclass.resource.kubernetes.io/gpu.*",
 )
 
 Weights = tuple[tuple[str, int], ...]
@@ -87,6 +88,7 @@ class Profile:
     ignore_preferred_terms_of_existing_pods: bool = False
     default_spread: tuple[DefaultSpread, ...] | None = None  # None stands for the system defaults
     volume_bind_timeout_seconds: int = 600
+    device_binding_timeout_seconds: float = 600
     accelerators: tuple[str, ...] = DEFAULT_ACCELERATORS
     # A user's own plugins, already imported, by the name used in `filters` and `scores`: the class and its arguments.
     custom: Mapping[str, tuple[type, Mapping[str, Any]]] = field(default_factory=dict)
@@ -174,3 +176,13 @@ class Settings:
     @property
     def scheduler_names(self) -> frozenset[str]:
         return frozenset(name for profile in self.profiles for name in profile.names)
+
+    @property
+    def names_without_devices(self) -> list[str]:
+        """Those of the profiles that have switched DynamicResources off."""
+        return [name for each in self.profiles if "DynamicResources" not in each.filters for name in each.names]
+
+    @property
+    def accelerators(self) -> tuple[str, ...]:
+        """The patterns of all profiles."""
+        return tuple(dict.fromkeys(pattern for profile in self.profiles for pattern in profile.accelerators))

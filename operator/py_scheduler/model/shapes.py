@@ -7,26 +7,26 @@ from weakref import WeakValueDictionary
 
 import msgspec
 
-from py_scheduler.model.nodes import Taint
+from py_scheduler.model.devices.demands import Demand
+from py_scheduler.model.devices.entries import ClaimEntry
 from py_scheduler.model.quantity import Quantity
-from py_scheduler.model.requests import Container, ContainerStatus, Footprint, Resources, pod_requests, scoring_requests
+from py_scheduler.model.requests import (
+    Container,
+    ContainerStatus,
+    ExtendedRequest,
+    Footprint,
+    Resources,
+    extended_requests,
+    pod_requests,
+    scoring_requests,
+)
 from py_scheduler.model.selectors import EVERYTHING, Labels, NodeAffinity, Record, Selector
+from py_scheduler.model.taints import Taint
+from py_scheduler.model.taints import Toleration as Toleration
 from py_scheduler.model.terms import AffinitySpec, Spread, SpreadSpec, Term
-from py_scheduler.model.volumes import Present, Volume
+from py_scheduler.model.volumes import Volume
 
 ANY_ADDRESS = "0.0.0.0"
-
-
-class Toleration(Record, frozen=True):
-    key: str = ""
-    operator: str = "Equal"
-    value: str = ""
-    effect: str = ""
-
-    def tolerates(self, taint: Taint) -> bool:
-        if self.effect not in ("", taint.effect) or self.key not in ("", taint.key):
-            return False
-        return self.operator == "Exists" or (self.operator in ("", "Equal") and self.value == taint.value)
 
 
 class HostPort(NamedTuple):
@@ -52,6 +52,10 @@ class Shape:
     spread: tuple[Spread, ...] = ()
     volumes: tuple[Volume, ...] = ()
     resource_claims: bool = False
+    extended: tuple[ExtendedRequest, ...] = ()
+    # For a pod that needs devices, the world derives another shape, which also counts them in `requests`.
+    devices: Demand | None = None
+    written: "Shape | None" = None  # the shape that this one is derived from
 
     def tolerates(self, taint: Taint) -> bool:
         return any(toleration.tolerates(taint) for toleration in self.tolerations)
@@ -69,7 +73,7 @@ class ShapeSpec(Record, frozen=True):
     tolerations: tuple[Toleration, ...] = ()
     topology_spread_constraints: tuple[SpreadSpec, ...] = ()
     volumes: tuple[Volume, ...] = ()
-    resource_claims: tuple[Present, ...] = ()
+    resource_claims: tuple[ClaimEntry, ...] = ()
 
 
 _shapes: WeakValueDictionary[bytes, Shape] = WeakValueDictionary()
@@ -132,4 +136,5 @@ def _build(spec: ShapeSpec, footprint: Footprint, volumes: tuple[Volume, ...], n
         spread=tuple(spread.resolve(namespace, labels) for spread in spec.topology_spread_constraints),
         volumes=volumes,
         resource_claims=bool(spec.resource_claims),
+        extended=extended_requests(footprint),
     )

@@ -7,7 +7,7 @@ from py_scheduler.engine.nodes.rules import Rules, Weighted
 from py_scheduler.model.errors import BadInput
 from py_scheduler.model.settings import Extender, Profile, Settings
 from py_scheduler.plugins.accelerator_packing import AcceleratorPacking
-from py_scheduler.plugins.dynamic_resources import DynamicResources
+from py_scheduler.plugins.dynamic_resources import DynamicResources, WithoutDevices
 from py_scheduler.plugins.equal_priority import EqualPriority
 from py_scheduler.plugins.extenders import Extenders
 from py_scheduler.plugins.guarded import GuardedFilter, GuardedScore, as_plugin_error
@@ -25,6 +25,9 @@ from py_scheduler.plugins.taint_toleration import TaintToleration
 from py_scheduler.plugins.volume_binding import VolumeBinding
 from py_scheduler.plugins.volume_restrictions import VolumeRestrictions
 from py_scheduler.plugins.volume_zone import VolumeZone
+
+# Above AcceleratorPacking, since the order of a claim's alternatives is the pod's own wish.
+ALTERNATIVES_WEIGHT = 2
 
 BUILT_IN: Mapping[str, Callable[[Profile], Plugin]] = {
     "AcceleratorPacking": lambda profile: AcceleratorPacking(profile.accelerators),
@@ -68,6 +71,10 @@ def _rules(profile: Profile, extenders: Sequence[Extender]) -> Rules:
         plugin = plugins[name]
         assert isinstance(plugin, Score), name
         scores.append(Weighted(name, GuardedScore(name, plugin) if name in profile.custom else plugin, weight))
+    if isinstance(devices := plugins.get("DynamicResources"), DynamicResources):
+        scores.append(Weighted("DynamicResources", devices, ALTERNATIVES_WEIGHT))
+    else:
+        filters.append(WithoutDevices())
     if extenders:
         outside = Extenders(extenders)
         filters.append(outside)

@@ -18,7 +18,7 @@ from py_scheduler.kube.api import ApiError, Resource
 from py_scheduler.kube.resources import NAMESPACES
 from py_scheduler.kube.schema import definitions
 from py_scheduler.model.errors import Failure
-from py_scheduler.sandbox import binaries
+from py_scheduler.sandbox import binaries, devices
 from py_scheduler.sandbox.client import Client
 from py_scheduler.sandbox.nodes import fleet
 from py_scheduler.sandbox.processes import Process, Processes, free_port
@@ -34,7 +34,7 @@ class Sandbox:
     """A control plane with RBAC. `client` and `kubeconfig` are an admin's.
 
     With `crds`, ours are installed before the controller manager starts. Its garbage collector takes up to 30 s to
-    notice kinds that are installed later.
+    notice kinds that are installed later. `device_gates` switches on what Kubernetes 1.36 has on for devices.
     """
 
     def __init__(
@@ -43,12 +43,15 @@ class Sandbox:
         controller_manager: bool = True,
         kubelet: bool = True,
         crds: bool = False,
+        device_gates: bool = False,
         api_server_flags: Sequence[str] = (),
     ) -> None:
         self._with_controller_manager = controller_manager
         self._with_kubelet = kubelet
         self._with_crds = crds
-        self._api_server_flags = api_server_flags
+        self._gates = ["--feature-gates=" + ",".join(f"{gate}=true" for gate in devices.GATES)] * device_gates
+        taint_rules = ["--runtime-config=resource.k8s.io/v1alpha3=true"] * device_gates
+        self._api_server_flags = [*self._gates, *taint_rules, *api_server_flags]
         self.token = secrets.token_urlsafe(24)
         self.components: dict[str, Process] = {}
 
@@ -81,6 +84,11 @@ class Sandbox:
     def add_nodes(self, count: int, **layout: Any) -> list[str]:
         """Create the nodes of `nodes.fleet(count, **layout)`, and return their names."""
         return [created["metadata"]["name"] for created in self.client.create_all(fleet(count, **layout))]
+
+    def add_nodes_with_devices(self, count: int, **layout: Any) -> None:
+        """Like `add_nodes`, but the GPUs are devices in ResourceSlices, with NICs beside them."""
+        nodes = (each for node in fleet(count, **layout) for each in devices.with_devices(node))
+        self.client.create_all([*devices.classes(), *nodes])
 
     def start(self, name: str, command: Sequence[str | Path], env: Mapping[str, str] | None = None) -> Process:
         """Run any other program for no longer than the sandbox lives."""
@@ -162,7 +170,8 @@ class Sandbox:
         path = self.directory / f"kube-scheduler-{secrets.token_hex(4)}.yaml"
         path.write_text(yaml.safe_dump(whole))
         return self.start(
-            "kube-scheduler", [binaries.find("kube-scheduler"), f"--config={path}", "--secure-port=0", *flags]
+            "kube-scheduler",
+            [binaries.find("kube-scheduler"), f"--config={path}", "--secure-port=0", *self._gates, *flags],
         )
 
     def _start_storage_and_api(self) -> None:
@@ -230,6 +239,7 @@ class Sandbox:
                 "--kube-api-qps=500",
                 "--kube-api-burst=1000",
                 f"--flex-volume-plugin-dir={self.directory / 'volume-plugins'}",
+                *self._gates,
             )
             self._wait("kube-controller-manager", lambda: client.find(SERVICE_ACCOUNTS, "default"))
         if self._with_kubelet:

@@ -243,7 +243,7 @@ class _Recorder(Rules):
                 free = int(nodes.free(resource)[refusal.nodes & ~earlier].max(initial=0))
                 amounts = [quantity.spell(resource, amount) for amount in (pod.shape.requests[resource], free)]
             self.seen[pod.uid, refusal.reason] = FilterRefusal(
-                names.get(plugin, "Extenders"), refusal.reason, 0, *amounts
+                names.get(plugin, type(plugin).__name__), refusal.reason, 0, *amounts
             )
             yield plugin, refusal
 

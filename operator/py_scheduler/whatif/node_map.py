@@ -2,10 +2,11 @@
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from fractions import Fraction
 
 from py_scheduler.model.accelerators import accelerator_count
+from py_scheduler.model.devices.slices import Slice
 from py_scheduler.model.groups import Group
 from py_scheduler.model.meta import Object
 from py_scheduler.model.nodes import Node
@@ -56,6 +57,20 @@ def totals(views: list[NodeView]) -> Totals:
     )
     fragmented = sum(view.accelerators.free - view.held for view in partly_used)
     return Totals(len(views), sum(view.wholly_free for view in views), use, stranded, held, fragmented)
+
+
+def with_devices(records: Collection[Object], patterns: tuple[str, ...]) -> Collection[Object]:
+    """The records, with devices counted among the nodes' resources and the pods' requests."""
+    if not any(isinstance(record, Slice) for record in records):
+        return records
+    from py_scheduler.engine.world import World  # which is slow to load
+
+    world = World(frozenset(), accelerators=patterns)
+    for record in sorted(records, key=lambda record: (isinstance(record, Pod), record.ref)):
+        if not isinstance(record, Group):
+            world.put(record)
+    groups = (record for record in records if isinstance(record, Group))
+    return [*world.cluster.nodes.values(), *world.pods.values(), *groups]
 
 
 def node_views(records: Iterable[Object], patterns: tuple[str, ...], zone_key: str, rack_key: str) -> list[NodeView]:

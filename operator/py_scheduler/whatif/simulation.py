@@ -34,6 +34,7 @@ class Outcome:
 def scheduler_for(inventory: Inventory, settings: Settings, *, adopt: bool = False, derive: bool = True) -> Scheduler:
     """With `adopt`, the first profile takes the unbound pods of other schedulers."""
     scheduler = Scheduler(settings, build_rules(settings), OFFLINE)
+    scheduler.world.devices.makes_claims = True
     names, first = settings.scheduler_names, settings.profiles[0].names[0]
     pods = []
     for ref in sorted(inventory.records):

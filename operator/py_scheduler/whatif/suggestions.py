@@ -30,6 +30,7 @@ from py_scheduler.engine.verdicts.facts import Recovery, RecoveryIsOff
 from py_scheduler.engine.verdicts.verdict import Verdict
 from py_scheduler.engine.world import World
 from py_scheduler.model import keys, quantity
+from py_scheduler.model.devices.shelves import copy_for
 from py_scheduler.model.meta import Ref
 from py_scheduler.model.nodes import Node, Taint
 from py_scheduler.model.pods import Pod, State
@@ -161,7 +162,9 @@ class Suggestions:
         daemons = [each.pod for each in cluster.on_node(model.name).values() if permanent(each.pod)]
         names = [f"{model.name}+{index}" for index in range(count)]
         for name in names:
-            cluster.put_node(replace(model, uid=name, name=name, labels=model.labels | {keys.HOSTNAME: name}))
+            devices = model.devices and copy_for(model.devices, name)
+            labels = model.labels | {keys.HOSTNAME: name}
+            cluster.put_node(replace(model, uid=name, name=name, labels=labels, devices=devices))
         try:
             with cluster.trial():
                 for name in names:

@@ -32,4 +32,5 @@ MOVES = {
     "take-room": (rivals.take_room, 6),
     "free-room": (rivals.free_room, 12),
     "restart-operator": (operator.restart, 1.5),
+    "kill-while-allocating": (operator.kill_while_allocating, 8),
 }

@@ -9,7 +9,8 @@ MOST_WORKLOADS = 3
 def create(world, rng):
     if sum(not world.is_over(each) for each in world.workloads.values()) >= MOST_WORKLOADS:
         return None
-    workload = Workload.random(rng, world.new_name("w"), world.options.kinds, world.options.exit_codes)
+    options = world.options
+    workload = Workload.random(rng, world.new_name("w"), options.kinds, options.exit_codes, options.devices)
     world.workloads[workload.name] = workload
     manifests = [workload.owner(), *([workload.group()] if workload.by_hand else [])]
     for manifest in rng.sample(manifests, len(manifests)):

@@ -4,6 +4,7 @@ from tests.lifecycle.moves.bare import give_up
 from tests.lifecycle.observer.objects import is_deleted, name, takes_pods
 from tests.lifecycle.workloads import URGENT
 from tests.support.cluster import pod
+from tests.support.devices import like
 
 MOST_RIVALS = 8
 
@@ -22,7 +23,8 @@ def preempt(world, rng):
     if (free := _free(world)) > 5 or len(_rivals(world)) >= MOST_RIVALS:
         return None
     count = free // 2 + rng.randint(1, 2)
-    world.cluster.create_all([pod(world.new_name("rival-"), cpu=2, priorityClassName=URGENT) for _ in range(count)])
+    fields = {"cpu": 2, "priorityClassName": URGENT, **(like("two") if world.options.devices else {})}
+    world.cluster.create_all([pod(world.new_name("rival-"), **fields) for _ in range(count)])
     return f"{count} urgent pods of 2 CPU"
 
 

@@ -8,7 +8,7 @@ from tests.lifecycle.observer.objects import uid, version
 from tests.lifecycle.observer.state import Event, State, replay
 from tests.support.waiting import wait_until
 
-KINDS = ("Node", "Pod", "PodGroup", "Job", "StatefulSet", "Deployment", "ReplicaSet", "ConfigMap")
+KINDS = ("Node", "Pod", "PodGroup", "Job", "StatefulSet", "Deployment", "ReplicaSet", "ConfigMap", "ResourceClaim")
 WATCH_SECONDS = 300
 
 

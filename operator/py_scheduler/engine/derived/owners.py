@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from py_scheduler.engine.derived.wanted import Blueprint, Lookup, Source, Unresolved, one_group, shortage, staged
 from py_scheduler.engine.verdicts.facts import Reason
+from py_scheduler.model.devices.entries import NO_GROUP_TEMPLATES
 from py_scheduler.model.groups import LEAF
 from py_scheduler.model.jobs import CronJob, Job
 from py_scheduler.model.meta import Owner
@@ -40,8 +41,8 @@ def from_owner(pod: Pod, lookup: Lookup, native: Wishes | None = None) -> Bluepr
     if native is not None and not inner.over(outer).asks:
         return None
     if isinstance(found, Job):
-        if found.resource_claims:
-            return Unresolved(f"{source} has resourceClaims, which py-scheduler doesn't evaluate.", Reason.UNSUPPORTED)
+        if found.claim_templates:
+            return Unresolved(f"{source} {NO_GROUP_TEMPLATES}", Reason.UNSUPPORTED)
         beneath = found.scheduling if native is None else native
         # Kubernetes' default mode, single, doesn't overrule ours for a gang that our annotation asks for.
         if inner.over(outer).gang and not beneath.disrupt_all:

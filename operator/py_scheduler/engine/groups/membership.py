@@ -18,7 +18,7 @@ from py_scheduler.model.jobsets import JobSet
 from py_scheduler.model.leaderworkersets import LeaderWorkerSet
 from py_scheduler.model.meta import Ref
 from py_scheduler.model.owners import Controller
-from py_scheduler.model.pods import JOBSET, LEADERWORKERSET, Pod, State
+from py_scheduler.model.pods import JOBSET, LEADERWORKERSET, Pod, State, Unready
 from py_scheduler.model.wishes import NO_WISHES, Wishes
 
 __all__ = ["Found", "Lookup", "Unresolved", "membership", "owner_is_gone", "resolve"]
@@ -44,8 +44,13 @@ def resolve(pod: Pod, lookup: Lookup, scheduler_names: frozenset[str], unlisted:
     if found is not None and (gone := owner_is_gone(pod, lookup)):
         return gone._replace(former_leaf=found.leaf.ref if isinstance(found, Blueprint) else found)
     if pod.state is State.PENDING and pod.scheduler in scheduler_names:
-        return unread_request(pod, found, lookup) or found
+        return unread_request(pod, found, lookup) or (_unready(pod.unready) if pod.unready else found)
     return found
+
+
+def _unready(why: Unready) -> Unresolved:
+    """The pod waits by itself, as a gated one does, so that it holds up no gang that can do without it."""
+    return Unresolved(why.message, Reason.UNSUPPORTED if why.unsupported else Reason.MISSING_OBJECT)
 
 
 def _first_way(pod: Pod, scheduler_names: frozenset[str], lookup: Lookup) -> Found:
@@ -77,7 +82,7 @@ def _derived(pod: Pod, lookup: Lookup, scheduler_names: frozenset[str], native: 
 def _native(pod: Pod, group: Group, lookup: Lookup, scheduler_names: frozenset[str]) -> Found:
     """A group that a controller made for the pod's owner gives way to what that owner asks of us."""
     made_for = group.owner
-    if made_for is None or pod.scheduler not in scheduler_names or group.resource_claims:
+    if made_for is None or pod.scheduler not in scheduler_names or group.claim_templates:
         return group.ref
     sets = {jobsets.KIND: JOBSET + "jobset-name", leaderworkersets.KIND: LEADERWORKERSET + "name"}
     is_own = pod.owner is not None and pod.owner.uid == made_for.uid and (made_for.api_version, made_for.kind) in OWNERS

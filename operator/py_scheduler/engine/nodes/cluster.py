@@ -33,6 +33,11 @@ _NO_COLUMN = np.zeros(0, np.int64)
 class Grant:
     """Something that a pod gets with its node, such as a volume. Each allocator has a subclass of its own."""
 
+    @property
+    def extra(self) -> Mapping[str, int]:
+        """The resources that it takes beyond the pod's requests. They count against limits."""
+        return {}
+
 
 class Placement(NamedTuple):
     pod: Pod
@@ -42,6 +47,13 @@ class Placement(NamedTuple):
     @property
     def held(self) -> bool:
         return False
+
+    @property
+    def amounts(self) -> Mapping[str, int]:
+        """The pod's requests, with what its grants take beyond them."""
+        requests = self.pod.shape.requests
+        extras = [grant.extra for grant in self.grants if grant.extra]
+        return sum(map(Counter, extras), Counter(requests)) if extras else requests
 
 
 class HeldPlacement(Placement):

@@ -191,7 +191,9 @@ def _requirements(shape: Shape) -> _Requirements:
     """All of a shape without volumes that can make a filter refuse a node."""
     nodes = (shape.node_selector, shape.node_affinity.required, shape.tolerations)
     pods = (shape.affinity, shape.anti_affinity, tuple(spread for spread in shape.spread if spread.hard))
-    return _Requirements((tuple(shape.requests.items()), shape.ports, shape.resource_claims, nodes, pods))
+    return _Requirements(
+        (tuple(shape.requests.items()), shape.ports, shape.resource_claims, shape.devices, nodes, pods)
+    )
 
 
 def _ask(scores: Sequence[Weighted], pod: Pod, nodes: Nodes) -> list[Opinion]:

@@ -29,6 +29,11 @@ class Nodes:
         return len(self.layout.nodes if self._positions is None else self._positions)
 
     @property
+    def evicting(self) -> bool:
+        """If so, `used` leaves out pods that are still in the cluster, and `Filter.room` may count on none staying."""
+        return False
+
+    @property
     def pass_ticks(self) -> float:
         """The work of a few array operations over the nodes in view."""
         return 2 + len(self) / 500

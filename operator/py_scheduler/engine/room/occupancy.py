@@ -138,6 +138,10 @@ class NodesAfterEvictions(Nodes):
     def of(cls, nodes: Nodes, pod_classes: Iterable[PodClass]) -> "NodesAfterEvictions":
         return cls(nodes.cluster, None if len(nodes) == len(nodes.layout) else nodes.positions, frozenset(pod_classes))
 
+    @property
+    def evicting(self) -> bool:
+        return True
+
     def used(self, resource: str) -> Ints:
         used = super().used(resource)
         if not self._pod_classes:

@@ -16,7 +16,12 @@ def without_needless_units(found: Displacement, rules: Rules, nodes: Nodes) -> D
     """None if the placements fail with the units gone. The cluster is left as it was."""
     with nodes.cluster.trial():
         units = Sparing(found.placements, rules, nodes).needed(found.units)
-    return None if units is None else found._replace(units=units)
+        if units is None:
+            return None
+        # What was granted while more units were gone may belong to one that stays.
+        granted = any(each.grants for each in work.each(found.placements, 0.1))
+        regranted = granted and replay(found.placements, rules, nodes)
+    return Displacement(regranted or found.placements, units)
 
 
 class Sparing:

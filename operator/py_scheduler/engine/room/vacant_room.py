@@ -62,7 +62,7 @@ def believable(vacancies: Sequence[Vacancy], rules: Rules, nodes: Nodes) -> list
     doubted = set()
     for shape, alike in by_shape.items():
         first = alike[0]
-        if limits.excess("", [first.pod]) or shape.resource_claims:
+        if limits.excess("", [first.pod]) or (shape.resource_claims and not shape.devices):
             doubted.add(shape)
         elif not first.lost:
             places = np.full(len(nodes), PLENTY)

@@ -237,6 +237,10 @@ class _CachedFree(Nodes):
         self._source = nodes
         self._free: dict[str, Ints] = {}
 
+    @property
+    def evicting(self) -> bool:
+        return self._source.evicting
+
     def free(self, resource: str) -> Ints:
         if resource not in self._free:
             self._free[resource] = self._source.free(resource)

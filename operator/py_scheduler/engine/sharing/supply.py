@@ -33,7 +33,7 @@ class Supply:
         self.label = settings.fair_share.model_label
         self._cluster = cluster
         self._rules = rules
-        self._patterns = tuple(dict.fromkeys(each for profile in settings.profiles for each in profile.accelerators))
+        self._patterns = settings.accelerators
         self._named = set(named)
         self._resources = {key.resource for key in self._named}
         self._by_model = {key.resource for key in self._named if key.model}

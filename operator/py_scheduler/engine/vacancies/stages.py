@@ -15,6 +15,7 @@ from py_scheduler.engine import work
 from py_scheduler.engine.derived.jobsets import from_jobset
 from py_scheduler.engine.derived.leaderworkersets import from_leaderworkerset
 from py_scheduler.engine.derived.wanted import Blueprint, Lookup, Wanted
+from py_scheduler.engine.devices.shaping import foreseen
 from py_scheduler.engine.groups.subtree import Subtree
 from py_scheduler.engine.vacancies.owners import Workload
 from py_scheduler.engine.vacancies.vacancy import MOST_VACANCIES, Level, Position, made_up
@@ -161,6 +162,7 @@ def _sample(member: Pod, template: FullTemplateJSON, marks: dict[str, str], look
         and claim.bound
     )
     shape = dataclasses.replace(shape, volumes=volumes, tolerations=_tolerations(shape, member))
+    shape = foreseen(shape, template.spec.resource_claims, member.namespace, lookup)
     return replace(member, labels=labels, shape=shape, node=None, owner=None)
 
 

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from py_scheduler.engine.groups.subtree import Subtree
+from py_scheduler.engine.nodes.cluster import Placement
 from py_scheduler.model.memos import memo
 from py_scheduler.model.meta import Ref
 from py_scheduler.model.pods import Pod
@@ -49,6 +50,14 @@ class Vacancy:
     lost: str | None = None  # the UID of the pod that was lost; None if the member has yet to come
     guessed: bool = False  # only its requests are known
     ran_on: str | None = None  # the lost pod's node, if that is known
+    planned: Placement | None = None  # the last place that was found for it
+
+    def take(self, placement: Placement | None) -> None:
+        self.node, self.planned = placement.node if placement else None, placement
+
+    def placement(self, node: str) -> Placement:
+        """With the devices and volumes that were found for it, if that was on this node."""
+        return Placement(self.pod, node, self.planned.grants if self.planned and self.planned.node == node else ())
 
 
 def made_up(model: Pod, uid: str, name: str, shape: Shape) -> Pod:

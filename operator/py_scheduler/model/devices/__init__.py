@@ -1,0 +1,1 @@
+"""The objects of Dynamic Resource Allocation, and what we derive from them."""

@@ -1,0 +1,1 @@
+"""Chooses devices for the DynamicResources plugin."""

@@ -33,6 +33,7 @@ exact: $(READY)
 	$(BIN)/python -m benchmarks.exact
 	$(BIN)/python -m benchmarks.exact --leaning --instances 1000
 	$(BIN)/python -m benchmarks.exact_victims
+	$(BIN)/python -m benchmarks.exact_devices
 
 bench-planted: $(READY)
 	$(BIN)/python -m benchmarks.planted
@@ -42,16 +43,16 @@ bench-search: $(READY)
 
 .PHONY: conformance
 conformance: $(READY)
-	$(BIN)/python -m tests.conformance
+	$(BIN)/python -m tests.conformance $(ARGS)
 
-.PHONY: bench bench-engine bench-moves bench-packing bench-preemption bench-replay
+.PHONY: bench bench-devices bench-engine bench-moves bench-packing bench-preemption bench-replay
 bench: $(READY)
 	$(BIN)/python -m benchmarks.live $(ARGS)
 
 bench-engine: $(READY)
 	$(BIN)/python -m benchmarks.engine_scale
 
-bench-moves bench-packing bench-preemption bench-replay: bench-%: $(READY)
+bench-devices bench-moves bench-packing bench-preemption bench-replay: bench-%: $(READY)
 	$(BIN)/python -m benchmarks.$* $(ARGS)
 
 .PHONY: chaos bench-failover bench-soak kind-test kind-rehearsal

@@ -31,6 +31,7 @@ def measure(case, node_count, runs):
 def ratios(case, own):
     if case == "plain":
         yield f"{own[OURS]['rate'] / own[BARE]['rate']:.0%} of the ceiling"
+    if case in ("plain", "claims"):
         yield f"{own[OURS]['cpu ms'] / own[THEIRS]['cpu ms']:.0%} of kube-scheduler's CPU a pod"
     if case == "behind":
         yield f"{own[OURS]['rate'] / own[UNHINDERED]['rate']:.0%} of our plain rate"

@@ -13,9 +13,12 @@ from benchmarks.live import workloads
 from benchmarks.live.watcher import Watcher
 from py_scheduler.controllers.loop import PLANS_AHEAD
 from py_scheduler.controllers.memory import RELEASE_SECONDS
+from py_scheduler.kube.claims import CLAIMS
 from py_scheduler.kube.resources import COMPOSITE_POD_GROUPS, EVENTS, POD_GROUPS
 from py_scheduler.model import keys
 from py_scheduler.sandbox.control_plane import Sandbox
+from py_scheduler.sandbox.devices import classes, with_devices
+from tests.support.allocations import given_twice, lacking
 from tests.support.operator import Operator
 
 OURS, THEIRS, BARE = "py-scheduler", "kube-scheduler", "bare binds"
@@ -26,10 +29,12 @@ LATENCY_PODS = 300
 
 
 @contextmanager
-def control_plane(node_count):
+def control_plane(node_count, claims=()):
     with Sandbox(controller_manager=False, kubelet=False, crds=True) as sandbox:
         nodes = workloads.nodes(node_count)
-        sandbox.client.create_all(nodes)
+        # Only the nodes and the slices of their GPUs, with no NICs.
+        equipped = [each for node in nodes for each in with_devices(node)[:2]] + classes() if claims else nodes
+        sandbox.client.create_all([*equipped, *claims])
         yield sandbox, nodes
 
 
@@ -65,7 +70,7 @@ def throughput(workload, contestant, node_count):
     The clock starts at the first bind. Ours starts as soon as it has listed the cluster, which is earlier, so that
     its first plan, its first dry runs and its pass over hopeless pods all count.
     """
-    with control_plane(node_count) as (sandbox, nodes):
+    with control_plane(min(node_count, workload.most_nodes), workload.claims()) as (sandbox, nodes):
         client = sandbox.client
         pods, hopeless = workload.pods(), workload.hopeless()
         groups = workload.groups() if contestant == OURS else []
@@ -86,6 +91,9 @@ def throughput(workload, contestant, node_count):
             counted = len(pods) - (PLANS_AHEAD if operator else 0)
             result["cpu ms"] = 1000 * (cpu_seconds(process) - cpu_before) / counted
         workloads.check(nodes, pods, groups, watcher.nodes)
+        claims = client.list(CLAIMS)
+        faults = [fault for pod in client.list("Pod") for fault in lacking(pod, claims)] if claims else []
+        assert not faults + given_twice(claims), faults + given_twice(claims)
         return result
 
 

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from py_scheduler.model.keys import HOSTNAME, POD_GROUP, RACK, ZONE
 from py_scheduler.sandbox.nodes import GPU, fleet
 from tests.support.cluster import group
+from tests.support.devices import claim, uses
 from tests.support.scenario import affinity
 
 POOLS = 10
@@ -20,6 +21,8 @@ class Workload:
     pods: Callable[[], list]
     groups: Callable[[], list] = list
     hopeless: Callable[[], list] = list  # created first, and never bound
+    claims: Callable[[], list] = list  # with any, the nodes' GPUs are devices in slices
+    most_nodes: int = 10**9
 
 
 def nodes(count):
@@ -75,6 +78,7 @@ def members(leaves, size):
     return [pod(f"{leaf}-{i}", cpu=4000, gpus=4, labels={POD_GROUP: leaf}) for leaf in leaves for i in range(size)]
 
 
+CLAIMANTS = [f"claimant-{number}" for number in range(1000)]
 GANGS = [f"gang-{number}" for number in range(1000)]
 TREE_LEAVES = [f"tree{tree}-{part}-{leaf}" for tree in range(4) for part in range(8) for leaf in range(8)]
 
@@ -93,6 +97,12 @@ WORKLOADS = {
     "mixed": Workload("500 shapes", mixed),
     "gangs": Workload("1,000 gangs of 4", lambda: members(GANGS, 4), lambda: [group(name, 4) for name in GANGS]),
     "trees": Workload("4 trees of 1,024", lambda: members(TREE_LEAVES, 16), trees),
+    "claims": Workload(
+        "claims for one GPU",
+        lambda: [pod(name, **uses(name)) for name in CLAIMANTS],
+        claims=lambda: [claim(name, gpu=1) for name in CLAIMANTS],
+        most_nodes=2000,
+    ),
     "behind": Workload("plain, behind 5,000", lambda: plain(1000), hopeless=lambda: plain(5000, "huge", cpu=64_000)),
 }
 

@@ -9,7 +9,8 @@ The checks take the entitlements from the engine, and work out all else themselv
 - a pod without GPUs is reclaimed only for a queue that stays within its guarantee;
 - no limit is passed;
 - at rest, with no room held, no root waits that fits within its limits;
-- entitlements come to no more than there is, and cover every guarantee that can be met.
+- entitlements come to no more than there is, and cover every guarantee. If some work can't use all nodes, the
+  guarantees may be scaled down instead, but then nobody gets more than its own.
 """
 
 import argparse
@@ -28,7 +29,8 @@ from tests.support.scenario import Scenario, node, record
 from tests.support.teams import MODEL, fair_queue, gang, lone, quota
 
 HOUR, GRACE = 3600, 30
-QUIET_FROM, END = 4 * HOUR, 6 * HOUR
+# A root may have its first turn hours late, when a reservation lapses. So a case goes on until it has been quiet.
+LEAST_TIME, QUIET, LAST_EVICTION = 6 * HOUR, 2 * HOUR, 24 * HOUR
 ANY = ""
 TAINT = {"key": "special", "effect": "NoSchedule"}
 NODE_CPUS = 4
@@ -73,7 +75,7 @@ class Case(Timeline):
         for name, (gpus, model) in self.nodes.items():
             taints = [TAINT] * (name in self.tainted)
             self.run.put(node(name, cpu=NODE_CPUS, gpu=gpus, labels={MODEL: model}, taints=taints))
-        self.teams, self.counts = [], Counter()
+        self.teams, self.counts, self.end = [], Counter(), LEAST_TIME
         leaves = self._grow(None, sum(gpus for gpus, _ in self.nodes.values()), models)
         self.pods = {}  # the work and the record of each pod, by UID
         for number in range(rng.randint(4, 16)):
@@ -113,7 +115,9 @@ class Case(Timeline):
     def play(self):
         """Returns how often each thing was seen, or raises AssertionError."""
         run = self.run
-        self._play_until(END)
+        end = 0
+        while end < self.end:
+            self._play_until(end := self.end)
         self._check_entitlements()
         if not run.scheduler.holds.by_root:
             self._check_nothing_idles()
@@ -183,7 +187,9 @@ class Case(Timeline):
 
     def _evict(self, eviction):
         now, root = self.run.now, self.pods[eviction.nominations[0].pod.uid][0]
-        assert now < QUIET_FROM or not eviction.victims, "evictions don't end"
+        if eviction.victims:
+            assert now < LAST_EVICTION, "evictions don't end"
+            self.end = max(self.end, now + QUIET)
         victims = [self.pods[pod.uid] for pod in eviction.victims]
         for work, pod in victims:
             self.counts["preempted" if work.team is root.team else "reclaimed"] += 1
@@ -209,9 +215,10 @@ class Case(Timeline):
         for parent in [None, *self.teams]:
             shares = [self._entitled(team)[ANY] for team in self.teams if team.parent is parent]
             assert sum(shares) <= (self._entitled(parent)[ANY] if parent else total), "more is given than there is"
-        untainted = sum(gpus for name, (gpus, _) in self.nodes.items() if name not in self.tainted)
-        if sum(team.guaranteed[ANY] for team in self.teams if team.parent is None) > untainted:
-            return  # the guarantees are scaled down, unless enough work tolerates the taint
+        confined = self.tainted or any(work.model for work, _ in self.pods.values())
+        tops = [team for team in self.teams if team.parent is None]
+        if confined and all(self._entitled(team)[ANY] <= team.guaranteed[ANY] for team in tops):
+            return
         for team in self.teams:
             if self.run.scheduler.policy.shares.hierarchy.accounts[team.name].overcommitted is None:
                 sure = min(self._use(team, ANY), *(each.guaranteed[ANY] for each in team.path))

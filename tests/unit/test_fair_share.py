@@ -113,6 +113,12 @@ def test_at_a_limit_a_root_preempts_its_own_and_reclaims_from_siblings_though_th
     assert use(schedule(EIGHT, queues, lone("a", 4)).put(lone("b", 4)).run(RIPE)) == {"a": 2, "b": 2}
 
 
+def test_a_root_takes_the_place_of_the_pod_that_has_to_go_for_its_limit():
+    running = lone("a", 1, "low", gpu=2, on="n1", priority=1), lone("b", 1, gpu=2, on="n0")
+    result = schedule(nodes(2, gpu=2), fair_queue("a", 2, 2), fair_queue("b", None, 0), running).run(RIPE)
+    assert result.put(lone("a", 1, "urgent", gpu=2, priority=2)).run().evicted == ["low-0"]
+
+
 def test_a_models_limit_sends_flexible_work_to_other_models():
     queue = fair_queue("a", quotas=[quota(limit=2, model="fast")])
     result = schedule(TWO_MODELS, queue, gang("a", "g", 10))

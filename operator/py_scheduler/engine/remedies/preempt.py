@@ -116,7 +116,9 @@ class Preempt(EvictingRemedy):
             candidates = victims if needed else Harmless(victims)
             found = displace(goal, case.rules, nodes, candidates, case.budget, draft, tries=case.tries, least=least)
             if found and case.limits:
-                found = within_limits(found, case.limits, claim, candidates, case.rules, case.nodes) or NoFit.PROVED
+                found = (
+                    within_limits(goal, found, case.limits, claim, candidates, case.rules, case.nodes) or NoFit.PROVED
+                )
             if found and (needed or not cost(found.units).broken_gangs):
                 running = [pod for pod in _pods(found) if pod.state is State.BOUND]
                 if (running or not case.over_limit) and claim.accepts(found.placements, running):

@@ -9,7 +9,10 @@ from py_scheduler.engine.nodes.view import Nodes
 from py_scheduler.engine.policy import Claim, Limit
 from py_scheduler.engine.room.sparing import without_needless_units
 from py_scheduler.engine.room.units import Candidates, Displacement, Unit, cost, costliest_first, lift
+from py_scheduler.engine.search.goal import Goal
+from py_scheduler.engine.search.problem import Problem, StepBudget
 from py_scheduler.engine.search.replay import replay
+from py_scheduler.engine.search.solver import DEFAULT_STEPS, NoFit, solve
 from py_scheduler.model.pods import State
 
 
@@ -70,7 +73,13 @@ class Overdraft:
 
 
 def within_limits(
-    found: Displacement, limits: Sequence[Limit], claim: Claim, candidates: Candidates, rules: Rules, nodes: Nodes
+    goal: Goal,
+    found: Displacement,
+    limits: Sequence[Limit],
+    claim: Claim,
+    candidates: Candidates,
+    rules: Rules,
+    nodes: Nodes,
 ) -> Displacement | None:
     """None if no victims would do. The cluster is left as it was."""
     cluster = nodes.cluster
@@ -87,6 +96,8 @@ def within_limits(
     for unit in costliest_first(more):
         overdraft.spare([unit])
     more = [unit for unit in more if unit in overdraft.taken]
+    if cost(found.units).pods and (instead := _in_the_room_of(more, goal, limits, rules, nodes)):
+        return instead
     with cluster.trial():
         lift(more, cluster)
         if spared := without_needless_units(found, rules, nodes):
@@ -96,3 +107,17 @@ def within_limits(
         lift(found.units, cluster)
         fits = replay(found.placements, rules, nodes) is not None
     return found._replace(units=[*found.units, *more]) if fits else None
+
+
+def _in_the_room_of(
+    units: list[Unit], goal: Goal, limits: Sequence[Limit], rules: Rules, nodes: Nodes
+) -> Displacement | None:
+    """A plan with no other victims than those that have to go for the limits anyway."""
+    with nodes.cluster.trial():
+        lift(units, nodes.cluster)
+        placements = solve(Problem(goal, rules, nodes), StepBudget(DEFAULT_STEPS), 0)
+    if isinstance(placements, NoFit):
+        return None
+    overdraft = Overdraft(placements, limits, nodes.cluster)
+    overdraft.take(units)
+    return None if overdraft.passed else Displacement(placements, units)

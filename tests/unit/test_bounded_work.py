@@ -196,6 +196,13 @@ def test_roots_that_need_a_new_index_keep_others_waiting_only_for_one_head_start
     assert cluster.waited < 0.04 < cluster.now / 4
 
 
+@pytest.mark.parametrize("allowance", [6000, 8000])
+def test_a_preemptor_that_is_the_first_to_read_a_new_index_builds_no_second_one_in_the_slow_lane(allowance):
+    cluster = Crowded(500, priorities=100, pace=Pace(attempt=allowance))
+    assert cluster.put(pod("urgent", cpu=4, priority=1000)).work().counts["evicted"] == 2
+    assert not cluster.scheduler._slow_lane
+
+
 def test_a_waiting_set_is_not_tried_root_by_root_while_its_first_waits_for_an_index():
     soft = {"maxSkew": 1, "topologyKey": keys.ZONE, "whenUnsatisfiable": "ScheduleAnyway"}
     spread = [soft | {"labelSelector": {"matchLabels": {"app": "job"}}}]

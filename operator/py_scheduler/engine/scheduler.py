@@ -322,7 +322,8 @@ class Scheduler:
                 outcome = self._attempter.attempt(root, Site(cluster), held, now)
         except work.Overrun:
             cluster.rollback(0)
-            if held is None or cluster.indexing:  # that work is kept, and all roots gain by it
+            # Work on stand-ins or an index is kept, and all roots gain by it.
+            if held is None or self._index_wait.was_at_fault(meter.spent):
                 if self._index_wait.sets_aside(root.ref, meter.spent, now):
                     self.queue.hold_followers(root.ref)
                 else:

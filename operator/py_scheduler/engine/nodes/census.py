@@ -91,7 +91,8 @@ class Census:
             self._tallies.discard(lambda kept: any(match.namespace_selector for match in kept.matches))
         count = self._tallies.get(query, lambda: self._begin(query))
         if count.unseen:
-            self._finish(query, count)
+            with self._cluster.caching():
+                self._finish(query, count)
         return count.tally
 
     def sweep(self) -> None:

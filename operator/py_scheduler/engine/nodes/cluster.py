@@ -85,6 +85,14 @@ class Cache(Protocol):
 IndexT = TypeVar("IndexT", bound=Index)
 
 
+class _Unfinished(NamedTuple):
+    """An index that is being built. It is shown the placements as they were at first, and then what has changed."""
+
+    building: Index
+    unseen: list[Placement]
+    changed: dict[str, Placement | None]  # by UID, the placement that it knows instead
+
+
 class Tally:
     """An exact count for each node: sparse by name, and as arrays by node or domain once someone asks for them."""
 
@@ -128,8 +136,10 @@ class Tally:
     def _column_for(self, layout: Layout) -> Ints:
         carry = layout.carry(self._edition) if self._edition and len(self.by_node) > MOST_CHANGED else None
         if carry is None:
-            work.spend(len(self.by_node) / 5)
-            return layout.column({node: min(value, LARGEST) for node, value in self.by_node.items()})
+            work.spend(len(counts := self.by_node) / 30)
+            if max(counts.values(), default=0) > LARGEST:
+                counts = {node: min(value, LARGEST) for node, value in counts.items()}
+            return layout.column(counts)
         work.spend(5 + len(layout) / 500 + len(carry.changed) + len(self._missed))
         column = self._column[carry.source]
         for node in (*self._missed, *(layout.names[position] for position in carry.changed)):
@@ -170,8 +180,9 @@ class Cluster:
         self._former_layout: Layout | None = None  # from which the next one is made
         self._changed_nodes: set[str] = set()
         self._indexes: dict[type[Index], Index] = {}
-        self._unfinished: dict[type[Index], tuple[Index, dict[str, Placement]]] = {}  # and what each has yet to see
+        self._unfinished: dict[type[Index], _Unfinished] = {}
         self.defers_indexes = False  # whether work that asks for an unfinished index is interrupted at once
+        self.cached_ticks = 0.0  # all that has been spent on indexes and on what they keep
         self._log: list[tuple[Placement, int]] = []
         self.followers: list[set[str]] = []  # the UID of each placement that changes is added to each of these
 
@@ -263,6 +274,15 @@ class Cluster:
         finally:
             self.rollback(checkpoint)
 
+    @contextmanager
+    def caching(self) -> Iterator[None]:
+        """Goes around work whose results an index keeps, even if it is interrupted."""
+        before = work.spent()
+        try:
+            yield
+        finally:
+            self.cached_ticks += work.spent() - before
+
     def on_node(self, name: str) -> Mapping[str, Placement]:
         return self._on_node.get(name, {})
 
@@ -286,11 +306,12 @@ class Cluster:
         index = self._indexes.get(kind)
         if index is None:
             if kind not in self._unfinished:
-                self._unfinished[kind] = kind(self), dict(self.placements)
-                work.count(len(self.placements) / 20)
+                self._unfinished[kind] = _Unfinished(kind(self), list(self.placements.values()), {})
+                work.count(len(self.placements) / 50)
             if self.defers_indexes:
                 work.give_way()
-            index = self._finish(kind)
+            with self.caching():
+                index = self._finish(kind)
         return cast(IndexT, index)
 
     @property
@@ -330,11 +351,17 @@ class Cluster:
 
     def _finish(self, kind: type[Index]) -> Index:
         """Goes by the age of the placements and not by node, since pods that came together lie together in memory."""
-        index, unseen = self._unfinished[kind]
+        index, unseen, changed = self._unfinished[kind]
         while batch := min(len(unseen), _INDEXED_AT_ONCE):
             for _ in range(batch):
-                index.update(unseen.popitem()[1], 1)
+                index.update(unseen.pop(), 1)
             work.spend(_INDEXING_TICKS * batch)
+        while changed:
+            uid, old = changed.popitem()
+            for placement, change in ((old, -1), (self.placements.get(uid), 1)):
+                if placement is not None:
+                    index.update(placement, change)
+            work.spend(2 * _INDEXING_TICKS)
         self._indexes[kind] = self._unfinished.pop(kind)[0]
         return index
 
@@ -348,8 +375,7 @@ class Cluster:
                     self._assumed_use[resource].add(node, change * extra)
         for index in self._indexes.values():
             index.update(placement, change)
-        for index, unseen in self._unfinished.values():
-            if unseen.pop(placement.pod.uid, None) is None:
-                index.update(placement, change)
+        for unfinished in self._unfinished.values():
+            unfinished.changed.setdefault(placement.pod.uid, placement if change < 0 else None)
         for changed in self.followers:
             changed.add(placement.pod.uid)

@@ -9,6 +9,7 @@ from bisect import bisect_left
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import repeat
 from typing import Any, NamedTuple, TypeVar, cast
 
 import numpy as np
@@ -122,12 +123,11 @@ class Layout:
 
     def column(self, by_name: Mapping[str, int]) -> Ints:
         """Spreads sparse per-node values into a new array."""
-        work.spend(2 + len(by_name) / 5)
-        column = np.zeros(len(self), np.int64)
-        for name, value in by_name.items():
-            if (position := self.position.get(name)) is not None:
-                column[position] = value
-        return column
+        work.spend(5 + len(by_name) / 8)
+        positions = np.fromiter(map(self.position.get, by_name, repeat(len(self))), np.int64, len(by_name))
+        column = np.zeros(len(self) + 1, np.int64)  # the last is for the names that are no node's
+        column[positions] = np.fromiter(by_name.values(), np.int64, len(by_name))
+        return column[:-1]
 
     def allocatable(self, resource: str) -> Ints:
         key = "allocatable", resource

@@ -71,6 +71,7 @@ class Occupancy:
     """An index of the cluster: what the pods of each class request on each node."""
 
     def __init__(self, cluster: Cluster) -> None:
+        self._cluster = cluster
         self.used: dict[PodClass, defaultdict[str, Tally]] = {}
         self._largest: dict[tuple[PodClass, str], int] = {}  # the most that one pod has asked of a resource
         self._layout: Layout | None = None
@@ -85,9 +86,10 @@ class Occupancy:
             del self._sums[next(iter(self._sums))]
         if resource not in sums:
             total = np.zeros(len(layout), np.int64)
-            for pod_class in work.each(classes, 1 + len(layout) / 2000):
-                if tally := self.used.get(pod_class, _NOTHING).get(resource):
-                    total += tally.column(layout)
+            with self._cluster.caching():  # each tally keeps its column
+                for pod_class in work.each(classes, 1 + len(layout) / 2000):
+                    if tally := self.used.get(pod_class, _NOTHING).get(resource):
+                        total += tally.column(layout)
             sums[resource] = total
         return sums[resource]
 

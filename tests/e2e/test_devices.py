@@ -185,6 +185,35 @@ def test_shares_taints_and_binding_conditions_are_written_and_awaited(cluster, o
     assert bound(cluster, "p").keys() == {"p"} and "doesn't tolerate" in cluster.why("picky")
 
 
+def test_a_pod_is_not_bound_with_a_device_that_another_scheduler_has_given_out_too(cluster, operator):
+    slow = device("slow", {"type": "gpu"}, bindingConditions=["Attached"], bindingFailureConditions=["Broken"])
+    cluster.add_nodes(1, gpus=0)
+    cluster.create_all([*classes(), resource_slice(GPU_DRIVER, "node-0", [slow], nodeName="node-0")])
+    operator()
+    cluster.create_all([claim("ours", gpu=1), claim("theirs", gpu=1), pod("p", **uses("ours"))])
+    cluster.wait_until(lambda: held(cluster))
+    result = {"request": "gpu", "driver": GPU_DRIVER, "pool": "node-0", "device": "slow"}
+    cluster.patch(
+        CLAIMS, "theirs", {"status": {"allocation": {"devices": {"results": [result]}}}}, subresource="status"
+    )
+    cluster.wait_until(lambda: not devices_of(cluster.get(CLAIMS, "ours")))
+    assert not cluster.placements()
+
+
+def test_an_init_container_is_mapped_to_the_request_that_it_borrows(cluster, operator):
+    def container(name, gpus):
+        return {"name": name, "image": "none", "resources": {"limits": {"nvidia.com/gpu": gpus}}}
+
+    equip(cluster)
+    operator()
+    cluster.create(pod("p", initContainers=[container("check", 1)], containers=[container("main", 4)]))
+    bound(cluster, "p")
+    mappings = cluster.get("Pod", "p")["status"]["extendedResourceClaimStatus"]["requestMappings"]
+    assert {each["containerName"]: each["requestName"] for each in mappings} == dict.fromkeys(
+        ("check", "main"), "container-1-request-0"
+    )
+
+
 def test_without_the_rights_a_pod_with_a_claim_says_what_is_missing(cluster, operator_kubeconfig):
     equip(cluster)
     kubeconfig = deployment.kubeconfig_without(cluster, "patch", "resourceclaims/binding")

@@ -5,8 +5,10 @@ import sys
 
 import pytest
 
+from py_scheduler.engine import work
 from py_scheduler.engine.devices import cel
 from py_scheduler.engine.devices.selection import Selector
+from py_scheduler.engine.devices.selector_cost import MOST_TICKS
 from py_scheduler.sandbox.devices import GPU_DRIVER, resource_slice
 from tests.conformance.selectors import DEVICE, VERDICTS, A
 from tests.support.devices import WithDevices, ask, claim, machines, uses
@@ -50,6 +52,50 @@ def test_a_selector_runs_once_for_all_devices_that_agree_in_what_it_reads(monkey
     result = WithDevices(machines(50, 8), claim("c", gpu=ask(1, f"{A}.productName.size() > 2")))
     monkeypatch.setattr(cel.Program, "run", lambda *arguments: runs.append(1) or run(*arguments))
     assert result.put(pod("p", **uses("c"))).run().placed and len(runs) == 1
+
+
+def nested(declare, name=lambda level: f"v{level}"):
+    """A list of ten lists of ten lists and so on, which is compared with itself. The API server accepts it."""
+    text = f"{name(9)} == {name(9)}"
+    for level in reversed(range(9)):
+        text = declare(name(level + 1), f"[{', '.join([name(level)] * 10)}]", text)
+    return f"cel.bind({name(0)}, [1], {text})"
+
+
+BOMBS = {
+    "variables": nested("cel.bind({}, {}, {})".format),
+    "one variable": nested("cel.bind({}, {}, {})".format, lambda level: "device"),
+    "brackets and comments": nested("cel.bind( // it's\n({}), {}, {})".format),
+    "macros": nested("[{1}].all({0}, {2})".format),
+    "a raw string": "r'\\' != '' && " + nested("cel.bind({}, {}, {})".format) + " && 'a' != ''",
+}
+
+
+@pytest.mark.parametrize("text", BOMBS.values(), ids=BOMBS)
+def test_a_selector_whose_values_would_grow_without_end_is_never_run(text):
+    assert "too large" in Selector(text).problem
+
+
+def test_many_variables_and_loops_are_fine_where_they_only_test_values():
+    tests = " && ".join(f"a.slot != {n} && [1, 2].all(x, x != a.slot) && has(c.memory)" for n in range(4, 7))
+    assert (
+        Selector(f"cel.bind(a, {A}, cel.bind(c, device.capacity['{GPU_DRIVER}'], {tests}))").verdict(*read(DEVICE))
+        is True
+    )
+
+
+@pytest.mark.parametrize("call", ["device.driver.matches({})", "matches // why not\n(device.driver, {})"])
+def test_a_costly_regular_expression_fails_and_is_paid_for(call):
+    selector = Selector(" || ".join([call.format(r"'(\\' + 'pL{30}){9}'")] * 50))
+    with work.allowance() as meter:
+        assert selector.verdict(*read(DEVICE)) == "it takes too long to run"
+    assert MOST_TICKS < meter.spent < 2 * MOST_TICKS
+
+
+def test_a_selector_that_builds_long_strings_ends_the_step():
+    selector = Selector("'aaaaaaaaaa'" + ".replace('a', 'aaaaaaaaaa')" * 6 + ".size() > 0")
+    with pytest.raises(work.Overrun), work.allowance(MOST_TICKS / 2):
+        selector.verdict(*read(DEVICE))
 
 
 WITHOUT_THE_LIBRARY = """

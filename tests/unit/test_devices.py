@@ -171,7 +171,9 @@ WAITS = {
         wanting(a=ask(1, H100), b=ask(of="any")),
         "all the requests together",
     ),
-    "more than a claim holds": (machine("n0", 40), wanting(a=20, b=20), "more than 32 devices"),
+    "more than a claim holds": (machine("n0", 40), wanting(a=20, b=20), "asks for 40 devices, and Kubernetes gives"),
+    "more than an integer holds": (machine("n0"), wanting(a=2**63 - 1, b=2**63 - 1), "no claim more than 32 devices"),
+    "all of more than a claim holds": (machine("n0", 40), wanting(gpu="all"), "can't give one claim more than 32"),
 }
 
 
@@ -340,6 +342,47 @@ def test_a_class_serves_its_implicit_resource_and_an_init_container_borrows_devi
     assert [(pick.request, pick.device) for pick in result.picks("p")] == [
         ("container-1-request-0", f"gpu-{n}") for n in (0, 1)
     ]
+
+
+def container(name, gpus):
+    sidecar = {"restartPolicy": "Always"} if name == "sidecar" else {}
+    return {"name": name, "resources": {"requests": {GPU: str(gpus)}}, **sidecar}
+
+
+@pytest.mark.parametrize(
+    ("inits", "main", "requests"),
+    [
+        ({"check": 1}, 4, {("main", "check"): 4}),
+        ({"small": 2, "large": 3}, 0, {("large", "small"): 3}),
+        ({"sidecar": 1, "check": 1}, 0, {("sidecar",): 1, ("check",): 1}),
+        ({"check": 1, "sidecar": 1}, 3, {("sidecar", "check"): 1, ("main",): 3}),
+        ({"check": 3}, 1, {("main",): 1, ("check",): 3}),
+    ],
+)
+def test_an_init_container_borrows_only_from_containers_that_do_not_run_beside_it(inits, main, requests):
+    worker = pod("p", initContainers=[container(*each) for each in inits.items()], containers=[container("main", main)])
+    result = WithDevices(machine("n0", 4), worker).run()
+    assert {each.containers: each.count for each in result.pod("p").shape.devices.served} == requests
+    assert len(result.devices("p")) == result.world.cluster.used(GPU).sum() == sum(requests.values())
+
+
+def test_halves_of_cards_are_chosen_so_that_a_later_request_gets_the_other_halves():
+    def half(card, name, slot):
+        draws = [{"counterSet": f"card-{card}", "counters": {slot: {"value": "1"}}}]
+        return device(f"{name}-{card}", {"type": "mig", "profile": name[:2]}, consumesCounters=draws)
+
+    def profile(name):
+        return ask(8, f"device.attributes['{GPU_DRIVER}'].profile == '{name}'", of="mig")
+
+    cards = [{"name": f"card-{card}", "counters": {slot: {"value": "1"} for slot in "ab"}} for card in range(8)]
+    halves = [half(card, *each) for card in range(8) for each in (("3g-a", "a"), ("3g-b", "b"), ("4g", "a"))]
+    result = one_pod([node("n0"), MIG, pool(*halves, sharedCounters=cards)], wanting(a=profile("3g"), b=profile("4g")))
+    assert result.devices("p") == [f"{name}-{card}" for name in ("3g-b", "4g") for card in range(8)]
+
+
+def test_a_bound_pod_whose_claim_can_never_be_allocated_takes_no_devices():
+    stuck = [claim("huge", a=2**63 - 1, b=2**63 - 1), pod("stuck", on="n0", **uses("huge"))]
+    assert one_pod([machine("n0"), stuck], wanting(gpu=4)).placed["p"] == "n0"
 
 
 def test_a_profile_without_the_plugin_ignores_claims_and_never_takes_a_device_for_a_resource():

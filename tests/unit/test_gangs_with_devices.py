@@ -9,7 +9,15 @@ from py_scheduler.engine.decisions import Bind, Evict, Reason
 from py_scheduler.model import keys
 from py_scheduler.model.pods import State
 from py_scheduler.model.settings import GangSettings, Settings
-from py_scheduler.sandbox.devices import GPU_DRIVER, NIC_DRIVER, PCIE_ROOT, classes, device_class
+from py_scheduler.sandbox.devices import (
+    GPU_DRIVER,
+    NIC_DRIVER,
+    PCIE_ROOT,
+    classes,
+    device,
+    device_class,
+    resource_slice,
+)
 from tests.support import owners, teams
 from tests.support.commands import data, prose
 from tests.support.derived import owned
@@ -27,7 +35,7 @@ from tests.support.devices import (
     wanting,
 )
 from tests.support.losses import Life
-from tests.support.scenario import leaf, pod
+from tests.support.scenario import GPU, leaf, node, pod
 
 SIZES = [template("one", gpu=1), template("two", gpu=2), template("four", gpu=4)]
 THIRD = f"device.attributes['{GPU_DRIVER}'].uuid.endsWith('-2')"
@@ -172,6 +180,49 @@ def test_a_queues_limit_holds_for(spec, gpus):
     ).run()
     pods = (each for each in result.world.cluster.placements.values())
     assert sum(len(grant.allocation.picks) for each in pods for grant in each.grants) == gpus
+
+
+def limited(limit, *items):
+    return WithDevices(namespaces("default"), teams.fair_queue("default", limit=limit), *items)
+
+
+SHARERS = {
+    "lone pods": [pod(name, **uses("c")) for name in "ab"],
+    "lone pods of which the later goes first": [pod("a", **uses("c")), pod("b", priority=1, **uses("c"))],
+    "one that is gated": [pod("a", schedulingGates=[{"name": "g"}], **uses("c")), [pod(n, **uses("c")) for n in "bc"]],
+    "a gang": leaf(2, **uses("c")),
+    "a gang that came in reverse": leaf(2, **uses("c")).named("job")[::-1],
+}
+
+
+@pytest.mark.parametrize("limit", [3, 4])
+@pytest.mark.parametrize("count", [4, "all"])
+@pytest.mark.parametrize("sharers", SHARERS.values(), ids=SHARERS)
+def test_a_shared_claim_counts_against_a_limit_exactly_once(sharers, count, limit):
+    result = limited(limit, machines(2), claim("c", gpu=count), sharers).run()
+    assert (len(result.placed), result.world.cluster.used(GPU).sum()) == ((2, 4) if limit == 4 else (0, 0))
+
+
+def test_nobody_is_evicted_for_a_shared_claim_that_a_limit_refuses():
+    others = [namespaces("b"), asking("b", 4, 1)]
+    result = limited(3, machine("n0"), others, claim("c", gpu=4)).run()
+    assert result.put([pod(name, priority=9, **uses("c")) for name in "xy"]).run().evicted == []
+
+
+@pytest.mark.parametrize("known", [True, False], ids=["it waited", "it comes later"])
+def test_a_pod_follows_a_shared_claim_that_is_still_being_written(known):
+    gated = [pod("b", schedulingGates=[{"name": "g"}], **uses("c"))] * known
+    result = WithDevices(machines(2), claim("c", gpu=4), gated, pod("a", **uses("c")))
+    plans = result.decide() + result.put(pod("b", priority=9, **uses("c"))).decide()
+    (a, b) = (each for plan in plans if isinstance(plan, Bind) for each in plan.placements)
+    assert a.grants[0].allocation == b.grants[0].allocation and result.world.cluster.used(GPU).sum() == 4
+
+
+def test_a_shareable_device_lifts_no_limit_from_the_nodes_that_list_their_own():
+    shareable = device("big", {"type": "gpu"}, allowMultipleAllocations=True)
+    supply = [node("plugin", gpu=8), node("n0"), resource_slice(GPU_DRIVER, "n0", [shareable], nodeName="n0")]
+    result = limited(5, supply, pod("running", gpu=2, on="plugin"), [pod(name, gpu=2) for name in "abc"]).run()
+    assert len(result.placed) == 2 and result.world.cluster.used(GPU).sum() == 4
 
 
 def test_a_guarantee_of_devices_is_lent_and_taken_back():

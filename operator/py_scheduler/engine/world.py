@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from msgspec.structs import replace
 
 from py_scheduler.engine.devices.book import DeviceBook, Outdated
+from py_scheduler.engine.devices.grants import once_placed
 from py_scheduler.engine.devices.shaping import with_amounts
 from py_scheduler.engine.groups.forest import Forest
 from py_scheduler.engine.groups.job_pods import JobPods
@@ -212,7 +213,9 @@ class World:
         self._binding[uid] = placement.node
         if placement.grants:
             self._grants[uid] = placement.grants
-        self._lay_over(self._shown.get(uid) or self.pods[uid])
+        self._lay_over(shown := self._shown.get(uid) or self.pods[uid])
+        if shown.shape.devices and any(need.shared for need in shown.shape.devices.needs):
+            self._put_pod(shown)  # it may be the one to count a shared claim now
 
     def assume_evicted(self, uid: str) -> None:
         if uid in self.pods:
@@ -224,6 +227,8 @@ class World:
         if (shown := self._shown.get(uid)) is not None:
             self._forget_writes(uid)
             self._swap(self.pods[uid], shown)
+            if shown.claims:
+                self._put_pod(shown)
 
     def _forget_writes(self, uid: str) -> None:
         self._shown.pop(uid, None)
@@ -233,7 +238,7 @@ class World:
     def _put_pod(self, pod: Pod) -> None:
         before, others = self.shown(pod.uid), None
         if self.devices.concerns(pod) or (before and before.extended_claim):
-            others = self.devices.file(pod.uid, pod)
+            others = self.devices.file(pod.uid, pod, being_bound=pod.uid in self._binding)
             pod = self.devices.complete(pod, before)
         if before == pod and (others is None or self._has_its_grants(pod.uid)):
             return
@@ -259,9 +264,9 @@ class World:
 
     def _grants_of(self, pod: Pod) -> tuple[Grant, ...]:
         planned = self._grants.get(pod.uid, ())
-        if (pod.claims or pod.extended_claim) and pod.uid not in self._binding:
-            return self.devices.grants(pod, planned)
-        return planned
+        if not (pod.claims or pod.extended_claim):
+            return planned
+        return self.devices.named(pod, planned) if pod.uid in self._binding else self.devices.grants(pod, planned)
 
     def _has_its_grants(self, uid: str) -> bool:
         placement = self.cluster.placements.get(uid)
@@ -276,7 +281,7 @@ class World:
             else:
                 del self._binding[uid]
         if uid in self._grants and pod.node and (uid in self._binding or self.devices.makes_claims):
-            amounts = Placement(pod, pod.node, self._grants[uid]).amounts
+            amounts = Placement(pod, pod.node, once_placed(self._grants[uid], pod.shape.requests)).amounts
             pod = pod if amounts is pod.shape.requests else replace(pod, shape=with_amounts(pod.shape, amounts))
         if uid in self._evicting:
             if pod.state is State.BOUND:

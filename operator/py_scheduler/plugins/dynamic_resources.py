@@ -11,15 +11,13 @@ from typing import NamedTuple
 import numpy as np
 
 from py_scheduler.engine.devices.catalog import CATALOG, Catalog
-from py_scheduler.engine.devices.grants import DeviceGrant
-from py_scheduler.engine.devices.shaping import counts_of
 from py_scheduler.engine.nodes.allocator import Allocator
 from py_scheduler.engine.nodes.arrays import Floats, Ints, Mask
-from py_scheduler.engine.nodes.cluster import Cluster
+from py_scheduler.engine.nodes.cluster import Cluster, Grant
 from py_scheduler.engine.nodes.coupling import Coupling
 from py_scheduler.engine.nodes.plugin import MAX_SCORE, Change, Cure, Filter, Refusal, Score, ShapePlugin, Shortage
 from py_scheduler.engine.nodes.view import Nodes
-from py_scheduler.model.devices.claims import MOST_USERS, Allocation, Claim, ClaimSpec
+from py_scheduler.model.devices.claims import MOST_USERS, Allocation, Claim
 from py_scheduler.model.devices.demands import Demand
 from py_scheduler.model.devices.shelves import NO_SHELF
 from py_scheduler.model.nodes import Node
@@ -38,6 +36,7 @@ from py_scheduler.plugins.devices.answers import (
     menus,
     spec_of,
 )
+from py_scheduler.plugins.devices.charges import grant_for, listed_grants
 from py_scheduler.plugins.devices.menu import Question, listed_amount
 from py_scheduler.plugins.devices.taken import TakenDevices
 
@@ -104,24 +103,24 @@ class DynamicResources(ShapePlugin, Allocator, Score):
         for resource, _ in (pod.shape.devices or NO_DEMAND).listed:
             yield _listed(resource, nodes)[1]
 
-    def allocate(self, pod: Pod, node: str, cluster: Cluster) -> list[DeviceGrant]:
+    def allocate(self, pod: Pod, node: str, cluster: Cluster) -> list[Grant]:
         """A claim gets no grant on a node that refuses it."""
         demand, at = pod.shape.devices, cluster.layout.position.get(node)
         if demand is None or at is None:
             return []
-        shared, allocations, answers = _claims(pod, cluster)
-        answer, count = answers.by_node[at], len(demand.needs)
+        shared, allocated, answers = _claims(pod, cluster)
+        answer, count, allocations = answers.by_node[at], len(demand.needs), dict(allocated)
         if answer and answer.choices is not None:
             devices = (cluster.nodes[node].devices or NO_SHELF).devices
-            for index, position in enumerate([each for each in range(count + 1) if each not in allocations]):
+            for index, position in enumerate([each for each in range(count + 1) if each not in allocated]):
                 if (choices := [each for each in answer.choices if each.claim == index]) or position < count:
                     allocations[position] = allocation_of(choices, devices, node)
-        return [
-            DeviceGrant(n, found, shared[n].uid)
-            if n in shared
-            else DeviceGrant(n, found, "", _more(demand, n, found, cluster))
-            for n, found in sorted(allocations.items())
+        catalog = cluster.objects.get(CATALOG, Catalog) or Catalog()
+        grants: list[Grant] = [
+            grant_for(demand, position, found, shared.get(position), catalog, joins=position in allocated)
+            for position, found in sorted(allocations.items())
         ]
+        return grants + listed_grants(pod.shape, cluster.nodes[node])
 
     def order_matters(self, pods: Sequence[Pod], nodes: Nodes) -> bool:
         """It doesn't if the devices fall into sets within which no request tells them apart."""
@@ -170,15 +169,6 @@ def _claims(pod: Pod, cluster: Cluster) -> _Claims:
     allocated = {at: found for at, claim in shared.items() if (found := taken.allocation_of(claim))}
     needs = tuple(need for at, need in enumerate(demand.needs) if at not in allocated) if allocated else demand.needs
     return _Claims(shared, allocated, cluster.index(AnswersByOrder).of(Order(needs, demand.served)))
-
-
-def _more(demand: Demand, position: int, allocation: Allocation, cluster: Cluster) -> tuple[tuple[str, int], ...]:
-    """What an allocation takes beyond the least that its claim could."""
-    spec = demand.needs[position].spec if position < len(demand.needs) else ClaimSpec()
-    if all(len(request) == 1 and request[0].count for request in spec.requests):
-        return ()
-    catalog = cluster.objects.get(CATALOG, Catalog) or Catalog()
-    return tuple((counts_of(spec, allocation, catalog) - counts_of(spec, None, catalog)).items())
 
 
 def _listed(resource: str, nodes: Nodes) -> tuple[Ints, Ints]:

@@ -42,6 +42,7 @@ class _Task:
     placements: list[Placement]
     ref: Ref | None  # None until the claim for extended resources has been made
     in_the_way: list[Ref] = field(default_factory=list)  # the claims that have to be cleared first
+    allocates: bool = False  # otherwise it only adds its pods to an allocation that was there
 
 
 class DevicePreparer:
@@ -152,7 +153,7 @@ class DevicePreparer:
             return Write(partial(claims.protect, self._api, claim))
         if not self._devices_are_free(task):
             return None
-        supply = self._book.supply
+        supply, task.allocates = self._book.supply, True
         allocation = manifests.allocation_json(task.allocation, claim, supply.pools, supply.catalog.classes)
         return Write(partial(claims.allocate, self._api, claim, allocation, users), task.allocation)
 
@@ -180,6 +181,16 @@ class DevicePreparer:
         task.in_the_way = [claim.ref for claim in leaving]
         return not overdrawn_with([*self._writes.allocating.values(), *(claim.allocation for claim in leaving)])
 
+    def _rival(self, task: _Task) -> Ref | None:
+        """A claim to which another scheduler has given one of the task's whole devices while we were writing."""
+        ours = {(pick.pool, pick.device) for pick in task.allocation.picks if pick.share is None and not pick.admin}
+        for pool in {pool for pool, _ in ours}:
+            for claim in filter(None, map(self._book.claim, self._book.allocated_in.get(pool, ()))):
+                picks = claim.allocation.picks if claim.allocation and claim.ref != task.ref else ()
+                if any((pick.pool, pick.device) in ours and not pick.admin for pick in picks):
+                    return claim.ref
+        return None
+
     def _stays(self, claim: Claim) -> bool:
         """Whether anything but the going of its pods, or a release of ours, would be needed to clear it."""
         placements = self._world.cluster.placements
@@ -194,6 +205,8 @@ class DevicePreparer:
             try:
                 if not self._is_written(task, claim := self._claim(task)):
                     raise _Lost("has lost its devices")
+                if task.allocates and (rival := self._rival(task)):
+                    raise _Lost(f"has a device that ResourceClaim {rival.name} was given too")
                 if claim.failed:
                     raise _Lost(f"has a device that reports {claim.failed[0]}")
                 if claim.awaited and waited is not None:

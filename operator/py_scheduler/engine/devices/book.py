@@ -6,6 +6,7 @@ since it is about to be cleared; whoever gets its devices next waits for that be
 is reserved only for unbound pods of ours. Any other allocation is `lasting`, and holds its devices by itself.
 """
 
+import dataclasses
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable
 from typing import NamedTuple, TypeVar
@@ -78,9 +79,10 @@ class DeviceBook:
 
     # Pods.
 
-    def file(self, uid: str, pod: Pod | None) -> Outdated:
+    def file(self, uid: str, pod: Pod | None, *, being_bound: bool = False) -> Outdated:
         """Takes a pod as the API server shows it, or None if it is gone. Call it before `complete`."""
-        return Outdated(pods=self._users.file(uid, pod), claims=tuple(self._reserved_for.get(uid, ())))
+        others = self._users.file(uid, pod, being_bound=being_bound)
+        return Outdated(pods=others, claims=tuple(self._reserved_for.get(uid, ())))
 
     def complete(self, pod: Pod, before: Pod | None) -> Pod:
         """The pod with the shape that its claims give it, or with the reason why it has to wait for them."""
@@ -94,7 +96,9 @@ class DeviceBook:
             entries = {entry.resource_claim_name or at: entry for at, entry in enumerate(pod.claims)}.values()
             pod = replace(pod, claims=tuple(entries)) if len(entries) < len(pod.claims) else pod
             claims = [self._find(entry, pod, waits=waits) for entry in pod.claims]
-            return replace(pod, shape=shaping.shape_with(written, claims, catalog), unready=None)
+            by_node, by_claim = (bool(pod.node and has) for has in (not pod.extended_claim, pod.extended_claim))
+            shape = shaping.shape_with(written, claims, catalog, by_node=by_node, by_claim=by_claim)
+            return replace(pod, shape=shape, unready=None)
         except NotReady as error:
             if waits:
                 return replace(pod, shape=written, unready=error.why)
@@ -109,7 +113,18 @@ class DeviceBook:
             if name and (claim := self.claim(Ref(CLAIM, pod.namespace, name))) and claim.allocation:
                 shown[position] = DeviceGrant(position, claim.allocation, claim.uid)
         rest = (each for each in planned if not isinstance(each, DeviceGrant) or each.position not in shown)
-        return (*rest, *shown.values())
+        return (*self.named(pod, tuple(rest)), *shown.values())
+
+    def named(self, pod: Pod, planned: tuple[Grant, ...]) -> tuple[Grant, ...]:
+        """A claim may have become shared since the plan was made. Its grant then names it, so that others follow."""
+        needs = pod.shape.devices.needs if pod.shape.devices else ()
+        shared = {at: claim for at, need in enumerate(needs) if need.shared and (claim := self.claim(need.shared))}
+        return tuple(
+            dataclasses.replace(each, claim=shared[each.position].uid)
+            if isinstance(each, DeviceGrant) and not each.claim and each.position in shared
+            else each
+            for each in planned
+        )
 
     def _check_access(self) -> None:
         if self._obstacle:

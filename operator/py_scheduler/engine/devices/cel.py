@@ -7,30 +7,42 @@ that makes `==` right.
 import re
 from collections.abc import Callable, Collection, Mapping
 from fractions import Fraction
+from itertools import product
 from typing import Any
 
 from cel_expr_python import cel
 from cel_expr_python.ext import ext_bindings, ext_lists, ext_optional, ext_strings
 from semver import Version
 
+from py_scheduler.engine import work
+from py_scheduler.engine.devices.selector_cost import MOST_TICKS, ticks_of, ticks_to_match
 from py_scheduler.model import quantity
 from py_scheduler.model.devices.slices import Attribute
 
 BOOL, BYTES, DOUBLE, INT, STRING = cel.Type.BOOL, cel.Type.BYTES, cel.Type.DOUBLE, cel.Type.INT, cel.Type.STRING
 LIST = cel.Type.List(cel.Type.DYN)
 _QUANTITY, _VERSION = b"quantity ", b"version "
+_COMMENT_OR_TEXT = re.compile(
+    r"""//[^\n]*|[rR]('{3}|"{3}|'|")(.*?)\1|('{3}|"{3}|'|")((?:\\.|[^\\])*?)(?:\3|\\?\Z)""", re.DOTALL
+)
+_REWRITTEN = re.compile(
+    rf"{_COMMENT_OR_TEXT.pattern}|\.\s*(attributes|capacity)(?=\s*\[)|\b(matches)(?=\s*\()", re.DOTALL
+)
+_CALL_TICKS = 10
+_TOO_COSTLY = "it takes too long to run"
 # In Kubernetes, indexing by an unknown domain gives an empty map, although `in` and `size` don't know that domain. So
 # an index goes to a second map, which also has every string that the selector holds.
-_TEXT_OR_INDEXING = re.compile(r"""'((?:[^'\\]|\\.)*)'|"((?:[^"\\]|\\.)*)"|\.\s*(attributes|capacity)(?=\s*\[)""")
 _INDEXED = "ByDomain"
 
 
 class Program:
     def __init__(self, text: str) -> None:
-        """Raises ValueError if the library can't compile it."""
+        """Raises ValueError if the library can't compile it, or if it could take too long."""
         self._domains: set[str] = set()
+        text = _COMMENT_OR_TEXT.sub(lambda found: "" if found[0].startswith("//") else found[0], text)
+        self.ticks = ticks_of(_COMMENT_OR_TEXT.sub("''", text), len(text))  # the functions below count their own
         try:
-            self._compiled = _ENVIRONMENT.compile(_TEXT_OR_INDEXING.sub(self._redirect, text))
+            self._compiled = _ENVIRONMENT.compile(_REWRITTEN.sub(self._redirect, text))
         except RuntimeError as error:
             raise ValueError(re.sub(r"^.*<input>:[-\d:]+ | \(in container.*", "", str(error).splitlines()[0])) from None
 
@@ -51,17 +63,20 @@ class Program:
             device[field] = by_domain
             device[field + _INDEXED] = {domain: {} for domain in self._domains} | by_domain
         try:
-            result = self._compiled.eval(data={"device": device})
+            with work.allowance() as meter:
+                result = self._compiled.eval(data={"device": device})
         except RuntimeError as error:  # a limit of the library's
             return _brief(str(error))
+        if meter.spent > MOST_TICKS:
+            return _TOO_COSTLY
         if result.type() == cel.Type.ERROR:
             return _brief(str(result.value()))
         return bool(result.value()) if result.type() == BOOL else "its result is not true or false"
 
     def _redirect(self, found: re.Match[str]) -> str:
-        if found[3]:
-            return f".{found[3]}{_INDEXED}"
-        self._domains.add(found[1] or found[2] or "")
+        if found[5] or found[6]:
+            return f".{found[5]}{_INDEXED}" if found[5] else "boundedMatches"
+        self._domains.add(found[2] or found[4] or "")
         return found[0]
 
 
@@ -133,16 +148,46 @@ def _succeeds(function: Callable[..., object]) -> Callable[..., bool]:
 
 
 def _contains(some: Collection[object], others: Collection[object]) -> bool:
+    _charge(len(some) * len(others) / 50)
     return all(each in some for each in others)
 
 
+def _intersects(some: Collection[object], others: Collection[object]) -> bool:
+    _charge(len(some) * len(others) / 50)
+    return any(each in some for each in others)
+
+
+def _matches(text: str, pattern: str) -> bool:
+    """The library's own function, once we know that the pattern is not too costly."""
+    _charge(ticks_to_match(pattern) + len(text) / 10)
+    result = _MATCHES.eval(data={"text": text, "pattern": pattern})
+    if result.type() != BOOL:
+        raise ValueError(_brief(str(result.value())))
+    return bool(result.value())
+
+
+def _charge(ticks: float) -> None:
+    """Within a run. Work that is refused counts only as much as ends the run."""
+    work.count(min(ticks, MOST_TICKS + 1 - work.spent()))
+    if work.spent() > MOST_TICKS:
+        raise ValueError(_TOO_COSTLY)
+
+
 def _function(
-    name: str, result: cel.Type, body: Callable[..., object], *signatures: list[cel.Type], member: bool = True
+    name: str, result: cel.Type, body: Callable[..., object], *signatures: list[cel.Type], member: bool | None = True
 ) -> cel.FunctionDecl:
-    overloads = [cel.Overload(f"{name}_{at}", result, each, member, body) for at, each in enumerate(signatures)]
+    """With `member=None` it can be called both as a member and on its own."""
+
+    def charged(*arguments: object) -> object:
+        _charge(_CALL_TICKS)
+        return body(*arguments)
+
+    forms = product(signatures, (True, False) if member is None else (member,))
+    overloads = [cel.Overload(f"{name}_{at}", result, each, form, charged) for at, (each, form) in enumerate(forms)]
     return cel.FunctionDecl(name, overloads)
 
 
+_MATCHES = cel.NewEnv(variables={"text": STRING, "pattern": STRING}).compile("text.matches(pattern)")
 _ENVIRONMENT = cel.NewEnv(
     variables={"device": cel.Type.DYN},
     extensions=[ext_bindings.ExtBindings(), ext_lists.ExtLists(), ext_optional.ExtOptional(), ext_strings.ExtStrings()],
@@ -167,6 +212,7 @@ _ENVIRONMENT = cel.NewEnv(
         _function(
             "sets.equivalent", BOOL, lambda a, b: _contains(a, b) and _contains(b, a), [LIST, LIST], member=False
         ),
-        _function("sets.intersects", BOOL, lambda a, b: any(each in a for each in b), [LIST, LIST], member=False),
+        _function("sets.intersects", BOOL, _intersects, [LIST, LIST], member=False),
+        _function("boundedMatches", BOOL, _matches, [STRING, STRING], member=None),
     ],
 )

@@ -11,10 +11,6 @@ from py_scheduler.model.memos import memo
 
 KEPT_VERDICTS = 4096  # for one selector
 KEPT_SELECTORS = 64  # for one part of a shelf
-RUN_TICKS = 40  # and one more for every few characters
-# The library stops a selector after 10,000 rounds of its loops, which take about this long.
-LOOP_TICKS = 2000
-_LOOP = re.compile(r"\.\s*(all|exists|exists_one|map|filter|sortBy)\s*\(|lists\s*\.")
 # The usual ways to read one value. If a selector uses `device` in any other way, it may read all of them.
 _DIRECT_READ = re.compile(
     r"""device\.(?:(?:driver|allowMultipleAllocations)\b|(attributes|capacity)\[(['"])([-.\w]+)\2\]"""
@@ -25,7 +21,6 @@ _DIRECT_READ = re.compile(
 class Selector:
     def __init__(self, text: str) -> None:
         self.problem: str | None = None  # why it can't be run
-        self._ticks = RUN_TICKS + len(text) / 4 + LOOP_TICKS * bool(_LOOP.search(text))
         self._verdicts: dict[Hashable, bool | str] = {}
         self._direct = not re.search(r"\bdevice\b", _DIRECT_READ.sub("", text))
         reads = {(each[1], f"{each[3]}/{each[4] or each[6]}") for each in _DIRECT_READ.finditer(text) if each[1]}
@@ -50,7 +45,7 @@ class Selector:
         capacity = device.capacity if self._reads_capacity else {}
         key = device.pool.driver, device.shareable, read, *[(name, each.value) for name, each in capacity.items()]
         if (found := self._verdicts.get(key)) is None:
-            work.spend(self._ticks)
+            work.spend(self._program.ticks)
             if len(self._verdicts) >= KEPT_VERDICTS:
                 self._verdicts.clear()
             driver = device.pool.driver

@@ -11,11 +11,21 @@ from msgspec.structs import replace
 from py_scheduler.engine.derived.wanted import Lookup
 from py_scheduler.engine.devices.catalog import CATALOG, Catalog
 from py_scheduler.engine.devices.selection import selector
-from py_scheduler.model.devices.claims import CLAIM, TEMPLATE, Allocation, Claim, ClaimSpec, Template, Wanted
+from py_scheduler.model.devices.claims import (
+    CLAIM,
+    MOST_RESULTS,
+    TEMPLATE,
+    Allocation,
+    Claim,
+    ClaimSpec,
+    Template,
+    Wanted,
+)
 from py_scheduler.model.devices.demands import Demand, Need, Served
 from py_scheduler.model.devices.entries import ClaimEntry
 from py_scheduler.model.meta import Ref
 from py_scheduler.model.pods import Unready
+from py_scheduler.model.requests import ExtendedRequest
 from py_scheduler.model.shapes import Shape
 
 # Far above real use. They bound the work for one pod.
@@ -52,15 +62,21 @@ def source_of(entry: ClaimEntry, namespace: str, lookup: Lookup) -> Claim | Temp
         raise NotReady(f"{ref.kind} {name} doesn't exist.")
     if found.problem:
         raise NotReady(f"{ref.kind} {name} has something that we don't read: {found.problem}.", unsupported=True)
+    if (fewest := found.spec.fewest_devices) > MOST_RESULTS:
+        limit = f"Kubernetes gives no claim more than {MOST_RESULTS} devices"
+        raise NotReady(f"{ref.kind} {name} asks for {fewest} devices, and {limit}.", unsupported=True)
     return found
 
 
-def shape_with(written: Shape, claims: Sequence[Found], catalog: Catalog) -> Shape:
-    """Raises NotReady."""
+def shape_with(
+    written: Shape, claims: Sequence[Found], catalog: Catalog, *, by_node: bool = False, by_claim: bool = False
+) -> Shape:
+    """Raises NotReady. A bound pod has its extended resources `by_node` or `by_claim`."""
     if len(claims) > MOST_CLAIMS:
         raise NotReady(f"The pod has {len(claims)} resourceClaims; at most {MOST_CLAIMS} work.", unsupported=True)
     needs = tuple(
-        Need(_with_classes(each.source, catalog), each.source.ref if each.shared else None) for each in claims
+        Need(_with_classes(each.source, catalog), each.source.ref if each.shared else None, each.counted)
+        for each in claims
     )
     counts: Counter[str] = Counter()
     for each in claims:
@@ -70,7 +86,11 @@ def shape_with(written: Shape, claims: Sequence[Found], catalog: Catalog) -> Sha
     for resource, amount in listed.items():
         if counted_as := catalog.counted_as.get(catalog.serving[resource].ref.name):
             counts[counted_as] += amount
+        elif by_node:
+            counts[resource] += amount
     demand = Demand(needs, _served(written, catalog), tuple(listed.items()))
+    if by_claim:
+        counts += unborrowed(demand, catalog)
     key = written, demand, tuple(sorted(counts.items()))
     if (shape := _shapes.get(key)) is None:
         _check_selectors(
@@ -129,20 +149,42 @@ def counts_of(spec: ClaimSpec, allocation: Allocation | None, catalog: Catalog) 
     return counts
 
 
+def unborrowed(demand: Demand, catalog: Catalog) -> Counter[str]:
+    """What the claim for extended resources takes beyond the pod's requests, if an init container can't borrow."""
+    counts, requested = Counter[str](), dict(demand.listed)
+    for each in demand.served:
+        if resource := catalog.counted_as.get(each.wanted.device_class):
+            counts[resource] += each.count - requested.pop(each.resource, 0)
+    return +counts
+
+
 def _served(shape: Shape, catalog: Catalog) -> tuple[Served, ...]:
-    """A request for each container and resource. An init container borrows those of a container that asks the same."""
+    """A request for each container and resource.
+
+    An init container borrows the smallest request that is large enough and whose containers don't run beside it. It
+    can't put several together, since Kubernetes 1.34 maps only one to each container and resource.
+    """
     found: list[Served] = []
+    askers: list[ExtendedRequest] = []
     numbers: Counter[int] = Counter()
     asked = (each for each in shape.extended if each.resource in catalog.serving)
-    for each in sorted(asked, key=lambda each: each.ends_first):
-        alike = (at for at, other in enumerate(found) if (other.resource, other.count) == (each.resource, each.amount))
-        if each.ends_first and (at := next(alike, None)) is not None:
+    for each in sorted(asked, key=lambda each: (each.ends_first, each.ends_first * -each.amount)):
+        lenders = [
+            (other.amount, at)
+            for at, other in enumerate(askers if each.ends_first else ())
+            if other.resource == each.resource
+            and other.amount >= each.amount
+            and (other.ends_first or other.number > each.number)
+        ]
+        if lenders:
+            _, at = min(lenders)
             found[at] = replace(found[at], containers=(*found[at].containers, each.container))
             continue
         source = catalog.serving[each.resource]
         wanted = Wanted(device_class=source.ref.name, class_selectors=source.selectors)
         name = f"container-{each.number}-request-{numbers[each.number]}"
         found.append(Served(name, each.resource, (each.container,), wanted, each.amount))
+        askers.append(each)
         numbers[each.number] += 1
     return tuple(found)
 

@@ -22,7 +22,7 @@ def named_by(pod: Pod) -> dict[Ref, None]:
 
 
 class Users:
-    """It knows pods as the API server shows them, and only those that have not ended."""
+    """It knows only the pods that have not ended. One that we are binding counts as bound."""
 
     def __init__(self) -> None:
         self._bound: dict[Ref, dict[str, None]] = {}  # the UIDs, in order of arrival
@@ -39,10 +39,10 @@ class Users:
         """The pod that counts a claim's devices: a bound one, if there is any."""
         return next(iter(self._bound.get(ref) or self._unbound.get(ref, {})), None)
 
-    def file(self, uid: str, pod: Pod | None) -> set[str]:
+    def file(self, uid: str, pod: Pod | None, *, being_bound: bool) -> set[str]:
         """Returns the other pods for which it changes whether they share a claim, or count it."""
         old = self._filed.get(uid, ({}, False))
-        new = (named_by(pod), pod.node is not None) if pod and is_live(pod) else ({}, False)
+        new = (named_by(pod), being_bound or pod.node is not None) if pod and is_live(pod) else ({}, False)
         if old == new:
             return set()
         before = {ref: self.first(ref) for ref in (*old[0], *new[0]) if ref.kind == CLAIM}

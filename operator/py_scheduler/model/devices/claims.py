@@ -64,6 +64,10 @@ class ClaimSpec(Record, frozen=True, cache_hash=True):
     def asks(self) -> list[Ask]:
         return [ask for request in self.requests for ask in request]
 
+    @property
+    def fewest_devices(self) -> int:
+        return sum(min(ask.count or 1 for ask in request) for request in self.requests)
+
 
 class Pick(Record, frozen=True):
     """One device in an allocation."""

@@ -10,6 +10,7 @@ class Need(Record, frozen=True):
 
     spec: ClaimSpec
     shared: Ref | None = None  # set if other pods use the claim too, or its allocation is lasting
+    counted: bool = True  # whether its devices are among this pod's requests. Of those that share it, one counts them
 
 
 class Served(Record, frozen=True):

@@ -37,7 +37,7 @@ def why_not(specs: Sequence[ClaimSpec], question: Question, menu: Menu, stock: S
         return f"node(s) have no free devices that meet {' and '.join(dict.fromkeys(map(str, rules)))}"
     if menu.draws and fits(specs, replace(menu, draws=())):
         return "node(s) have too little left of the counters that the devices share"
-    if any(sum(min(ask.count or 1 for ask in each) for each in spec.requests) > MOST_RESULTS for spec in specs):
+    if any(spec.fewest_devices > MOST_RESULTS for spec in specs):
         return f"node(s) can't give one claim more than {MOST_RESULTS} devices"
     return "node(s) have too few free devices for all the requests together"
 

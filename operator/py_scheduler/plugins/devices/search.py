@@ -132,12 +132,14 @@ class Search:
             return
         for option in request.options:
             if state.results + option.size <= MOST_RESULTS:
-                for after, taken in self._sets(option, option.size, self._free(option, state), state):
+                for after, taken in self._sets(option, option.size, self._free(option, state), state, rest[1:]):
                     takes = self._takes[option.offer]
                     yield after, [Choice(request.claim, option.ask, option.alternative, n, takes.get(n)) for n in taken]
         self._failed.add(key)
 
-    def _sets(self, option: _Option, count: int, among: int, state: _State) -> Iterator[tuple[_State, list[int]]]:
+    def _sets(
+        self, option: _Option, count: int, among: int, state: _State, later: Sequence[_Request]
+    ) -> Iterator[tuple[_State, list[int]]]:
         if not count:
             yield state, []
             return
@@ -149,10 +151,11 @@ class Search:
             work.spend(STEP_TICKS)
             position = next(positions(among))
             after = self._take(option, position, state)
-            for final, others in self._sets(
-                option, count - 1, among & self._free(option, after) & ~(1 << position), after
-            ):
-                yield final, [position, *others]
+            # Devices that draw on counters have no twins, so a choice that starves a later request must fail at once.
+            if not self._draws or self._copies(later, after):
+                left = among & self._free(option, after) & ~(1 << position)
+                for final, others in self._sets(option, count - 1, left, after, later):
+                    yield final, [position, *others]
             # Admin access may choose between a device that is in use and its twin that is not.
             busy = state.stock.busy
             among &= ~(self._twins[position] & (busy if busy >> position & 1 else ~busy))

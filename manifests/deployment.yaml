@@ -16,9 +16,8 @@ spec:
       priorityClassName: system-cluster-critical
       enableServiceLinks: false
       securityContext:
+        # No user is fixed, since OpenShift assigns one. Elsewhere the image's own user applies.
         runAsNonRoot: true
-        runAsUser: 65532
-        runAsGroup: 65532
         seccompProfile: {type: RuntimeDefault}
       affinity:
         podAntiAffinity:
@@ -41,6 +40,8 @@ spec:
           env:
             # Writable under a read-only root. An emptyDir would make `kubectl drain` refuse the node.
             - {name: TMPDIR, value: /dev/shm}
+            # Some libraries ask for the user's name, which an assigned user may lack.
+            - {name: USER, value: py-scheduler}
           ports:
             - {name: http, containerPort: 10260}
           startupProbe:

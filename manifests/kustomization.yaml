@@ -1,11 +1,14 @@
 # kubectl apply -k manifests/
+# To remove all but the CRDs and their objects: kubectl delete -k manifests/ -l app.kubernetes.io/name=py-scheduler
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 resources:
+  - ../crds
   - namespace.yaml
   - quota.yaml
   - rbac.yaml
   - user-roles.yaml
+  - flow-schema.yaml
   - deployment.yaml
   - disruption-budget.yaml
   - service.yaml

@@ -24,7 +24,7 @@ rules:
   - apiGroups: [scheduling.k8s.io]
     resources: [priorityclasses, workloads, podgroups, compositepodgroups]
     verbs: [list, watch]
-  - apiGroups: [scheduling.x-k8s.io]
+  - apiGroups: [scheduling.x-k8s.io, scheduling.volcano.sh, scheduling.run.ai]
     resources: [podgroups]
     verbs: [list, watch]
 

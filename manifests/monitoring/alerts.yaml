@@ -18,7 +18,10 @@ groups:
         labels: {severity: warning}
         annotations: {summary: "A gang holds nodes but is below its minimum."}
       - alert: PySchedulerErrors
-        expr: sum(rate(scheduler_schedule_attempts_total{result="error", profile!="default-scheduler"}[5m])) > 0
+        # Other schedulers export this metric too, so only the targets that export one of ours count.
+        expr: >-
+          sum(rate(scheduler_schedule_attempts_total{result="error"}[5m])
+          and ignoring (result, profile) py_scheduler_short_gangs{}) > 0
         for: 15m
         labels: {severity: warning}
         annotations: {summary: "Binds keep being refused, or a plugin keeps failing."}

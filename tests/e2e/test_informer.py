@@ -48,6 +48,22 @@ async def test_it_lists_in_pages_and_then_follows_changes(cluster, proxy, monkey
 
 
 @in_loop
+async def test_a_list_whose_pages_always_expire_is_read_whole(cluster, proxy, monkeypatch):
+    monkeypatch.setattr(informers, "PAGE_SIZE", 2)
+    cluster.create_all(config_map(name) for name in "abcde")
+
+    def expire(request):
+        if "continue" in request.query:
+            cluster.delete("ConfigMap", "a")
+            return Fault.GONE
+        return None
+
+    proxy.hook = expire
+    async with config_maps(cluster, proxy) as (_, store):
+        assert store.names == list("bcde")
+
+
+@in_loop
 async def test_selectors_and_metadata_only(cluster, proxy):
     cluster.create(config_map("listed", {"wanted": "yes"}, x="1"))
     async with config_maps(cluster, proxy, label_selector="wanted", metadata_only=True) as (_, store):

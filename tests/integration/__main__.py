@@ -9,4 +9,5 @@ from tests.integration.inputs import NEEDS, problems
 
 if found := problems():
     sys.exit("\n".join([NEEDS, *found]))
-sys.exit(pytest.main([str(Path(__file__).with_name("lifecycles.py")), "--verbose", *sys.argv[1:]]))
+files = [str(Path(__file__).with_name(name)) for name in ("lifecycles.py", "kueue.py")]
+sys.exit(pytest.main([*files, "--verbose", *sys.argv[1:]]))

@@ -1,13 +1,15 @@
 """Runs the real controllers beside a sandbox, each with its own CRD, roles and webhooks."""
 
 import subprocess
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import yaml
 
 from py_scheduler.kube.resources import Resource
+from py_scheduler.model import keys
 from tests.integration import inputs
 from tests.support import owners
+from tests.support.cluster import pod
 from tests.support.waiting import wait_until
 from tests.support.webhooks import Endpoint, wait_for_webhook
 
@@ -21,6 +23,7 @@ class Project:
     configuration_version: str
     sample: dict  # an object that its webhooks accept
     defaulted: str  # a field of the sample's spec that they fill in
+    settings: dict = field(default_factory=dict)  # more of its configuration
 
 
 PROJECTS = (
@@ -39,6 +42,19 @@ PROJECTS = (
         "networkConfig",
     ),
 )
+KUEUE = Project(
+    "KUEUE",
+    Resource("kueue.x-k8s.io", "v1beta2", "clusterqueues", "ClusterQueue", namespaced=False),
+    "config.kueue.x-k8s.io/v1beta2",
+    pod("a", labels={keys.KUEUE_QUEUE: "any"}),
+    "schedulingGates",
+    {
+        "integrations": {"frameworks": ["batch/job", "pod"]},
+        "featureGates": {"VisibilityOnDemand": False},  # that server would listen on every address
+        # Without this it needs files in /etc. It still serves the certificate that we put in its directory.
+        "internalCertManagement": {"enable": True},
+    },
+)
 
 
 def start(sandbox, project):
@@ -50,18 +66,18 @@ def start(sandbox, project):
         assert found, f"{project.name}_MANIFESTS has no {' or '.join(kinds)}"
         return found
 
+    endpoint = Endpoint(sandbox.directory / project.name)
     for definition in of("CustomResourceDefinition"):
-        # Conversion would go to a Service in the cluster, and the tests use one version only.
-        definition["spec"].pop("conversion", None)
+        if conversion := definition["spec"].get("conversion", {}).get("webhook"):
+            conversion["clientConfig"] = endpoint.client_config("/convert")
         client.create(definition)
-    for each in of(*RIGHTS):
+    for each in of(*RIGHTS, "Secret"):
         client.create(each)
     kind = project.resource.kind
     wait_until(lambda: client.run(client.api.serves(project.resource)), f"the CRD of {kind}")
 
     [deployment] = of("Deployment")
     account = deployment["metadata"]["namespace"], deployment["spec"]["template"]["spec"]["serviceAccountName"]
-    endpoint = Endpoint(sandbox.directory / project.name)
     (configuration := endpoint.directory / "config.yaml").write_text(yaml.safe_dump(_configuration(project, endpoint)))
     flags = [f"--kubeconfig={sandbox.service_account_kubeconfig(*account)}", f"--config={configuration}"]
     process = sandbox.components[kind] = sandbox.start(kind, [inputs.binary(project.name), *flags])
@@ -69,6 +85,7 @@ def start(sandbox, project):
     for registration in of("MutatingWebhookConfiguration", "ValidatingWebhookConfiguration"):
         for webhook in registration["webhooks"]:
             webhook["clientConfig"] = endpoint.client_config(webhook["clientConfig"]["service"]["path"])
+        registration["metadata"]["name"] += "-local"  # or Kueue would write its own authority into it
         client.create(registration)
     wait_for_webhook(
         client,
@@ -96,4 +113,5 @@ def _configuration(project, endpoint):
         "health": {"healthProbeBindAddress": "0"},
         "leaderElection": {"leaderElect": False},
         "internalCertManagement": {"enable": False},
+        **project.settings,
     }

@@ -5,11 +5,11 @@ import shlex
 from pathlib import Path
 
 NEEDS = """\
-make integration runs the real JobSet and LeaderWorkerSet controllers. Give it these, as variables of make or of the
-environment:
-  JOBSET_BINARY, LWS_BINARY        each project's controller program
-  JOBSET_MANIFESTS, LWS_MANIFESTS  the manifests.yaml of the same release, or the source checkout
-  OPERATOR (optional)              a command to test in the place of this checkout's `py-scheduler`
+make integration runs the real JobSet, LeaderWorkerSet and Kueue controllers. Give it these, as variables of make or of
+the environment:
+  JOBSET_BINARY, LWS_BINARY, KUEUE_BINARY           each project's controller program
+  JOBSET_MANIFESTS, LWS_MANIFESTS, KUEUE_MANIFESTS  the manifests.yaml of the same release, or the source checkout
+  OPERATOR (optional)                               a command to test in the place of this checkout's `py-scheduler`
 """
 
 
@@ -30,7 +30,7 @@ def operator():
 
 def problems():
     found = []
-    for project in ("JOBSET", "LWS"):
+    for project in ("JOBSET", "LWS", "KUEUE"):
         if not os.environ.get(f"{project}_BINARY"):
             found.append(f"{project}_BINARY is not set.")
         elif not (binary(project).is_file() and os.access(binary(project), os.X_OK)):

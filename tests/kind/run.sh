@@ -34,7 +34,6 @@ check_replicas() {
 docker build --tag "$image" .
 kind create cluster --name "$name" --image "${KIND_IMAGE:-kindest/node:v1.34.3}" --config tests/kind/cluster.yaml --wait 3m
 kind load docker-image "$image" --name "$name"
-kubectl apply -f crds/
 kubectl apply -k manifests/
 kubectl --namespace py-scheduler rollout status deployment/py-scheduler --timeout=5m
 export IMAGE="$image"

@@ -17,13 +17,13 @@ MANIFESTS = Path(__file__).parents[2] / "manifests"
 
 
 @cache
-def _rendered():
+def rendered():
     return subprocess.run([binaries.find("kubectl"), "kustomize", MANIFESTS], capture_output=True, check=True).stdout
 
 
 def _shipped(*kinds):
     """The objects of these kinds as `kubectl apply -k` sends them, which is not always as the files have them."""
-    return [each for each in yaml.safe_load_all(_rendered()) if each["kind"] in kinds]
+    return [each for each in yaml.safe_load_all(rendered()) if each["kind"] in kinds]
 
 
 def operator_kubeconfig(sandbox):
@@ -34,7 +34,7 @@ def operator_kubeconfig(sandbox):
             if error.reason != "AlreadyExists":
                 raise
     kubeconfig = sandbox.service_account_kubeconfig("py-scheduler", "py-scheduler")
-    return _once_allowed(kubeconfig, [("list", PODS), access.Need("create", LEASES, namespace="py-scheduler")])
+    return once_allowed(kubeconfig, [("list", PODS), access.Need("create", LEASES, namespace="py-scheduler")])
 
 
 def kubeconfig_without(cluster, verb, resource):
@@ -48,10 +48,10 @@ def kubeconfig_without(cluster, verb, resource):
     cluster.create(role | {"metadata": {"name": name}, "rules": rules})
     role_ref = binding["roleRef"] | {"name": name}
     cluster.create(binding | {"metadata": {"name": name}, "roleRef": role_ref, "subjects": [subject]})
-    return _once_allowed(cluster.sandbox.service_account_kubeconfig(name, name), [("list", PODS)])
+    return once_allowed(cluster.sandbox.service_account_kubeconfig(name, name), [("list", PODS)])
 
 
-def _once_allowed(kubeconfig, needs):
+def once_allowed(kubeconfig, needs):
     client = Client(kubeconfig)
     try:
         wait_until(lambda: not client.run(access.denied(client.api, needs)), "the roles to take effect")

@@ -360,7 +360,13 @@ def test_a_policy():
 
 def test_a_policy_with_empty_lists_keeps_only_the_filters_that_are_always_on():
     (profile,) = legacy(predicates=[], priorities=[]).settings.profiles
-    assert set(profile.filters) == {"TaintToleration", "NodeUnschedulable", "VolumeBinding", "DynamicResources"}
+    assert set(profile.filters) == {
+        "TaintToleration",
+        "NodeUnschedulable",
+        "VolumeBinding",
+        "DynamicResources",
+        "NodeDeclaredFeatures",
+    }
     assert profile.scores == ()
 
 

@@ -1,11 +1,17 @@
 """Finding the cluster as kubectl does. Nothing is sent."""
 
+import json
 import logging
 import os
+import socket
+import ssl
 import sys
+from concurrent.futures import ThreadPoolExecutor
+from datetime import UTC, datetime, timedelta
 
 import certifi
 import pytest
+import trustme
 import yaml
 from kubernetes.config import incluster_config
 
@@ -110,10 +116,45 @@ def test_credentials_for_another_server_are_never_taken_up(tmp_path):
 
 @pytest.mark.parametrize(
     ("host", "proxied"),
-    [("a.example", True), ("192.0.2.1", True), ("a.inside.example", False), ("10.1.2.3", False), ("127.0.0.1", False)],
+    [
+        *(("a.example", True), ("192.0.2.1", True), ("starred.example", True), ("a.starred.example", False)),
+        *(("a.inside.example", False), ("10.1.2.3", False), ("127.0.0.1", False)),
+    ],
 )
 def test_proxy_variables_are_read_as_kubectl_reads_them(tmp_path, monkeypatch, host, proxied):
     monkeypatch.setenv("HTTPS_PROXY", "proxy.example:3128")
-    monkeypatch.setenv("NO_PROXY", ".inside.example, 10.0.0.0/8")
+    monkeypatch.setenv("NO_PROXY", ".inside.example, *.starred.example, 10.0.0.0/8")
     connection = connect(write(tmp_path / "config", config("a", server=f"https://{host}:6443")))
     assert connection.proxy == ("http://proxy.example:3128" if proxied else None)
+
+
+@pytest.mark.parametrize(("seconds_left", "presented"), [(3600, "first"), (30, "second")])
+def test_a_plugins_certificate_is_renewed_before_it_expires(tmp_path, seconds_left, presented):
+    authority, answer = trustme.CA(), tmp_path / "answer"
+
+    def issue(name):
+        issued, expiry = authority.issue_cert(name), datetime.now(UTC) + timedelta(seconds=seconds_left)
+        status = {
+            "clientCertificateData": issued.cert_chain_pems[0].bytes().decode(),
+            "clientKeyData": issued.private_key_pem.bytes().decode(),
+            "expirationTimestamp": expiry.strftime("%Y-%m-%dT%H:%M:%SZ"),
+        }
+        answer.write_text(json.dumps({"apiVersion": "v1", "kind": "ExecCredential", "status": status}))
+
+    issue("first")
+    user = {"exec": {"apiVersion": "v1", "command": "cat", "args": [str(answer)]}}
+    connection = connect(write(tmp_path / "config", config("a", user=user, **{"insecure-skip-tls-verify": True})))
+    lent = connection.credentials.tls
+    issue("second")
+    connection.refresh()
+
+    server = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+    server.verify_mode = ssl.CERT_REQUIRED
+    authority.configure_trust(server)
+    authority.issue_cert("server").configure_cert(server)
+    for context in (lent, connection.credentials.tls):
+        near, far = socket.socketpair()
+        with ThreadPoolExecutor(1) as thread:
+            accepted = thread.submit(server.wrap_socket, far, server_side=True)
+            with context.wrap_socket(near), accepted.result() as seen:
+                assert seen.getpeercert()["subjectAltName"] == (("DNS", presented),)

@@ -53,7 +53,6 @@ def pricing(scenario, spent=None, priority=1000, reserving=False, **requests):
         budgets=DisruptionBudgets(world.cluster.objects),
         spent=spent or SpentBudgets(),
         now=0,
-        foreign=False,
     )
     finishers = Finishers(Root(new.ref, [new]), world, world.cluster, now=20.5)
     problem = EvictionProblem(Goal.of(new), RULES, Nodes(world.cluster), finishers if reserving else victims)

@@ -65,9 +65,7 @@ def test_no_stretch_between_two_charges_grows_with_the_pods(members, victims, re
         candidates = (
             Finishers(root, world, cluster, 0)
             if reserving
-            else Victims(
-                root, world=world, cluster=cluster, claim=Claim(root.priority), now=0, foreign=False, **budgets
-            )
+            else Victims(root, world=world, cluster=cluster, claim=Claim(root.priority), now=0, **budgets)
         )
         rules, found = scenario.scheduler.rules[keys.SCHEDULER_NAME], []
         lines = longest_stretch(

@@ -5,6 +5,7 @@ import pytest
 from py_scheduler.engine.decisions import Reason
 from py_scheduler.files import snapshots
 from py_scheduler.model import keys
+from py_scheduler.model.foreign.keys import GROUP_NAMES, KUEUE_NAME
 from py_scheduler.model.slips import FOREIGN_KEYS
 from tests.support.commands import data
 from tests.support.derived import derive, owned, with_uid
@@ -23,7 +24,7 @@ def held(result, name="p"):
 
 
 @pytest.mark.parametrize("section", ["labels", "annotations"])
-@pytest.mark.parametrize("key", FOREIGN_KEYS)
+@pytest.mark.parametrize("key", [key for key in FOREIGN_KEYS if key not in (*GROUP_NAMES, KUEUE_NAME)])
 def test_another_schedulers_gang_key_is_named_with_what_to_write(key, section):
     message = held(derive(nodes(1), pod("p", **{section: {key: "2"}})))
     assert f"The pod has {key}, which asks {FOREIGN_KEYS[key]} for a gang" in message
@@ -66,7 +67,7 @@ def test_a_near_miss_of_our_key_is_named_with_the_key_that_was_meant(key, meant)
     [
         *("gang", "group", "template", "example.com/gang", "example.com/pod-group", "kai.scheduler/topology"),
         *("py-scheduler.io/team", "py-scheduler.io/queue", "py-scheduler.io/recover-after", keys.PLAN, keys.SCALE_IN),
-        *("sandbox.py-scheduler.io/fail-after", "kai.scheduler/queue", "kueue.x-k8s.io/queue-name", "gpu-fraction"),
+        *("sandbox.py-scheduler.io/fail-after", "kai.scheduler/queue", "kueue.x-k8s.io/queue-name"),
         *("scheduling.volcano.sh/queue-name", "volcano.sh/task-spec", "applicationId", "pod-template-hash"),
         *("apscheduler.io/template", "gpu-scheduler.io/topology", "scheduler.io/workload", keys.EVICTED),
     ],
@@ -91,9 +92,7 @@ def test_our_key_on_a_pod_where_it_has_no_effect(marks, owner):
     assert message.startswith(f"The pod has {next(iter(marks))}, which ")
 
 
-@pytest.mark.parametrize(
-    "key", [keys.POD_GROUP, keys.WORKLOAD, "py-scheduler.io/gangs", "scheduling.volcano.sh/group-min-member"]
-)
+@pytest.mark.parametrize("key", [keys.POD_GROUP, keys.WORKLOAD, "py-scheduler.io/gangs", "pod-group-name"])
 def test_a_wrong_key_on_an_owner_holds_its_pods_until_it_is_corrected(key):
     result = derive(nodes(1), job("train", 2, {key: "2"}), owned(2))
     assert held(result, "train-0").startswith(f"Job train has {key}, which ")

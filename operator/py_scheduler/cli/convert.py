@@ -5,6 +5,7 @@ from typing import Any
 import click
 
 from py_scheduler.config import policy
+from py_scheduler.config.foreign_queues import QueueConverter, is_queue
 from py_scheduler.config.loader import read_settings
 from py_scheduler.config.notes import Notes
 from py_scheduler.files.documents import read
@@ -27,10 +28,11 @@ from py_scheduler.model.text import plain
 )
 @click.option("-o", "--output", type=click.Choice(["yaml", "json"]), default="yaml", show_default=True)
 def command(sources: tuple[str, ...], output: str) -> None:
-    """Rewrite upstream manifests or a legacy Policy for this scheduler.
+    """Rewrite other schedulers' manifests for this one.
 
     Workloads, groups and pods in the spelling of Kubernetes 1.35, 1.36 or 1.37 come out in a form that an older
-    cluster accepts. A Policy comes out as a KubeSchedulerConfiguration. Other objects pass through.
+    cluster accepts. The PodGroups of Volcano and KAI come out as ours, and their queues as FairQueues. A Policy comes
+    out as a KubeSchedulerConfiguration. Other objects pass through.
 
     \b
     Example:
@@ -40,10 +42,12 @@ def command(sources: tuple[str, ...], output: str) -> None:
     if not documents:
         raise BadInput(f"no objects in {', '.join(sources)}")
     converter, notes = Converter(documents), Notes()
-    objects = [
-        _configuration(document, notes) if policy.is_policy(document) else converter.convert(document)
-        for document in documents
-    ]
+    queues, objects = QueueConverter(documents, notes), []
+    for document in documents:
+        if policy.is_policy(document):
+            objects.append(_configuration(document, notes))
+        else:
+            objects += (queues if is_queue(document) else converter).convert(document)
     for message in (*converter.warnings, *notes.warnings, *notes.ignored.values()):
         click.echo(f"warning: {plain(message)}", err=True)
     click.echo((as_json if output == "json" else as_yaml)(objects).encode(), nl=False)

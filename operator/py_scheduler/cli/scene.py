@@ -3,7 +3,7 @@
 import gc
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -37,6 +37,7 @@ class Scene:
     kubeconfig: str | None
     context: str | None
     namespace: str | None = None
+    unexpanded: list[str] = field(default_factory=list, init=False)  # see `Inventory`; `scheduler` fills it in
 
     @property
     def live(self) -> bool:
@@ -84,6 +85,7 @@ class Scene:
         from py_scheduler.whatif.simulation import scheduler_for
 
         settings, inventory = self.settings, self.inventory()
+        self.unexpanded += inventory.unexpanded
         if plans and settings.extenders:
             inventory.warnings.append("extenders are not called here, so the operator may decide otherwise")
         with _uncollected():

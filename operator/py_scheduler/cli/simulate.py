@@ -20,12 +20,15 @@ MOST_ROWS = 50
 @click.command("simulate")
 @scene.flags
 @options.namespace
-@click.option("--require-all", is_flag=True, help="Exit with 1 if any pod stays pending.")
+@click.option(
+    "--require-all", is_flag=True, help="Exit with 1 if any pod stays pending, or a workload is not expanded."
+)
 def command(output: str | None, require_all: bool, **flags: Any) -> None:
     """Schedule files offline, with the operator's engine.
 
-    It places every unbound pod, whatever scheduler it names, and expands Jobs, Deployments, StatefulSets, JobSets and
-    LeaderWorkerSets into pods. Nothing is written to any cluster, and extenders are not called.
+    It places every unbound pod, whatever scheduler it names, and expands Jobs, Deployments, StatefulSets, JobSets,
+    LeaderWorkerSets, and the jobs of KubeRay and Kubeflow into pods. Nothing is written to any cluster, and
+    extenders are not called.
 
     \b
     Examples:
@@ -36,7 +39,8 @@ def command(output: str | None, require_all: bool, **flags: Any) -> None:
 
     if not flags["sources"] and not flags["cluster"]:
         raise click.UsageError("give -f FILE, --cluster, or both")
-    scheduler, now = scene.Scene(**flags).scheduler(adopt=True)
+    given = scene.Scene(**flags)
+    scheduler, now = given.scheduler(adopt=True)
     with Progress("Scheduling") as progress:
         outcome = simulate(scheduler, now, progress)
     if output:
@@ -45,6 +49,8 @@ def command(output: str | None, require_all: bool, **flags: Any) -> None:
         show(_lines(outcome, len(scheduler.world.cluster.nodes)))
     if require_all and outcome.pending:
         raise Failure(f"{counted(len(outcome.pending), 'pod')} would stay pending")
+    if require_all and given.unexpanded:
+        raise Failure(f"the pods of these kinds were not simulated: {plain(', '.join(sorted(set(given.unexpanded))))}")
 
 
 def _lines(outcome: "Outcome", nodes: int) -> Iterator[str]:

@@ -29,6 +29,12 @@ POINTS: dict[str, tuple[tuple[str, ...], str | None]] = {
     ),
     "bind": (("DefaultBinder",), "the scheduler always binds pods itself"),
     "postBind": ((), "nothing runs after a bind"),
+    "placementGenerate": ((), "every domain that a group's topology allows is considered"),
+    "placementScore": (("NodeResourcesFit",), "the domain is chosen by how well the group fits it"),
+    "podGroupPostFilter": (
+        ("DynamicResources", "DefaultPreemption"),
+        "preemption for groups is switched by postFilter",
+    ),
 }
 ALWAYS_ON = {"SchedulingGates": "preEnqueue", "PrioritySort": "queueSort", "DefaultBinder": "bind"}
 # The plugins that are on by default, with their weights, in the order of `Profile.filters` and `Profile.scores`.
@@ -39,8 +45,9 @@ PLUGINS = (*DEFAULTS, "EqualPriority")
 INERT = {
     **{f"{disk}Limits": "NodeVolumeLimits counts attached volumes" for disk in ("EBS", "GCEPD", "AzureDisk", "Cinder")},
     "SelectorSpread": "PodTopologySpread's system defaults do its work",
-    "NodeDeclaredFeatures": "features that nodes declare are not read",
     "GangScheduling": "gangs are always honoured",
+    "TopologyPlacementGenerator": "a group's topology is always honoured",
+    "PodGroupPodsCount": "a plan places as many of a group's pods as it can",
     "Gang": "gangs are always honoured",
     "FairShare": "it is on while there is any FairQueue",
     "CompactScaleIn": "its argument enable_scale_in_score switches it",

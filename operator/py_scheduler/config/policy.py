@@ -31,7 +31,7 @@ PREDICATES: dict[str, tuple[str, ...]] = {
     # Node conditions have become taints.
     **{f"CheckNode{c}": ("TaintToleration",) for c in ("Condition", "MemoryPressure", "DiskPressure", "PIDPressure")},
 }
-ALWAYS_ON = ("TaintToleration", "NodeUnschedulable", "VolumeBinding", "DynamicResources")
+ALWAYS_ON = ("TaintToleration", "NodeUnschedulable", "VolumeBinding", "DynamicResources", "NodeDeclaredFeatures")
 
 _RATIO = "RequestedToCapacityRatioPriority"
 _STRATEGIES = {

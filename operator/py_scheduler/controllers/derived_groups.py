@@ -198,7 +198,7 @@ class DerivedGroups:
             self._record(self._memories[root].source, note)
 
     def _record(self, source: Source | None, note: Note) -> None:
-        if source is not None:
+        if source is not None and source.uid:
             resource = resource_of(KINDS[source.ref.kind], source.api_version.rpartition("/")[2])
             subject = Subject(resource, source.ref.namespace, source.ref.name, source.uid)
             self._recorder.record(subject, reason=note.reason, note=note.message, warning=note.warning)

@@ -26,11 +26,13 @@ from py_scheduler.kube.api import Api
 from py_scheduler.kube.crds import install_crds
 from py_scheduler.kube.events import Recorder
 from py_scheduler.kube.feed import Feed
+from py_scheduler.kube.resources import POD_GROUPS
 from py_scheduler.model.groups import COMPOSITE, LEAF, Group
 
 # Together these stay within the default grace period of 30 s.
 FINISH_BINDS_SECONDS = 20.0
 FINISH_REPORTS_SECONDS = 1.0
+
 
 log = structlog.get_logger()
 
@@ -102,6 +104,10 @@ class Leader:
         world = self._scheduler.world
         for kind in sorted(world.forest.unlisted):
             log.warning("cannot list; pods that depend on these will wait", kind=kind)
+        served = (each.resource for each in self._feed.informers if each.synced.is_set() and not each.absent)
+        for resource in served:
+            if resource.plural == POD_GROUPS.plural and resource.group > POD_GROUPS.group:
+                log.warning("kubectl get podgroups now shows ours", hidden=str(resource), fix=f"kubectl get {resource}")
         names = ",".join(sorted(self._scheduler.rules))
         log.info("ready", names=names, nodes=len(world.cluster.nodes), pods=len(world.pods), pending=len(world.pending))
 

@@ -155,12 +155,12 @@ class Loop:
                 self._start(self._evict(decision, suspensions(decision, self._scheduler.world)), None)
 
     def _call_off(self, awaited: AwaitsBinds) -> None:
-        """Ends the plans that only wait for volumes, and stand in the way of a root of higher priority."""
+        """Ends the plans that only wait for volumes, and stand in the way of a root that may evict their pods."""
         world = self._scheduler.world
         pods = set(awaited.pods)
         for root in {root_of(pod, world) for pod in world.unconfirmed() if pod.ref in pods}:
             if preparation := self._preparations.get(root):
-                preparation.call_off(f"it was called off for {awaited.root}, which has a higher priority")
+                preparation.call_off(f"it was called off to make room for {awaited.root}")
 
     def _report(self, wait: Wait, ms: float) -> None:
         self._journal.waits(wait, ms)

@@ -19,6 +19,7 @@ from py_scheduler.kube.resources import (
     PODS,
     resource_of,
 )
+from py_scheduler.model.foreign.keys import SCHEDULERS
 from py_scheduler.model.kinds import DEVICE_KINDS, KINDS, Kind
 from py_scheduler.model.settings import Settings
 
@@ -29,6 +30,12 @@ SUSPENDING = {kind: [Need(verb, resource_of(KINDS[kind])) for verb in ("get", "p
 NEWER_RIGHTS = {
     Need("patch", resource_of(KINDS["ReplicaSet"]), "scale"): "rolling a Deployment out past pods that never ran",
     **{need: f"evicting a {kind} without failing it" for kind, needs in SUSPENDING.items() for need in needs},
+    **{
+        Need(verb, resource_of(KINDS[kind])): f"reading {scheduler}'s PodGroups"
+        for kind, scheduler in SCHEDULERS.items()
+        if kind in KINDS
+        for verb in READ
+    },
     **{Need(verb, FAIR_QUEUES): "FairQueues" for verb in READ},
     Need("patch", FAIR_QUEUES): "keeping a deleted FairQueue until its work has ended",
     Need("patch", FAIR_QUEUES, "status"): "the status of FairQueues",

@@ -26,7 +26,16 @@ MESSAGE_BYTES = 2048
 _POD_REASONS = {
     Reason.ERROR: "SchedulerError",
     Reason.BIND_REFUSED: "SchedulerError",
-    Reason.QUOTA_EXCEEDED: "QuotaExceeded",
+    **{
+        reason: reason.value
+        for reason in (
+            Reason.WAITING_FOR_MEMBERS,
+            Reason.MISSING_OBJECT,
+            Reason.INVALID,
+            Reason.UNSUPPORTED,
+            Reason.QUOTA_EXCEEDED,
+        )
+    },
 }
 # The reason and the action of a victim's event.
 _EVICTION_EVENTS = {

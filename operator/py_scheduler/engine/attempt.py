@@ -200,8 +200,8 @@ class Attempt:
         context = self._context
         if self._root.never_preempts or not self._planning.rules.profile.preemption:
             return None
-        ours = None if context.settings.gang.preempt_foreign_pods else context.world.forest.scheduler_names
-        return Evictable(self._planning.order.priority, ours)
+        ours, foreign_below = context.world.forest.scheduler_names, context.settings.gang.foreign_victims_below
+        return Evictable(self._planning.order.priority, ours, foreign_below)
 
     def _wait(self, key: Hashable, verdict: Verdict, helps: Awaited) -> Outcome:
         """For a root that more room would not help, so none is held for it."""

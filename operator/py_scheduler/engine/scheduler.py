@@ -258,7 +258,7 @@ class Scheduler:
         if news.changes:
             if self.queue.any_parked:
                 self.queue.hear(news.changes, reservation_ended=news.reservation_ended)
-            self._watch.hear(news)
+            self._watch.hear(news, now)
 
     def _tell_again(self, pod: Ref) -> None:
         """Has a pod's root report why it waits, even if that is as before: the pod may be new."""

@@ -23,6 +23,7 @@ from py_scheduler.engine.run_times import RunTimes
 from py_scheduler.engine.vacancies.home import Homes, Move
 from py_scheduler.model import memos
 from py_scheduler.model.devices.claims import Claim
+from py_scheduler.model.foreign.keys import SCHEDULERS
 from py_scheduler.model.groups import NATIVE_LEAF, Group
 from py_scheduler.model.jobs import Job
 from py_scheduler.model.jobsets import JobSet
@@ -46,6 +47,7 @@ _UNREAD_BY_FILTERS = frozenset(
         WORKLOAD,
         NATIVE_WORKLOAD,
         "FairQueue",
+        *SCHEDULERS,
     }
 )
 # Caches are swept whenever as many pods have been deleted as are left, and at least this many. So they follow the pods

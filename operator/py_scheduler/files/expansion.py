@@ -3,12 +3,13 @@
 Each is a Field at the place of its template, where a mistake in it is to be found.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import count as count_from
 from itertools import islice
 
 from py_scheduler.files.defaults import Admission, check_fields
 from py_scheduler.files.fields import Field
+from py_scheduler.files.operators import Role
 from py_scheduler.files.snapshots import Json
 from py_scheduler.model import jobsets, leaderworkersets, storage
 from py_scheduler.model.jobs import ENDED
@@ -71,6 +72,13 @@ class Expander:
                 yield owner.holding(parent)
             for index in range(count):
                 yield _pod(parent, f"{_name(parent)}-{index}", template, {})
+
+    def roles(self, owner: Field, roles: Iterable[Role]) -> Iterator[Field]:
+        for role in roles:
+            template = self._admission.pod(role.template) if role.pods else role.template
+            for index in range(role.pods):
+                labels = role.labels | ({role.index_label: str(index)} if role.index_label else {})
+                yield _pod(owner.value, f"{_name(owner.value)}-{role.name}-{index}", template, labels)
 
     def ephemeral_claims(self, pod: Field) -> Iterator[Field]:
         for volume in pod["spec"]["volumes"].items():

@@ -12,21 +12,25 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from py_scheduler.files import defaults, expansion, missing_owners, snapshots
+from py_scheduler.files import defaults, expansion, missing_owners, operators, snapshots
 from py_scheduler.files.fields import Field
 from py_scheduler.files.groups import checked_group_object, job_scheduling
+from py_scheduler.files.manifests import pod_templates
 from py_scheduler.files.snapshots import RUNTIME_CLASS, Json
 from py_scheduler.model import jobsets, leaderworkersets, storage, upstream
 from py_scheduler.model.context import Namespace, PriorityClass
 from py_scheduler.model.errors import BadInput
+from py_scheduler.model.foreign.keys import GROUP_NAMES, KUEUE_NAME
 from py_scheduler.model.groups import Group
 from py_scheduler.model.jobs import Job
 from py_scheduler.model.kinds import KINDS, kind_of
 from py_scheduler.model.meta import Object, Ref
 from py_scheduler.model.owners import Controller
 from py_scheduler.model.pods import JOBSET, LEADERWORKERSET, Pod
+from py_scheduler.model.slips import POD_KEYS
 
-_NOT_EXPANDED = ("DaemonSet", "CronJob")
+# These make pods although they need hold no pod template.
+_NOT_EXPANDED = ("DaemonSet", "CronJob", "TrainJob")
 
 
 @dataclass
@@ -35,6 +39,7 @@ class Inventory:
     records: dict[Ref, Object] = field(default_factory=dict)
     classes: dict[Ref, Json] = field(default_factory=dict)  # RuntimeClasses and StorageClasses
     warnings: list[str] = field(default_factory=list)
+    unexpanded: list[str] = field(default_factory=list)  # the kinds of the workloads whose pods are missing
 
     def add_served(self, api_version: str, kind: str, raw: bytes) -> Object | None:
         """An object as an API server gave it, with its header. Raises ValueError or msgspec.ValidationError."""
@@ -117,6 +122,7 @@ class _Loader:
             if ref.kind == "Pod":
                 self._add_made(expander.ephemeral_claims(obj), expander)
         self._expand(written, expander)
+        self._expand_operated({ref: obj for ref, obj in written.items() if operators.is_expanded(obj)}, expander)
         self._inventory.warnings += missing_owners.complete(self._records, written.keys())
         for name in {ref.namespace for ref in self._records} - {""}:
             ref, labels = Ref("Namespace", "", name), {"kubernetes.io/metadata.name": name}
@@ -130,14 +136,16 @@ class _Loader:
         for document in documents:
             api_version, name = document.value.get("apiVersion", ""), document.value["kind"]
             kind = kind_of(api_version, name)
-            if name in _NOT_EXPANDED and "uid" not in document["metadata"].mapping():
+            operated = operators.is_expanded(document)
+            if not operated and (kind is None or name in _NOT_EXPANDED) and _makes_pods(document):
                 self._inventory.warnings.append(f"{document.where}: a {name} is not expanded into pods")
-            if kind is None and (api_version.rpartition("/")[0], name) != ("node.k8s.io", RUNTIME_CLASS):
+                self._inventory.unexpanded.append(name)
+            if not (kind or operated or (api_version.rpartition("/")[0], name) == ("node.k8s.io", RUNTIME_CLASS)):
                 continue
             if upstream.is_group_object(document.value):
                 checked_group_object(document)
             obj = document.holding(_tidy(document.value))
-            ref = self._identify(obj, kind.name if kind else name, namespaced=bool(kind and kind.namespaced))
+            ref = self._identify(obj, kind.name if kind else name, namespaced=kind.namespaced if kind else operated)
             if found.setdefault(ref, obj).value != obj.value:
                 raise BadInput(f"{document.where}: {ref} differs from the one at {found[ref].where}; keep one")
             if (other := uids.setdefault(obj.value["metadata"]["uid"], ref)) != ref:
@@ -209,6 +217,20 @@ class _Loader:
         for ref, present in self._pods_of(started).items():
             self._top_up(ref, owners[ref], present, expander)
 
+    def _expand_operated(self, owners: dict[Ref, Field], expander: expansion.Expander) -> None:
+        pods = (record for record in self._records.values() if isinstance(record, Pod)) if owners else ()
+        labels = (operators.RAY_CLUSTER, operators.KUBEFLOW_JOB)
+        started = {(pod.namespace, key, pod.labels.get(key)) for pod in pods for key in labels}
+        for ref, owner in owners.items():
+            if (ref.namespace, *operators.pod_label(owner)) in started:
+                self._inventory.warnings.append(f"{ref} already has pods, so no more are made for it")
+            elif not _is_controlled(owner):
+                roles = list(operators.roles(owner))
+                self._count(owner, count := sum(role.pods for role in roles))
+                self._add_made(expander.roles(owner, roles), expander)
+                if count > 1 and not any(_names_a_group(role.template) for role in roles):
+                    self._inventory.warnings.append(f"{ref} names no group in its pod templates, so it is no gang here")
+
     def _count(self, owner: Field, pods: int) -> None:
         self._made += pods
         if self._made > expansion.MOST_PODS:
@@ -246,6 +268,19 @@ class _Loader:
         for ref in self._undated:
             if isinstance(record := self._records[ref], Pod | Group):
                 self._records[ref] = replace(record, created=self._inventory.now)
+
+
+def _makes_pods(document: Field) -> bool:
+    """What a server has stored comes with its pods, if they were wanted."""
+    if isinstance(metadata := document.value.get("metadata"), dict) and "uid" in metadata:
+        return False
+    return document.value["kind"] in _NOT_EXPANDED or next(pod_templates(document), None) is not None
+
+
+def _names_a_group(template: Field) -> bool:
+    marks = template["metadata"]["annotations"].mapping() | template["metadata"]["labels"].mapping()
+    fields = template["spec"].mapping().keys() & {"schedulingGroup", "workloadRef"}
+    return bool(fields or marks.keys() & {*POD_KEYS, *GROUP_NAMES, KUEUE_NAME})
 
 
 def _is_controlled(obj: Field) -> bool:

@@ -1,13 +1,16 @@
-"""Manifests for Kubernetes' own gang scheduling, rewritten to mean the same on a cluster that lacks it."""
+"""Manifests for the gangs of Kubernetes, Volcano or KAI, rewritten to mean the same on a cluster that has only us."""
 
 import copy
 import re
 from collections.abc import Iterator, Sequence
+from itertools import product
 from typing import Any
 
-from py_scheduler.files import defaults, groups
+from py_scheduler.files import defaults, foreign_groups, groups
 from py_scheduler.files.fields import Field
 from py_scheduler.model import keys, upstream
+from py_scheduler.model.foreign.keys import GROUP_NAMES, KAI_GROUP, PART_NAMES
+from py_scheduler.model.meta import Ref
 
 Object = dict[str, Any]
 
@@ -20,19 +23,30 @@ class Converter:
 
     def __init__(self, documents: Sequence[Field]) -> None:
         self.warnings: list[str] = []
-        references = (pod["spec"]["workloadRef"] for document in documents for pod in _pods(document))
+        references = (pod["spec"]["workloadRef"] for document in documents for pod in pod_templates(document))
         self._have_replica_zero = {
             _template_of(reference) for reference in references if reference["podGroupReplicaKey"].value == "0"
         }
+        found = filter(None, map(foreign_groups.read_group, documents))
+        self._foreign = {group.ref: group for group in found if not group.unsupported}
 
-    def convert(self, document: Field) -> Object:
+    def convert(self, document: Field) -> list[Object]:
+        if (group := foreign_groups.read_group(document)) is None:
+            return [self._convert(document)]
+        if group.unsupported:
+            self.warnings.append(document.say(f"PodGroup {group.ref.name} is left as it is: it {group.unsupported}"))
+            return [document.value]
+        self.warnings += foreign_groups.losses(group, document)
+        return list(foreign_groups.as_ours(group, document))
+
+    def _convert(self, document: Field) -> Object:
         if upstream.is_group_object(document.value):
             ours = groups.checked_group_object(document)
             return ours if ours is document.value else _as_new(document.holding(ours))
         root = document.holding(copy.deepcopy(document.value))
         built_in = "." not in document.value["apiVersion"].partition("/")[0]
-        for pod in _pods(root):
-            if self._join(pod) or built_in:
+        for pod in pod_templates(root):
+            if self._join(pod) or self._join_foreign(pod, root["metadata"]) or built_in:
                 _check_quantities(pod["spec"])
         if document.value["apiVersion"] == "batch/v1":
             self._job(root["spec"]["jobTemplate"] if document.value["kind"] == "CronJob" else root)
@@ -58,6 +72,26 @@ class Converter:
         if membership:
             self._claim(spec)
         return bool(membership)
+
+    def _join_foreign(self, pod: Field, holder: Field) -> bool:
+        """Points a pod or template at the group that its PodGroup of Volcano or KAI becomes, if that is given too."""
+        sections = [pod["metadata"][section].mapping() for section in ("annotations", "labels")]
+        marks = sections[0] | sections[1]
+        for key, kind in GROUP_NAMES.items():
+            if not (name := marks.get(key)):
+                continue
+            if (group := self._foreign.get(Ref(kind, holder["namespace"].text(""), str(name)))) is None:
+                self.warnings.append(
+                    pod["metadata"].say(f"keeps {key}, since PodGroup {name} is not converted with it")
+                )
+                return False
+            leaf = foreign_groups.leaf_for(group, marks, pod)
+            for section, former in product(sections, (*GROUP_NAMES, PART_NAMES[KAI_GROUP])):
+                section.pop(former, None)
+            _mark(pod, "labels" if _LABEL_VALUE.fullmatch(leaf) else "annotations", keys.POD_GROUP, leaf)
+            self._claim(pod["spec"])
+            return True
+        return False
 
     def _job(self, job: Field) -> None:
         """Turns the `spec.scheduling` of a 1.37 Job into the annotations from which we derive its group."""
@@ -88,11 +122,11 @@ class Converter:
         spec.value["schedulerName"] = keys.SCHEDULER_NAME
 
 
-def _pods(field: Field) -> Iterator[Field]:
+def pod_templates(field: Field) -> Iterator[Field]:
     """Every pod and pod template at or below this field, whatever kind holds it."""
     if isinstance(field.value, list):
         for item in field.items():
-            yield from _pods(item)
+            yield from pod_templates(item)
     elif isinstance(field.value, dict):
         spec = field.value.get("spec")
         if isinstance(spec, dict) and (isinstance(spec.get("containers"), list) or _names_a_group(spec)):
@@ -100,7 +134,7 @@ def _pods(field: Field) -> Iterator[Field]:
             return
         for key, value in list(field.value.items()):
             if isinstance(value, dict | list):
-                yield from _pods(field[key])
+                yield from pod_templates(field[key])
 
 
 def _names_a_group(spec: Object) -> bool:

@@ -25,6 +25,7 @@ from py_scheduler.model import (
     upstream,
 )
 from py_scheduler.model.devices import claims, slices
+from py_scheduler.model.foreign import keys as theirs
 from py_scheduler.model.meta import Meta
 from py_scheduler.model.selectors import Record
 
@@ -37,6 +38,7 @@ ANNOTATIONS = (
     *(storage.SELECTED_NODE, storage.BIND_COMPLETED, storage.BOUND_BY_CONTROLLER, storage.BETA_CLASS, DEFAULT_CLASS),
     *(jobsets.EXCLUSIVE, jobsets.NODE_SELECTOR, owners.REVISION, owners.DESIRED_REPLICAS),
     claims.FOR_EXTENDED_RESOURCES,
+    *(*theirs.GPU_FRACTIONS, theirs.KAI_TOPOLOGY, theirs.KAI_PREFERRED),
 )
 
 Json = dict[str, Any]

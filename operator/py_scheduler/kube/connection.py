@@ -6,9 +6,11 @@ client reads the credentials. That may run an exec plugin, so everything here bl
 
 import ipaddress
 import logging
+import math
 import os
 import ssl
 import threading
+import time
 import urllib.request
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -22,6 +24,8 @@ from kubernetes.client import Configuration
 from kubernetes.config import ConfigException, incluster_config, kube_config
 
 from py_scheduler.model.errors import BadInput, Failure
+
+RENEW_SECONDS = 60  # before an exec plugin's certificate expires
 
 
 @dataclass(frozen=True)
@@ -47,14 +51,18 @@ class Connection:
         self.credentials = Credentials(self._authorization(), _tls_context(self._configuration))
 
     def refresh(self, *, rejected: bool = False) -> None:
-        """Renew a token that is about to expire or, after the server `rejected` them, read all credentials anew."""
+        """Renew what is about to expire or, after the server `rejected` them, read all credentials anew."""
         with self._refreshing:
-            if rejected:
+            expires = getattr(self._configuration, "certificate_expires", math.inf)
+            if rejected or time.time() + RENEW_SECONDS >= expires:
                 configuration = self._load()
                 if configuration.host != self.server:
                     raise Failure(f"the kubeconfig no longer points at {self.server}")
                 self._configuration = configuration
-                self.credentials = Credentials(self._authorization(), _tls_context(configuration))
+                if not rejected and configuration.cert_file:  # for the sessions that were lent out with this context
+                    self.credentials.tls.load_cert_chain(configuration.cert_file, configuration.key_file)
+                tls = _tls_context(configuration) if rejected else self.credentials.tls
+                self.credentials = Credentials(self._authorization(), tls)
             elif (authorization := self._authorization()) != self.credentials.authorization:
                 self.credentials = replace(self.credentials, authorization=authorization)
 
@@ -113,6 +121,9 @@ def _from_files(paths: list[Path], context: str | None) -> Connection:
             if proxy and urlsplit(proxy).scheme not in ("http", "https"):
                 raise ValueError(f"a {urlsplit(proxy).scheme} proxy is not supported; use an http or https one")
             configuration.proxy = proxy
+            # A front that checks certificates in the handshake never answers 401, so an expiry has to be foreseen.
+            if configuration.cert_file and (expiry := getattr(loader, "expiry", None)):
+                configuration.certificate_expires = expiry.timestamp()
             return configuration
 
     with _unusable(source):
@@ -154,7 +165,11 @@ def _proxy_from_environment(server: str) -> str | None:
     try:
         address = ipaddress.ip_address(host)
     except ValueError:
-        pass
+        # Like kubectl, and unlike urllib, take `*.example.com` in NO_PROXY.
+        patterns = (entry.strip().lower() for entry in proxies.get("no", "").split(","))
+        names = (host, f"{host}:{url.port or (443 if url.scheme == 'https' else 80)}")
+        if any(name.endswith(each[1:]) for each in patterns if each.startswith("*.") for name in names):
+            return None
     else:
         # Like kubectl, and unlike urllib, take address ranges in NO_PROXY.
         if address.is_loopback or any(_within(address, entry) for entry in proxies.get("no", "").split(",")):

@@ -22,11 +22,14 @@ log = structlog.get_logger()
 
 def files() -> dict[str, str]:
     """The text of each file in crds/, by name."""
+    contents: dict[str, object] = {f"{resource.plural}.yaml": each for resource, each in definitions().items()}
+    # This name has no extension, so `kubectl apply -f crds/` passes over it.
+    kustomization = {"apiVersion": "kustomize.config.k8s.io/v1beta1", "kind": "Kustomization", "resources": [*contents]}
     return {
-        f"{resource.plural}.yaml": "# Written by `make crds` from operator/py_scheduler/kube/schema.py.\n"
+        name: "# Written by `make crds` from operator/py_scheduler/kube/schema.py.\n"
         # The trip through JSON parts the shared objects, which YAML would write as aliases.
-        + yaml.safe_dump(json.loads(json.dumps(definition)), sort_keys=False, width=120)
-        for resource, definition in definitions().items()
+        + yaml.safe_dump(json.loads(json.dumps(content)), sort_keys=False, width=120)
+        for name, content in (contents | {"Kustomization": kustomization}).items()
     }
 
 

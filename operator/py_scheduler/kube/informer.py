@@ -58,6 +58,7 @@ class _Object(msgspec.Struct, gc=False):
 class _Page(msgspec.Struct):
     metadata: _Metadata
     items: list[msgspec.Raw] | None = None
+    first: bool = True  # whatever came before it is void
 
 
 class _Event(msgspec.Struct, gc=False):
@@ -75,22 +76,32 @@ def _selectors(fields: str, labels: str) -> dict[str, str | int]:
 
 
 async def _pages(api: Api, path: str, selectors: dict[str, str | int], metadata_only: bool) -> AsyncIterator[_Page]:
-    """The server works on the next page while the caller reads this one."""
+    """The server works on the next page while the caller reads this one.
+
+    If the list takes so long that its token expires, the last page is the whole list. Starting over in pages could
+    fail in the same way for ever.
+    """
     accept = _METADATA.format("List") if metadata_only else JSON
 
-    def ask(**more: str) -> asyncio.Task[bytes]:
-        params = {**selectors, "limit": PAGE_SIZE, **more}
+    def ask(**paging: str | int) -> asyncio.Task[bytes]:
+        params = {**selectors, **paging}
         return asyncio.create_task(api.send("GET", path, params=params, accept=accept, timeout=LIST_SECONDS))
 
-    asked = ask()
+    asked, continuing = ask(limit=PAGE_SIZE), False
     try:
         while True:
             try:
                 page = _page(await asked)
+            except ApiError as error:
+                if error.status != 410 or not continuing:
+                    raise
+                asked, continuing = ask(), False
+                continue
             except msgspec.DecodeError as error:
                 raise Unreachable(f"the answer to a list of {path} is not a list: {error}") from error
-            if page.metadata.more:
-                asked = ask(**{"continue": page.metadata.more})
+            page.first = not continuing
+            if continuing := bool(page.metadata.more):
+                asked = ask(limit=PAGE_SIZE, **{"continue": page.metadata.more})
                 await asyncio.sleep(0.001)  # lets the request go out
             yield page
             if not page.metadata.more:
@@ -110,17 +121,18 @@ async def list_raw(
     optional: bool = False,
 ) -> list[msgspec.Raw]:
     """Every object as of one moment. An `optional` resource that is not served has none."""
-    restarts = 0
-    while True:
-        pages = _pages(api, resource.path(namespace), _selectors(field_selector, label_selector), metadata_only)
-        try:
-            return [raw async for page in pages for raw in page.items or ()]
-        except ApiError as error:
-            if optional and await _is_absent(api, resource, error):
-                return []
-            if error.status != 410 or restarts == 3:
-                raise
-            restarts += 1
+    found: list[msgspec.Raw] = []
+    try:
+        async for page in _pages(
+            api, resource.path(namespace), _selectors(field_selector, label_selector), metadata_only
+        ):
+            found = [] if page.first else found
+            found += page.items or ()
+    except ApiError as error:
+        if optional and await _is_absent(api, resource, error):
+            return []
+        raise
+    return found
 
 
 async def _is_absent(api: Api, resource: Resource, error: ApiError) -> bool:
@@ -207,7 +219,13 @@ class Informer:
         version = ""
         async for page in _pages(self._api, self.resource.path(), self._selectors, self._metadata_only):
             self.absent = False
-            uids.update(map(self._put, page.items or ()))
+            if page.first:
+                uids.clear()
+            items = page.items or []
+            for start in range(0, len(items), PAGE_SIZE):
+                if start:
+                    await asyncio.sleep(0)
+                uids.update(map(self._put, items[start : start + PAGE_SIZE]))
             version = page.metadata.version
         self._version = version
         self.lists += 1

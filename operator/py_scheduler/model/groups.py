@@ -111,6 +111,7 @@ class Group(Record, frozen=True, kw_only=True):
     derived: Derived | None = None
     owner: Owner | None = None
     min_resources: dict[str, int] = {}  # what all its pods together will ask for, also those that don't exist yet
+    optional: bool = False  # a leaf that needs no pods, which no minimum can say
     recover_after: str | None = None
     queue: str | None = None
     status: GroupStatus = GroupStatus()
@@ -118,6 +119,12 @@ class Group(Record, frozen=True, kw_only=True):
     @property
     def leaf(self) -> bool:
         return self.ref.kind.startswith(LEAF)
+
+    @property
+    def made_for(self) -> Owner | None:
+        """The owner of pods that it is derived from. A Workload or another scheduler's group owns none."""
+        owner = self.owner if self.derived else None
+        return owner if owner and owner.kind not in ("Workload", LEAF) else None
 
     @property
     def ours(self) -> bool:
@@ -181,9 +188,9 @@ def decode_group(kind: str, raw: bytes) -> Group:
         if kind == COSCHEDULING_LEAF:
             minimum = max(1, msgspec.convert(envelope.spec.get("minMember", 1), int))
             amounts = msgspec.convert(envelope.spec.get("minResources") or {}, dict[str, Quantity])
-            return msgspec.structs.replace(base, minimum=minimum, min_resources=_requested(amounts))
+            return msgspec.structs.replace(base, minimum=minimum, min_resources=requested(amounts))
         if base.ours:
-            base = msgspec.structs.replace(base, derived=_derived(meta))
+            base = _with_marks(base, meta)
             base = msgspec.structs.replace(base, status=msgspec.convert(envelope.status, GroupStatus))
             return with_spec(base, msgspec.convert(envelope.spec, GroupSpec))
         return with_spec(base, msgspec.convert(normalize(msgspec.json.decode(raw))["spec"], GroupSpec))
@@ -191,7 +198,7 @@ def decode_group(kind: str, raw: bytes) -> Group:
         return msgspec.structs.replace(base, problem=str(error))
 
 
-def _requested(amounts: dict[str, Quantity]) -> dict[str, int]:
+def requested(amounts: dict[str, Quantity]) -> dict[str, int]:
     """Some controllers spell these as a ResourceQuota does, with names such as `count/pods` and `limits.cpu`."""
     named = {name.removeprefix("requests."): amount for name, amount in amounts.items()}
     return {
@@ -199,6 +206,20 @@ def _requested(amounts: dict[str, Quantity]) -> dict[str, int]:
         for name, amount in named.items()
         if name != "pods" and not name.startswith(("count/", "limits."))
     }
+
+
+def spell_resources(amounts: dict[str, int]) -> str:
+    """For the mark on a derived group, such as `cpu=4,memory=8Gi`."""
+    return ",".join(f"{name}={quantity.spell(name, amount)}" for name, amount in sorted(amounts.items()))
+
+
+def _with_marks(group: Group, meta: Meta) -> Group:
+    if (derived := _derived(meta)) is None:
+        return group
+    pairs = (each.rpartition("=") for each in meta.annotations.get(keys.MIN_RESOURCES, "").split(",") if each)
+    amounts = requested({name: amount for name, _, amount in pairs})
+    optional = keys.OPTIONAL in meta.annotations
+    return msgspec.structs.replace(group, derived=derived, min_resources=amounts, optional=optional)
 
 
 def _derived(meta: Meta) -> Derived | None:

@@ -6,6 +6,7 @@ import msgspec
 
 from py_scheduler.model import keys
 from py_scheduler.model.devices.entries import has_templates
+from py_scheduler.model.foreign import keys as theirs
 from py_scheduler.model.groups import GroupSpec
 from py_scheduler.model.meta import Condition, Meta, Owner, Ref, seconds
 from py_scheduler.model.pods import JOBSET, Pod, State
@@ -18,13 +19,14 @@ from py_scheduler.model.wishes import (
     PodTemplate,
     TemplateJSON,
     Wishes,
+    owner_wishes,
     pod_template,
     recover_after,
-    wishes_of,
 )
 
 ENDED = ("Complete", "Failed", "FailureTarget", "SuccessCriteriaMet")
 
+_JOINING = frozenset({*POD_KEYS, *theirs.JOINING})
 _NO_SHAPE = Shape(requests={})
 _USUAL_MANAGERS = (None, "kubernetes.io/job-controller", "jobset.sigs.k8s.io/jobset-controller")
 
@@ -175,7 +177,7 @@ def decode_job(raw: bytes) -> Job:
         failure=failure(status.conditions),
         size=spec.size,
         work_queue=spec.completions is None,
-        wishes=wishes_of(marks),
+        wishes=owner_wishes(marks),
         scheduling=_scheduling(spec.scheduling) if spec.scheduling else NO_WISHES,
         claim_templates=bool(spec.scheduling and has_templates(spec.scheduling.resource_claims)),
         slips=owner_slips(marks),
@@ -202,7 +204,7 @@ def decode_cron_job(raw: bytes) -> CronJob:
     return CronJob(
         uid=meta.uid,
         ref=meta.ref("CronJob"),
-        wishes=wishes_of(marks),
+        wishes=owner_wishes(marks),
         slips=owner_slips(marks),
         recover_after=recover_after(marks),
     )
@@ -232,7 +234,7 @@ def sample_pod(job: Ref, template: TemplateJSON) -> Pod | None:
     """
     marks, spec = template.metadata, template.spec
     labels, annotations = (
-        {key: value for key, value in (given or {}).items() if key in POD_KEYS or key.startswith(JOBSET)}
+        {key: value for key, value in (given or {}).items() if key in _JOINING or key.startswith(JOBSET)}
         for given in (marks.labels, marks.annotations)
     )
     group = (spec.scheduling_group or {}).get("podGroupName")

@@ -19,6 +19,8 @@ from py_scheduler.model import (
     workloads,
 )
 from py_scheduler.model.devices import claims, slices
+from py_scheduler.model.foreign import keys as theirs
+from py_scheduler.model.foreign.groups import decode_foreign_group
 from py_scheduler.model.meta import Object
 
 
@@ -47,6 +49,10 @@ def _group(name: str, group: str, versions: tuple[str, ...]) -> Kind:
 def _workload(name: str, group: str, versions: tuple[str, ...]) -> Kind:
     decode = partial(workloads.decode_workload, name)
     return Kind(name, group, versions, "workloads", decode, optional=group != keys.GROUP)
+
+
+def _foreign(name: str, group: str, version: str) -> Kind:
+    return Kind(name, group, (version,), "podgroups", partial(decode_foreign_group, name), optional=True, newer=True)
 
 
 V1 = ("v1",)
@@ -111,12 +117,14 @@ KINDS = {
             newer=True,
         ),
         _workload(workloads.WORKLOAD, keys.GROUP, (keys.VERSION,)),
-        _workload(workloads.NATIVE_WORKLOAD, keys.NATIVE_GROUP, ("v1alpha3", "v1beta1", "v1alpha2", "v1alpha1")),
+        _workload(workloads.NATIVE_WORKLOAD, keys.NATIVE_GROUP, ("v1alpha3", "v1beta1", "v1alpha2", "v1alpha1", "v1")),
         _group(groups.LEAF, keys.GROUP, (keys.VERSION,)),
         _group(groups.COMPOSITE, keys.GROUP, (keys.VERSION,)),
-        _group(groups.NATIVE_LEAF, keys.NATIVE_GROUP, ("v1alpha3", "v1beta1", "v1alpha2")),
-        _group(groups.NATIVE_COMPOSITE, keys.NATIVE_GROUP, ("v1alpha3",)),
+        _group(groups.NATIVE_LEAF, keys.NATIVE_GROUP, ("v1alpha3", "v1beta1", "v1alpha2", "v1")),
+        _group(groups.NATIVE_COMPOSITE, keys.NATIVE_GROUP, ("v1alpha3", "v1beta1", "v1")),
         _group(groups.COSCHEDULING_LEAF, keys.COSCHEDULING_GROUP, ("v1alpha1",)),
+        _foreign(theirs.VOLCANO_GROUP, theirs.VOLCANO_API, "v1beta1"),
+        _foreign(theirs.KAI_GROUP, theirs.KAI_API, "v2alpha2"),
     )
 }
 DEVICE_KINDS = frozenset(name for name, kind in KINDS.items() if kind.group == slices.GROUP)

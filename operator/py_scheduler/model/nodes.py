@@ -12,6 +12,8 @@ from py_scheduler.model.selectors import Record
 from py_scheduler.model.taints import Taint as Taint
 
 UNREACHABLE = "node.kubernetes.io/unreachable"
+# For so long after its creation a node is kept for a waiting gang. Autoscalers remove one that idles for longer.
+NEW_SECONDS = 600
 
 
 class Node(Record, frozen=True, kw_only=True):
@@ -22,6 +24,8 @@ class Node(Record, frozen=True, kw_only=True):
     taints: tuple[Taint, ...] = ()
     unschedulable: bool = False
     images: dict[str, int] = {}  # size in bytes, by each of the image's names
+    features: frozenset[str] = frozenset()  # that its kubelet declares
+    created: float = 0.0
     devices: Shelf | None = None  # filled in by the world, which also counts them in `allocatable`
 
     @property
@@ -47,6 +51,7 @@ class _Spec(Record, frozen=True):
 class _Status(Record, frozen=True):
     allocatable: dict[str, Quantity] = {}
     images: tuple[_Image, ...] = ()
+    declared_features: tuple[str, ...] = ()
 
 
 class NodeJSON(Record, frozen=True):
@@ -68,4 +73,6 @@ def decode_node(raw: bytes) -> Node:
         taints=node.spec.taints,
         unschedulable=node.spec.unschedulable,
         images={intern(name): image.size_bytes for image in node.status.images for name in image.names or ()},
+        features=frozenset(map(intern, node.status.declared_features)),
+        created=node.metadata.created,
     )

@@ -12,6 +12,7 @@ from py_scheduler.model.wishes import (
     PodTemplate,
     TemplateJSON,
     Wishes,
+    owner_wishes,
     pod_template,
     recover_after,
     wishes_of,
@@ -171,7 +172,7 @@ def _set(kind: str, meta: Meta, spec: _SetSpec, rollout: Rollout) -> Controller:
     return msgspec.structs.replace(
         _controller(kind, meta, selector(spec.selector)),
         size=spec.replicas,
-        wishes=wishes_of(marks),
+        wishes=owner_wishes(marks),
         template=pod_template(spec.template),
         slips=owner_slips(marks),
         rollout=rollout,

@@ -21,9 +21,10 @@ import msgspec
 
 from py_scheduler.model import keys
 from py_scheduler.model.devices.entries import ClaimEntry
+from py_scheduler.model.foreign import keys as theirs
 from py_scheduler.model.memos import memo
 from py_scheduler.model.meta import Condition, Meta, Owner, Ref, seconds
-from py_scheduler.model.requests import Container, ContainerStatus, Footprint, pod_requests
+from py_scheduler.model.requests import Container, Footprint, Holdings, pod_requests
 from py_scheduler.model.selectors import Record
 from py_scheduler.model.shapes import Shape, ShapeSpec, shape_of
 from py_scheduler.model.text import number
@@ -46,7 +47,16 @@ RANK_KEYS = (
     "apps.kubernetes.io/pod-index",
     "training.kubeflow.org/replica-index",
 )
-READ_ANNOTATIONS = (keys.PREFIX, LEADERWORKERSET, MIRROR, keys.DELETION_COST, keys.BALANCER_SCORE, *RANK_KEYS)
+READ_ANNOTATIONS = (
+    keys.PREFIX,
+    LEADERWORKERSET,
+    MIRROR,
+    keys.DELETION_COST,
+    keys.BALANCER_SCORE,
+    *RANK_KEYS,
+    *theirs.JOINING,
+    *theirs.QUEUE_NAMES,
+)
 
 
 class State(Enum):
@@ -166,13 +176,11 @@ class _MadeClaim(Record, frozen=True):
     resource_claim_name: str | None = None
 
 
-class _Status(Record, frozen=True):
+class _Status(Holdings, frozen=True):
     phase: str = ""
     nominated_node_name: str = ""
     start_time: datetime | None = None
     conditions: tuple[Condition, ...] = ()
-    container_statuses: tuple[ContainerStatus, ...] = ()
-    init_container_statuses: tuple[ContainerStatus, ...] = ()
     resource_claim_statuses: tuple[_MadeClaim, ...] = ()
     extended_resource_claim_status: _MadeClaim = _MadeClaim()
 
@@ -240,9 +248,7 @@ def _record(pod: PodJSON, kept: tuple[str, ...]) -> Pod:
         uid=meta.uid,
         namespace=intern(meta.namespace),
         name=meta.name,
-        shape=shape_of(
-            spec, meta.namespace, meta.labels, status.container_statuses + status.init_container_statuses, infeasible
-        ),
+        shape=shape_of(spec, meta.namespace, meta.labels, status, infeasible),
         state=state,
         node=intern(spec.node_name) or None,
         labels=_shared(tuple(meta.labels.items())),

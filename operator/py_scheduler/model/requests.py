@@ -2,7 +2,8 @@
 
 - Containers and sidecars add up. Each init container runs beside the sidecars listed before it, and the peak counts.
 - During a resize a container holds the larger of what it has and what it wants, unless the resize is infeasible.
-- Pod-level requests replace the total for CPU, memory and hugepages. Overhead comes on top.
+- What the pod holds of the node's resources through claims is added.
+- Pod-level requests replace the total for CPU, memory and hugepages, and are resized likewise. Overhead comes on top.
 - Sums are exact, and only the total is rounded up.
 """
 
@@ -31,12 +32,22 @@ class ContainerPort(Record, frozen=True):
     hostIP: str = ""
 
 
+class _RestartRule(Record, frozen=True):
+    action: str = ""
+
+
+class _Mount(Record, frozen=True):
+    bind_mount_options: tuple[str, ...] = ()
+
+
 class Container(Record, frozen=True):
     name: str = ""
     image: str = ""
     restart_policy: str = ""
     resources: Resources = Resources()
     ports: tuple[ContainerPort, ...] = ()
+    restart_policy_rules: tuple[_RestartRule, ...] = ()
+    volume_mounts: tuple[_Mount, ...] = ()
 
     @property
     def sidecar(self) -> bool:
@@ -49,6 +60,36 @@ class ContainerStatus(Record, frozen=True):
     allocated_resources: dict[str, Quantity] = {}
 
 
+class _Mapped(Record, frozen=True):
+    name: str = ""
+    quantity: Quantity = 0
+
+
+class _ClaimOverhead(Record, frozen=True):
+    name: str = ""
+    per_pod: Quantity = 0
+    per_container: Quantity = 0
+
+
+class ClaimedResources(Record, frozen=True):
+    """What a pod holds of its node's own resources, such as CPUs, through one ResourceClaim."""
+
+    containers: tuple[str, ...] = ()
+    resources: dict[str, Quantity] = {}  # Kubernetes 1.36 has this, and later versions the next two
+    mapping: tuple[_Mapped, ...] = ()
+    overhead: tuple[_ClaimOverhead, ...] = ()
+
+
+class Holdings(Record, frozen=True):
+    """The parts of a pod's status that say what it holds."""
+
+    container_statuses: tuple[ContainerStatus, ...] = ()
+    init_container_statuses: tuple[ContainerStatus, ...] = ()
+    resources: Resources | None = None
+    allocated_resources: dict[str, Quantity] = {}
+    node_allocatable_resource_claim_statuses: tuple[ClaimedResources, ...] = ()
+
+
 class Footprint(Record, frozen=True):
     """The parts of a pod's spec and status that decide its request."""
 
@@ -58,6 +99,8 @@ class Footprint(Record, frozen=True):
     overhead: Mapping[str, Quantity] = {}
     statuses: Sequence[ContainerStatus] = ()
     resize_infeasible: bool = False
+    pod_level_status: ContainerStatus | None = None
+    claimed: Sequence[ClaimedResources] = ()
 
 
 def pod_requests(pod: Footprint, defaults: Mapping[str, Quantity] | None = None) -> dict[str, int]:
@@ -65,12 +108,9 @@ def pod_requests(pod: Footprint, defaults: Mapping[str, Quantity] | None = None)
     statuses = {status.name: status for status in pod.statuses}
 
     def held(container: Container) -> Exact:
-        wanted = _exact(container.resources.requests)
-        status = statuses.get(container.name)
-        if status and status.resources and (container.sidecar or container not in pod.init_containers):
-            actual = _larger(_exact(status.resources.requests), _exact(status.allocated_resources))
-            wanted = actual if pod.resize_infeasible else _larger(wanted, actual)
-        return _exact(defaults or {}) | wanted
+        lasts = container.sidecar or container not in pod.init_containers
+        status = statuses.get(container.name) if lasts else None
+        return _exact(defaults or {}) | _resizing(container.resources, status, infeasible=pod.resize_infeasible)
 
     total: Exact = {}
     peak: Exact = {}
@@ -82,12 +122,30 @@ def pod_requests(pod: Footprint, defaults: Mapping[str, Quantity] | None = None)
     for container in pod.containers:
         total = _sum(total, held(container))
     total = _larger(total, peak)
-    if pod.pod_level:
-        for resource, value in _exact(pod.pod_level.requests).items():
+    for claim in pod.claimed:
+        total = _sum(total, _claimed(claim))
+    if pod.pod_level and pod.pod_level.requests:
+        for resource, value in _resizing(pod.pod_level, pod.pod_level_status, infeasible=pod.resize_infeasible).items():
             if resource in ("cpu", "memory") or resource.startswith("hugepages-"):
                 total[resource] = value
     total = _sum(total, _exact(pod.overhead))
     return {"pods": 1} | {name: quantity.whole(name, value) for name, value in sorted(total.items()) if value}
+
+
+def _resizing(spec: Resources, status: ContainerStatus | None, *, infeasible: bool) -> Exact:
+    wanted = _exact(spec.requests)
+    if status is None or status.resources is None:
+        return wanted
+    actual = _larger(_exact(status.resources.requests), _exact(status.allocated_resources))
+    return actual if infeasible else _larger(wanted, actual)
+
+
+def _claimed(claim: ClaimedResources) -> Exact:
+    total = _sum(_exact(claim.resources), _exact({each.name: each.quantity for each in claim.mapping}))
+    for each in claim.overhead:
+        amount = quantity.parse(each.per_pod) + quantity.parse(each.per_container) * len(claim.containers)
+        total = _sum(total, {each.name: amount})
+    return total
 
 
 def scoring_requests(pod: Footprint) -> dict[str, int]:

@@ -3,6 +3,7 @@
 Each `Record` is decoded from its section of the file, so it has the file's names and limits.
 """
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Annotated, Any, Literal
@@ -25,8 +26,10 @@ DEFAULT_FILTERS = (
     "VolumeZone",
     "PodTopologySpread",
     "InterPodAffinity",
+    "NodeDeclaredFeatures",
     "DynamicResources",
 )
+EXPENDABLE_BELOW = -10  # Cluster Autoscaler counts the room of such pods as free
 DEFAULT_SCORES = (
     ("TaintToleration", 3),
     ("NodeAffinity", 2),
@@ -99,9 +102,17 @@ class GangSettings(Record, frozen=True, kw_only=True):
     reserve_after_seconds: Seconds = 120
     max_reservations: Annotated[int, msgspec.Meta(ge=0, le=2**31 - 1)] = 1
     preempt_foreign_pods: bool = False
+    preempt_expendable_pods: bool = False
     hold_seconds: Seconds = 600
     recover_after_seconds: Seconds = 0
     defragment: bool = False
+
+    @property
+    def foreign_victims_below(self) -> float:
+        """The priority under which other schedulers' pods may be victims."""
+        if self.preempt_foreign_pods:
+            return math.inf
+        return EXPENDABLE_BELOW if self.preempt_expendable_pods else -math.inf
 
 
 class FairShareSettings(Record, frozen=True, kw_only=True):

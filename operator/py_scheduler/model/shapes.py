@@ -1,6 +1,6 @@
 """A shape is all in a pod's spec that decides where it can run. Pods that agree in it share one Shape object."""
 
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 from weakref import WeakValueDictionary
@@ -15,6 +15,7 @@ from py_scheduler.model.requests import (
     ContainerStatus,
     ExtendedRequest,
     Footprint,
+    Holdings,
     Resources,
     extended_requests,
     pod_requests,
@@ -53,9 +54,15 @@ class Shape:
     volumes: tuple[Volume, ...] = ()
     resource_claims: bool = False
     extended: tuple[ExtendedRequest, ...] = ()
+    features: tuple[str, ...] = ()  # that its node's kubelet must have
     # For a pod that needs devices, the world derives another shape, which also counts them in `requests`.
     devices: Demand | None = None
     written: "Shape | None" = None  # the shape that this one is derived from
+
+    @property
+    def node_rules(self) -> Hashable:
+        """All that rules nodes out whatever runs on them, apart from volumes and devices."""
+        return self.node_selector, self.node_affinity.required, self.tolerations, self.features
 
     def tolerates(self, taint: Taint) -> bool:
         return any(toleration.tolerates(taint) for toleration in self.tolerations)
@@ -74,26 +81,29 @@ class ShapeSpec(Record, frozen=True):
     topology_spread_constraints: tuple[SpreadSpec, ...] = ()
     volumes: tuple[Volume, ...] = ()
     resource_claims: tuple[ClaimEntry, ...] = ()
+    host_network: bool = False
+    host_users: bool = True
 
 
 _shapes: WeakValueDictionary[bytes, Shape] = WeakValueDictionary()
 _encode = msgspec.msgpack.Encoder().encode
 
 
-def shape_of(
-    spec: ShapeSpec, namespace: str, labels: Labels, statuses: tuple[ContainerStatus, ...], resize_infeasible: bool
-) -> Shape:
+def shape_of(spec: ShapeSpec, namespace: str, labels: Labels, held: Holdings, resize_infeasible: bool) -> Shape:
     footprint = Footprint(
         spec.containers,
         spec.init_containers,
         spec.resources,
         spec.overhead,
-        [status for status in statuses if status.resources],
+        [status for status in held.container_statuses + held.init_container_statuses if status.resources],
         resize_infeasible,
+        ContainerStatus("", held.resources, held.allocated_resources) if spec.resources else None,
+        held.node_allocatable_resource_claim_statuses,
     )
     volumes = tuple(volume for volume in spec.volumes if volume.matters)
     rules = (spec.node_selector, spec.affinity, spec.tolerations, spec.topology_spread_constraints)
-    key = _encode((footprint, rules, volumes, bool(spec.resource_claims), _context(spec, namespace, labels)))
+    flags = bool(spec.resource_claims), spec.host_network and not spec.host_users
+    key = _encode((footprint, rules, volumes, flags, _context(spec, namespace, labels)))
     shape = _shapes.get(key)
     if shape is None:
         shape = _shapes[key] = _build(spec, footprint, volumes, namespace, labels)
@@ -137,4 +147,17 @@ def _build(spec: ShapeSpec, footprint: Footprint, volumes: tuple[Volume, ...], n
         volumes=volumes,
         resource_claims=bool(spec.resource_claims),
         extended=extended_requests(footprint),
+        features=_features(spec),
     )
+
+
+def _features(spec: ShapeSpec) -> tuple[str, ...]:
+    """By the names under which kubelets declare them."""
+    containers = spec.init_containers + spec.containers
+    actions = (rule.action for each in containers for rule in each.restart_policy_rules)
+    used = {
+        "RestartAllContainersOnContainerExits": "RestartAllContainers" in actions,
+        "UserNamespacesHostNetworkSupport": spec.host_network and not spec.host_users,
+        "VolumeBindMountOptions": any(mount.bind_mount_options for each in containers for mount in each.volume_mounts),
+    }
+    return tuple(name for name, needed in used.items() if needed)

@@ -112,6 +112,7 @@ class CSINode(Record, frozen=True):
     uid: str
     ref: Ref
     limits: dict[str, int]  # how many volumes can be attached, by driver
+    drivers: frozenset[str] = frozenset()
 
 
 class Attachment(Record, frozen=True):
@@ -125,6 +126,7 @@ class CSIDriver(Record, frozen=True):
     uid: str
     ref: Ref
     reports_capacity: bool
+    required: bool = False  # pods with its volumes stay off the nodes that lack it
 
 
 class Capacity(Record, frozen=True):
@@ -249,6 +251,7 @@ class AttachmentJSON(Record, frozen=True):
 
 class _DriverSpec(Record, frozen=True):
     storage_capacity: bool = False
+    prevent_pod_scheduling_if_missing: bool = False
 
 
 class CSIDriverJSON(Record, frozen=True):
@@ -325,7 +328,8 @@ def decode_class(raw: bytes) -> StorageClass:
 def decode_csi_node(raw: bytes) -> CSINode:
     node = msgspec.json.decode(raw, type=CSINodeJSON)
     limits = {each.name: count for each in node.spec.drivers or () if (count := each.allocatable.count) is not None}
-    return CSINode(node.metadata.uid, node.metadata.ref(CSI_NODE), limits)
+    drivers = frozenset(each.name for each in node.spec.drivers or ())
+    return CSINode(node.metadata.uid, node.metadata.ref(CSI_NODE), limits, drivers)
 
 
 def decode_attachment(raw: bytes) -> Attachment:
@@ -336,7 +340,8 @@ def decode_attachment(raw: bytes) -> Attachment:
 
 def decode_csi_driver(raw: bytes) -> CSIDriver:
     driver = msgspec.json.decode(raw, type=CSIDriverJSON)
-    return CSIDriver(driver.metadata.uid, driver.metadata.ref(CSI_DRIVER), driver.spec.storage_capacity)
+    meta, spec = driver.metadata, driver.spec
+    return CSIDriver(meta.uid, meta.ref(CSI_DRIVER), spec.storage_capacity, spec.prevent_pod_scheduling_if_missing)
 
 
 def decode_capacity(raw: bytes) -> Capacity:

@@ -4,7 +4,7 @@ from msgspec.structs import replace
 
 from py_scheduler.model.pods import WorkloadRef
 from py_scheduler.model.quantity import Quantity
-from py_scheduler.model.requests import Container, Resources
+from py_scheduler.model.requests import Container, Holdings, Resources
 from py_scheduler.model.selectors import Labels
 from py_scheduler.model.shapes import Shape, ShapeSpec, shape_of
 from py_scheduler.model.wishes import TemplateJSON
@@ -29,7 +29,7 @@ class TemplateSpec(ShapeSpec, frozen=True):
         """Of its pods. The API server makes a limit the request of a pod, but not of a template."""
         containers, init_containers = (tuple(map(_defaulted, some)) for some in (self.containers, self.init_containers))
         spec = replace(self, containers=containers, init_containers=init_containers)
-        return shape_of(spec, namespace, labels, (), resize_infeasible=False)
+        return shape_of(spec, namespace, labels, Holdings(), resize_infeasible=False)
 
 
 class FullTemplateJSON(TemplateJSON, frozen=True):

@@ -12,7 +12,8 @@ KINDS_BY_VERSION = {
     "v1alpha1": ("Workload",),
     "v1alpha2": ("Workload", "PodGroup"),
     "v1alpha3": KINDS,
-    "v1beta1": ("Workload", "PodGroup"),
+    "v1beta1": KINDS,
+    "v1": KINDS,
 }
 _DISRUPTION_MODES = {"Pod": "single", "PodGroup": "all"}
 

@@ -3,6 +3,7 @@
 import re
 
 from py_scheduler.model import keys
+from py_scheduler.model.foreign import keys as theirs
 from py_scheduler.model.pods import WorkloadRef
 from py_scheduler.model.selectors import Record
 
@@ -101,6 +102,18 @@ def wishes_of(marks: dict[str, str]) -> Wishes:
     if mode.lower() not in ("", "all", "single"):
         return _wrong(keys.DISRUPTION_MODE, mode, "all or single")
     return Wishes(True if gang else None, minimum, topology or None, levels, mode.lower() == "all" if mode else None)
+
+
+def owner_wishes(marks: dict[str, str]) -> Wishes:
+    """Of an owner with one pod template, where another scheduler's minimum counts if our own key is absent."""
+    ours = wishes_of(marks)
+    key = next(filter(marks.get, theirs.MINIMUMS), None)
+    if key is None or ours.gang is not None:
+        return ours
+    if not _NUMBER.fullmatch(marks[key].strip()):
+        return _wrong(key, marks[key], "a number from 1")
+    spelled = {keys.GANG: key, keys.TOPOLOGY: theirs.KAI_TOPOLOGY, keys.PREFERRED_TOPOLOGY: theirs.KAI_PREFERRED}
+    return ours.over(wishes_of({own: marks.get(other, "") for own, other in spelled.items()}))
 
 
 def recover_after(marks: dict[str, str]) -> str | None:

@@ -5,6 +5,7 @@ A volume that no pod uses any more counts for as long as it has a VolumeAttachme
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
 
@@ -18,7 +19,7 @@ from py_scheduler.model.meta import Ref
 from py_scheduler.model.nodes import Node
 from py_scheduler.model.pods import Pod
 from py_scheduler.model.shapes import Shape
-from py_scheduler.model.storage import Attachment, Claim, CSINode, PersistentVolume
+from py_scheduler.model.storage import Attachment, Claim, CSIDriver, CSINode, PersistentVolume
 from py_scheduler.model.volumes import Attachable
 from py_scheduler.plugins.storage.claims import UnusableClaim, VolumePlugin, claim_refs, claims_of, class_of, volume_of
 
@@ -102,14 +103,32 @@ class NodeVolumeLimits(VolumePlugin, Filter):
         except UnusableClaim as error:
             yield Refusal(nodes.everywhere(), str(error))
             return
+        for driver, absent in _absent_drivers(pod, nodes):
+            yield Refusal(absent > 0, f"node(s) didn't have the CSI driver {driver}")
         for left, lacking in _demands(pod, nodes):
             new = np.sum(lacking, axis=0)
             yield Refusal((new > 0) & (new > left), "node(s) exceed max volume count", Cure.EVICTION)
 
     def traits(self, pod: Pod, nodes: Nodes) -> Iterator[Ints]:
+        yield from (absent for _, absent in _absent_drivers(pod, nodes))
         for left, lacking in _demands(pod, nodes):
             yield left
             yield from lacking
+
+
+def _absent_drivers(pod: Pod, nodes: Nodes) -> Iterator[tuple[str, Ints]]:
+    """For each of the pod's drivers that has `preventPodSchedulingIfMissing`: 1 where it is not installed."""
+    objects = nodes.cluster.objects
+
+    def lacks(driver: str, node: Node) -> bool:
+        found = objects.get(Ref(storage.CSI_NODE, "", node.name), CSINode)
+        return found is None or driver not in found.drivers
+
+    volumes = filter(None, (_resolve(source, nodes.cluster) for source in _sources(pod)))
+    for driver in sorted({volume.driver for volume in volumes}):
+        if (found := objects.get(Ref(storage.CSI_DRIVER, "", driver), CSIDriver)) and found.required:
+            key = "lacks driver", driver, objects.revision[storage.CSI_NODE]
+            yield driver, nodes.pick(nodes.layout.each(key, partial(lacks, driver), np.int64))
 
 
 def _demands(pod: Pod, nodes: Nodes) -> Iterator[tuple[Ints, list[Ints]]]:

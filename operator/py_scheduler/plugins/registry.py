@@ -14,6 +14,7 @@ from py_scheduler.plugins.guarded import GuardedFilter, GuardedScore, as_plugin_
 from py_scheduler.plugins.image_locality import ImageLocality
 from py_scheduler.plugins.inter_pod_affinity import InterPodAffinity
 from py_scheduler.plugins.node_affinity import NodeAffinity
+from py_scheduler.plugins.node_declared_features import NodeDeclaredFeatures
 from py_scheduler.plugins.node_name import NodeName
 from py_scheduler.plugins.node_ports import NodePorts
 from py_scheduler.plugins.node_resources_balanced_allocation import NodeResourcesBalancedAllocation
@@ -39,6 +40,7 @@ BUILT_IN: Mapping[str, Callable[[Profile], Plugin]] = {
         ignore_preferred_of_existing=profile.ignore_preferred_terms_of_existing_pods,
     ),
     "NodeAffinity": lambda profile: NodeAffinity(profile.added_affinity),
+    "NodeDeclaredFeatures": lambda _: NodeDeclaredFeatures(),
     "NodeName": lambda _: NodeName(),
     "NodePorts": lambda _: NodePorts(),
     "NodeResourcesBalancedAllocation": lambda profile: NodeResourcesBalancedAllocation(profile.balanced_resources),

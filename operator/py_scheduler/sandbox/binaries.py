@@ -5,6 +5,7 @@ import fcntl
 import os
 import shutil
 import sys
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -14,13 +15,13 @@ KUBERNETES_VERSION = "1.34.3"
 _PACKAGES = (f"kubernetes-server=={KUBERNETES_VERSION}", f"kubernetes-client=={KUBERNETES_VERSION}", "etcd")
 
 
-def find(name: str) -> Path:
-    """The path of etcd, kube-apiserver, kube-controller-manager, kube-scheduler or kubectl."""
+def find(name: str, package: str | None = None) -> Path:
+    """The path of etcd, kube-apiserver, kube-controller-manager, kube-scheduler, kubectl, or a program in `package`."""
     assets = os.environ.get("KUBEBUILDER_ASSETS")
     if found := (assets and shutil.which(name, path=assets)) or shutil.which(name):
         return Path(found).absolute()
     cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "py-scheduler"
-    prefix = cache / f"kubernetes-{KUBERNETES_VERSION}"
+    prefix = cache / (package.replace("==", "-") if package else f"kubernetes-{KUBERNETES_VERSION}")
     path, complete = prefix / "bin" / name, prefix / ".complete"
     if complete.exists() and path.exists():
         return path
@@ -29,12 +30,13 @@ def find(name: str) -> Path:
         with (cache / "fetch.lock").open("w") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)
             if not (complete.exists() and path.exists()):
-                print(
-                    f"Fetching Kubernetes {KUBERNETES_VERSION} and etcd from conda-forge into {cache}", file=sys.stderr
-                )
+                what = package or f"Kubernetes {KUBERNETES_VERSION} and etcd"
+                print(f"Fetching {what} from conda-forge into {cache}", file=sys.stderr)
                 shutil.rmtree(prefix, ignore_errors=True)
                 with ThreadPoolExecutor(1) as thread:  # The caller's thread may be running an event loop.
-                    thread.submit(asyncio.run, _fetch(prefix, cache / "downloads")).result()
+                    thread.submit(
+                        asyncio.run, _fetch([package] if package else _PACKAGES, prefix, cache / "downloads")
+                    ).result()
                 shutil.rmtree(cache / "downloads", ignore_errors=True)
                 complete.touch()
     except Exception as error:  # rattler's errors share no base class.
@@ -46,11 +48,11 @@ def find(name: str) -> Path:
     return path
 
 
-async def _fetch(prefix: Path, downloads: Path) -> None:
+async def _fetch(packages: Sequence[str], prefix: Path, downloads: Path) -> None:
     import rattler  # Slow to import, and needed once.
 
     gateway = rattler.Gateway(cache_dir=downloads / "index", show_progress=True)
     records = await rattler.solve(
-        ["conda-forge"], _PACKAGES, gateway=gateway, virtual_packages=rattler.VirtualPackage.detect()
+        ["conda-forge"], packages, gateway=gateway, virtual_packages=rattler.VirtualPackage.detect()
     )
     await rattler.install(records, prefix, cache_dir=downloads / "packages", show_progress=True)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from py_scheduler.engine.derived.wanted import Lookup
 from py_scheduler.engine.world import World
 from py_scheduler.model import keys
-from py_scheduler.model.groups import COSCHEDULING_LEAF, Group
+from py_scheduler.model.groups import COSCHEDULING_LEAF, LEAF, Group
 from py_scheduler.model.jobs import Job
 from py_scheduler.model.jobsets import JobSet
 from py_scheduler.model.leaderworkersets import LeaderWorkerSet
@@ -17,7 +17,12 @@ from py_scheduler.model.pods import JOBSET, Pod
 def minimum_advice(group: Group, minimum: int, world: World) -> Iterator[str]:
     """A derived group would be set back at once, so the advice names what it is derived from."""
     field, owner = "minCount" if group.leaf else "minGroupCount", group.owner if group.derived else None
-    if owner is None:
+    if owner and owner.kind == LEAF:
+        if group.parent is None and group.leaf:
+            yield f"fits with minMember {minimum} on PodGroup {owner.name}"
+    elif owner is None and group.derived:  # Kueue's count is how many pods there are
+        return
+    elif owner is None:
         field = "minMember" if group.ref.kind == COSCHEDULING_LEAF else field
         yield f"fits with {field} {minimum} on {group.ref.name}"
     elif owner.kind == "Workload":

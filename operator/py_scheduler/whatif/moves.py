@@ -29,7 +29,6 @@ def move_advice(scheduler: Scheduler, root: Root, goal: Goal, now: float) -> Ite
             budgets=DisruptionBudgets(world.cluster.objects),
             spent=SpentBudgets(),
             now=now,
-            foreign=False,
         )
         return find_moves(goal, rules, nodes, victims, may_move)
 

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from itertools import islice
 from typing import NamedTuple, cast
 
+from py_scheduler.engine.derived.foreign import named_group
 from py_scheduler.engine.room.group_stakes import subtree_of
 from py_scheduler.engine.vacancies.report import on_silent_nodes
 from py_scheduler.engine.world import World
@@ -15,7 +16,8 @@ from py_scheduler.model.groups import Group
 from py_scheduler.model.jobs import Job
 from py_scheduler.model.jobsets import JobSet
 from py_scheduler.model.kinds import KINDS
-from py_scheduler.model.meta import Object, Ref
+from py_scheduler.model.meta import Object, Owner, Ref
+from py_scheduler.model.owners import Controller
 from py_scheduler.model.pods import JOBSET, LEADERWORKERSET, Pod, State
 from py_scheduler.model.text import counted
 from py_scheduler.whatif.trees import groups, silent_nodes
@@ -23,9 +25,16 @@ from py_scheduler.whatif.trees import groups, silent_nodes
 MOST_LEAVES_NAMED = 3
 
 _GROUPS = ("CompositePodGroup", "PodGroup")
-_OWNERS = (jobsets.KIND, leaderworkersets.KIND, "Job", "StatefulSet", "Workload")
+_OWNERS = (jobsets.KIND, leaderworkersets.KIND, "Job", "StatefulSet", "Deployment", "Workload")
 _ALL = (*_GROUPS, *_OWNERS, "Pod")
-_SHORT = {"po": "Pod", "pg": "PodGroup", "pypg": "PodGroup", "sts": "StatefulSet", "pywl": "Workload"}
+_SHORT = {
+    "po": "Pod",
+    "pg": "PodGroup",
+    "pypg": "PodGroup",
+    "sts": "StatefulSet",
+    "deploy": "Deployment",
+    "pywl": "Workload",
+}
 _SHORT |= {"cpg": "CompositePodGroup", "pycpg": "CompositePodGroup", "lws": leaderworkersets.KIND}
 _WORDS: dict[str, tuple[str, ...]] = {kind.lower(): (kind,) for kind in _ALL}
 _WORDS |= {word: (kind,) for word, kind in _SHORT.items()}
@@ -63,7 +72,7 @@ def find(world: World, text: str, namespace: str) -> Subject:
         members = (world.forest.members[leaf].by_state.values() for leaf in leaves)
         pods = [pod for states in members for state in states for pod in state.values()]
     else:
-        pods = [pod for pod in world.pods.values() if pod.namespace == namespace and _belongs(pod, ref)]
+        pods = [pod for pod in world.pods.values() if pod.namespace == namespace and _belongs(pod, ref, world)]
         leaves = sorted({leaf for pod in pods if (leaf := world.forest.leaf_of.get(pod.uid))})
     return Subject(ref, sorted(pods, key=lambda pod: pod.name), leaves)
 
@@ -153,8 +162,12 @@ def _workload(pod: Pod) -> str | None:
     return pod.value(keys.WORKLOAD) or (pod.workload_ref.name if pod.workload_ref else None)
 
 
-def _belongs(pod: Pod, ref: Ref) -> bool:
+def _belongs(pod: Pod, ref: Ref, world: World) -> bool:
     match ref.kind.partition(".")[0]:
+        case "PodGroup":
+            return named_group(pod) == ref
+        case "Deployment":
+            return pod.rolled_by == ref or (pod.owner is not None and _deployment_of(pod.owner, ref, world))
         case "Pod":
             return pod.name == ref.name
         case "Workload":
@@ -164,6 +177,11 @@ def _belongs(pod: Pod, ref: Ref) -> bool:
         case leaderworkersets.KIND:
             return pod.labels.get(LEADERWORKERSET + "name") == ref.name
     return pod.owner is not None and (pod.owner.kind, pod.owner.name) == (ref.kind, ref.name)
+
+
+def _deployment_of(owner: Owner, deployment: Ref, world: World) -> bool:
+    found = world.cluster.objects.find(owner.ref(deployment.namespace))
+    return isinstance(found, Controller) and found.deployment is not None and found.deployment.name == deployment.name
 
 
 def _nearest(name: str, known: Iterable[str]) -> str | None:

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from py_scheduler.engine.derived.wanted import Note, Source
 from py_scheduler.engine.verdicts.wording import not_seconds
 from py_scheduler.model import keys
+from py_scheduler.model.foreign.groups import ForeignGroup
 from py_scheduler.model.jobs import Job
 from py_scheduler.model.jobsets import JobSet
 from py_scheduler.model.leaderworkersets import LeaderWorkerSet
@@ -19,7 +20,7 @@ IGNORED = "RecoverAfterIgnored"
 
 def recovery_notes(source: Source, found: Object | None, member: Pod | None) -> Iterator[Note]:
     """Takes the source's own object, and any of its pods."""
-    if not isinstance(found, Job | JobSet | LeaderWorkerSet | Controller | Workload):
+    if not isinstance(found, Job | JobSet | LeaderWorkerSet | Controller | Workload | ForeignGroup):
         return
     if found.recover_after is not None:
         if number(found.recover_after) is None:

@@ -16,6 +16,7 @@ import msgspec
 
 from py_scheduler.engine.verdicts.facts import Reason
 from py_scheduler.model import keys
+from py_scheduler.model.foreign.keys import SCHEDULERS
 from py_scheduler.model.groups import COMPOSITE, LEAF, Group
 from py_scheduler.model.memos import memo
 from py_scheduler.model.meta import Object, Ref
@@ -40,7 +41,7 @@ class Unresolved(NamedTuple):
 
 
 class Source(NamedTuple):
-    """The Workload or owner that groups are derived from."""
+    """The Workload, owner or other scheduler's group that groups are derived from. Without a UID it is no object."""
 
     ref: Ref
     uid: str
@@ -51,7 +52,8 @@ class Source(NamedTuple):
         return self.ref.kind.partition(".")[0]
 
     def __str__(self) -> str:
-        return f"{self.kind} {self.ref.name}"
+        whose = f"{SCHEDULERS[self.ref.kind]}'s " if self.ref.kind in SCHEDULERS else ""
+        return f"{whose}{self.kind} {self.ref.name}"
 
     def invalid(self, problem: str) -> Unresolved:
         return Unresolved(f"{self} is invalid: {problem}.", Reason.INVALID)
@@ -89,6 +91,7 @@ class Wanted:
     fields: dict[str, Any]  # the rest of its spec
     most: int | None = None  # more live pods than this show that the source has changed and we haven't heard yet
     template: Template | None = field(default=None, compare=False)
+    marks: dict[str, str] = field(default_factory=dict)  # annotations for what the spec can't say
 
     @cached_property
     def lineage(self) -> tuple["Wanted", ...]:
@@ -107,7 +110,7 @@ class Wanted:
     @cached_property
     def digest(self) -> str:
         """Of the fields that can't be changed."""
-        return _digest(self.fields)
+        return _digest(self.fields | self.marks)
 
     def policy(self) -> dict[str, Any]:
         threshold = "minCount" if self.kind == LEAF else "minGroupCount"
@@ -120,8 +123,8 @@ class Wanted:
             "name": ref.name,
             "namespace": ref.namespace,
             "labels": {keys.MANAGED_BY: keys.SCHEDULER_NAME},
-            "annotations": {keys.DERIVED: f"{self.root.kind}/{self.root.name}/{ref.name}/{self.digest}"},
-            "ownerReferences": [owner | {"controller": True}],
+            "annotations": {keys.DERIVED: f"{self.root.kind}/{self.root.name}/{ref.name}/{self.digest}"} | self.marks,
+            "ownerReferences": [owner | {"controller": True}] if source.uid else [],
         }
         parent = {"parentCompositePodGroupName": self.parent.ref.name} if self.parent else {}
         spec = {**parent, "schedulingPolicy": self.policy(), **self.fields}
@@ -140,6 +143,7 @@ class Blueprint(NamedTuple):
     leaf: Wanted
     notes: tuple[Note, ...] = ()
     needless: bool = False  # the leaf's pods are all surplus, which no minimum of a stored group can say
+    beside: tuple[Wanted, ...] = ()  # leaves that must exist even if no pod asks for them
 
 
 def wished(
@@ -151,14 +155,21 @@ def wished(
     minimum: int | None,
     size: int,
     most: int | None = None,
+    marks: dict[str, str] | None = None,
 ) -> Wanted:
     """A group of an owner, with `size` pods or children in all."""
     whole = minimum is not None and minimum >= size if wishes.disrupt_all is None else wishes.disrupt_all
+    fields = {"disruptionMode": {"all" if whole else "single": {}}, **constraints_of(wishes)}
+    return Wanted(
+        source, parent, kind, parts, None if minimum is None else max(1, minimum), fields, most, None, marks or {}
+    )
+
+
+def constraints_of(wishes: Wishes) -> dict[str, Any]:
+    """As a part of a group's spec."""
     levels = {"topology": [wishes.topology] if wishes.topology else [], "preferredTopology": wishes.preferred}
-    fields: dict[str, Any] = {"disruptionMode": {"all" if whole else "single": {}}}
-    if constraints := {sort: [{"key": key} for key in labels] for sort, labels in levels.items() if labels}:
-        fields["schedulingConstraints"] = constraints
-    return Wanted(source, parent, kind, parts, None if minimum is None else max(1, minimum), fields, most)
+    constraints = {sort: [{"key": key} for key in labels] for sort, labels in levels.items() if labels}
+    return {"schedulingConstraints": constraints} if constraints else {}
 
 
 def one_group(

@@ -3,13 +3,14 @@
 from collections.abc import Collection
 from functools import partial
 
+from py_scheduler.engine.derived.foreign import from_foreign, named_group, unmet_request
 from py_scheduler.engine.derived.jobsets import from_jobset
 from py_scheduler.engine.derived.leaderworkersets import from_leaderworkerset
 from py_scheduler.engine.derived.owners import OWNERS, from_owner
 from py_scheduler.engine.derived.wanted import Blueprint, Lookup, Unresolved
 from py_scheduler.engine.derived.workloads import from_workload
 from py_scheduler.engine.groups.unlisted import unless_unlisted
-from py_scheduler.engine.groups.unread import unread_request
+from py_scheduler.engine.groups.unread import opts_out, unread_request
 from py_scheduler.engine.verdicts.facts import Reason
 from py_scheduler.model import jobsets, keys, leaderworkersets
 from py_scheduler.model.groups import COSCHEDULING_LEAF, LEAF, NATIVE_LEAF, Group
@@ -44,7 +45,8 @@ def resolve(pod: Pod, lookup: Lookup, scheduler_names: frozenset[str], unlisted:
     if found is not None and (gone := owner_is_gone(pod, lookup)):
         return gone._replace(former_leaf=found.leaf.ref if isinstance(found, Blueprint) else found)
     if pod.state is State.PENDING and pod.scheduler in scheduler_names:
-        return unread_request(pod, found, lookup) or (_unready(pod.unready) if pod.unready else found)
+        held = unread_request(pod, found, lookup) or unmet_request(pod)
+        return held or (_unready(pod.unready) if pod.unready else found)
     return found
 
 
@@ -68,7 +70,12 @@ def _first_way(pod: Pod, scheduler_names: frozenset[str], lookup: Lookup) -> Fou
         ref = Ref(COSCHEDULING_LEAF, pod.namespace, name)
         lookup(ref)  # so that the pod depends on that kind
         return ref
-    return _derived(pod, lookup, scheduler_names) if pod.scheduler in scheduler_names else None
+    if pod.scheduler not in scheduler_names:
+        return None
+    found = _derived(pod, lookup, scheduler_names)
+    if found is None and (theirs := named_group(pod)) and not opts_out(pod, lookup):
+        return from_foreign(pod, theirs, lookup)
+    return found
 
 
 def _derived(pod: Pod, lookup: Lookup, scheduler_names: frozenset[str], native: Wishes | None = None) -> Found:
@@ -94,8 +101,8 @@ def _native(pod: Pod, group: Group, lookup: Lookup, scheduler_names: frozenset[s
     # A Job's controller makes a group for every Job, also for those of a JobSet.
     asked = Wishes(group.gang or None, group.minimum if group.gang else None, group.topology, (), group.disrupt_all)
     found = _derived(pod, lookup, scheduler_names, asked)
-    opts_out = isinstance(owner, Job | Controller) and False in (owner.wishes.gang, owner.template.wishes.gang)
-    return group.ref if found is None and not opts_out else found
+    opted_out = isinstance(owner, Job | Controller) and False in (owner.wishes.gang, owner.template.wishes.gang)
+    return group.ref if found is None and not opted_out else found
 
 
 def owner_is_gone(pod: Pod, lookup: Lookup) -> Unresolved | None:

@@ -34,7 +34,7 @@ def wanted_groups(blueprints: Iterable[Blueprint]) -> tuple[list[Wanted], list[N
     groups: dict[Ref, Wanted] = {}
     notes: set[Note] = set()
     for blueprint in work.each(blueprints, GROUP_TICKS):
-        groups |= {group.ref: group for group in blueprint.leaf.lineage}
+        groups |= {group.ref: group for leaf in (*blueprint.beside, blueprint.leaf) for group in leaf.lineage}
         notes.update(blueprint.notes)
     every = [*groups.values(), *islice(unnamed(groups.values()), MOST_UNNAMED)]
     return work.ordered(every, lambda group: (len(group.lineage), group.ref), 3), sorted(notes)
@@ -98,6 +98,6 @@ def _still_counts(forest: Forest, group: Group, *, tree_has_pods: bool) -> bool:
 def _may_be_resumed(forest: Forest, leaf: Group) -> bool:
     """Whether the leaf's status is the only record of successes whose owner may be suspended, and not done."""
     *_, top = forest.lineage(leaf.ref)
-    if top.status.phase == "Finished" or forest.jobs.of(leaf):
+    if top.owner is None or top.status.phase == "Finished" or forest.jobs.of(leaf):
         return False
     return any(count for run, count in read_stored(leaf.status.run).items() if run != BARE_RUN)

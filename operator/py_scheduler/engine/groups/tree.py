@@ -197,7 +197,7 @@ class Tree:
         lookup = self._lookers.lookup_for(subtree)
         if group.leaf:
             blueprint = forest.derived.blueprints.get(group.ref)
-            subtree.needless = blueprint is not None and blueprint.needless
+            subtree.needless = group.optional or (blueprint is not None and blueprint.needless)
             subtree.elsewhere = forest.rollouts.running_elsewhere(group.ref)
             self._runs.read(subtree, lookup)
             subtree.count_members()

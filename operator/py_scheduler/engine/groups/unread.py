@@ -14,6 +14,7 @@ from collections.abc import Iterator
 from py_scheduler.engine.derived.wanted import Blueprint, Lookup, Unresolved
 from py_scheduler.engine.verdicts.facts import Reason
 from py_scheduler.model import jobsets, keys, leaderworkersets
+from py_scheduler.model.foreign.keys import SCHEDULERS
 from py_scheduler.model.jobs import CronJob, Job
 from py_scheduler.model.jobsets import JobSet
 from py_scheduler.model.leaderworkersets import LeaderWorkerSet
@@ -36,14 +37,18 @@ def unread_request(pod: Pod, joins: Ref | Blueprint | None, lookup: Lookup) -> U
     """`joins` is the leaf that the pod would join."""
     marks = pod.annotations | pod.labels
     slips = [("The pod", slip) for slip in (*wrong_keys(marks), *_misplaced(pod, marks, joins))]
-    owners = list(_owners(pod, lookup))
-    slips += [(f"{owner.ref.kind} {owner.ref.name}", slip) for owner in owners for slip in owner.slips]
-    if not slips or any(wishes.gang is False for wishes in (wishes_of(marks), *(owner.wishes for owner in owners))):
+    slips += [(f"{owner.ref.kind} {owner.ref.name}", slip) for owner in _owners(pod, lookup) for slip in owner.slips]
+    if not slips or opts_out(pod, lookup):
         return None
     for place, slip in slips:
         if slip.sort is Sort.MISSPELT or not _is_gang(joins):
             return Unresolved(f"{place} has {slip.key}, {_advice(slip)}", Reason.UNSUPPORTED)
     return None
+
+
+def opts_out(pod: Pod, lookup: Lookup) -> bool:
+    owners = (owner.wishes for owner in _owners(pod, lookup))
+    return any(wishes.gang is False for wishes in (wishes_of(pod.annotations | pod.labels), *owners))
 
 
 def _is_gang(joins: Ref | Blueprint | None) -> bool:
@@ -82,7 +87,8 @@ def _advice(slip: Slip) -> str:
     if slip.sort is Sort.MISSPELT:
         return f"which py-scheduler doesn't know; write {slip.hint}."
     if slip.sort is Sort.FOREIGN:
-        return f"which asks {slip.hint} for a gang; py-scheduler doesn't read it. Instead, {_HOW_TO_ASK}."
+        unread = "it has no effect there" if slip.hint in SCHEDULERS.values() else "py-scheduler doesn't read it"
+        return f"which asks {slip.hint} for a gang; {unread}. Instead, {_HOW_TO_ASK}."
     if slip.key in OWNER_KEYS:
         return f"which has no effect there. For a gang, {_HOW_TO_ASK}."
     if slip.key == keys.COSCHEDULING_POD_GROUP:

@@ -189,7 +189,7 @@ def has_own_preferences(shape: Shape) -> bool:
 
 def _requirements(shape: Shape) -> _Requirements:
     """All of a shape without volumes that can make a filter refuse a node."""
-    nodes = (shape.node_selector, shape.node_affinity.required, shape.tolerations)
+    nodes = shape.node_rules
     pods = (shape.affinity, shape.anti_affinity, tuple(spread for spread in shape.spread if spread.hard))
     return _Requirements(
         (tuple(shape.requests.items()), shape.ports, shape.resource_claims, shape.devices, nodes, pods)

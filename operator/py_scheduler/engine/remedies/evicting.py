@@ -1,5 +1,6 @@
 """What the remedies that evict other pods have in common."""
 
+import math
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -22,7 +23,7 @@ class EvictingRemedy(Remedy):
         return DisruptionBudgets(self.world.cluster.objects)
 
     def _victims(
-        self, claim: Claim, case: Case, so_far: Proposal, *, foreign: bool = False, unsettled: bool = False
+        self, claim: Claim, case: Case, so_far: Proposal, *, foreign_below: float = -math.inf, unsettled: bool = False
     ) -> Victims:
         return Victims(
             case.root,
@@ -32,7 +33,7 @@ class EvictingRemedy(Remedy):
             budgets=self._budgets,
             spent=so_far.shared.get(SpentBudgets),
             now=case.now,
-            foreign=foreign,
+            foreign_below=foreign_below,
             spared=so_far.retries.eviction.protected,
             unsettled=unsettled,
         )

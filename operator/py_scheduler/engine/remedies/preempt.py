@@ -1,5 +1,6 @@
 """Evicts other pods for a root's minimum, but only if all of that then fits; and for its surplus, if no gang breaks."""
 
+import math
 from collections import defaultdict
 from dataclasses import replace
 
@@ -86,8 +87,8 @@ class Preempt(EvictingRemedy):
         return failed.noting(*notes, until=rights.until)
 
     def _search_under(self, claim: Claim, case: Case, so_far: Proposal) -> Proposal:
-        retries, foreign = so_far.retries, self.settings.preempt_foreign_pods
-        victims = self._victims(claim, case, so_far, foreign=foreign)
+        retries, foreign = so_far.retries, self.settings.foreign_victims_below
+        victims = self._victims(claim, case, so_far, foreign_below=foreign)
         if found := self._displace(claim, case, victims, least=True):
             return self._evict(claim, case, so_far, found)
         if found is NoFit.GAVE_UP:
@@ -97,11 +98,13 @@ class Preempt(EvictingRemedy):
             return self._search_under(claim, case, replace(so_far, retries=retries))
         if victims.passed_over:
             so_far = so_far.noting(until=case.now + UNCONFIRMED_SECONDS)
-            found = self._displace(claim, case, self._victims(claim, case, so_far, foreign=foreign, unsettled=True))
+            found = self._displace(
+                claim, case, self._victims(claim, case, so_far, foreign_below=foreign, unsettled=True)
+            )
             return self._await_binds(case, so_far, found) if found else so_far
         if claim.reclaims_for:
             return so_far
-        wider = self._victims(claim, case, so_far, foreign=True)
+        wider = self._victims(claim, case, so_far, foreign_below=math.inf)
         if wider.tiers != victims.tiers and self._displace(claim, case, wider):
             return so_far.noting(facts.ForeignPodsInTheWay())
         return so_far.noting(facts.PreemptionIsNoUse()) if victims.tiers and case.needs_room else so_far

@@ -62,18 +62,21 @@ class Victims:
         budgets: DisruptionBudgets,
         spent: SpentBudgets,
         now: float,
-        foreign: bool,
+        foreign_below: float = -math.inf,
         spared: Collection[str] = (),
         unsettled: bool = False,
     ) -> None:
-        """With `unsettled`, the pods that we are binding count as bound."""
+        """With `unsettled`, the pods that we are binding count as bound.
+
+        Other schedulers' pods are victims only under the priority `foreign_below`.
+        """
         self._unsettled = unsettled
         self._world = world
         self._cluster = cluster
         self._budgets = budgets
         self._spent = spent
         self._now = now
-        self._foreign = foreign
+        self._foreign_below = foreign_below
         self._safe_priority = claim.below
         self._may_evict = claim.allows
         self._spared = {*spared, *(bound_members(root.subtree) if root.subtree else ())}
@@ -109,7 +112,7 @@ class Victims:
         lower = [
             pod_class
             for pod_class in present
-            if pod_class.priority < self._safe_priority and self._may(pod_class.scheduler)
+            if pod_class.priority < self._safe_priority and self._may(pod_class.scheduler, pod_class.priority)
         ]
         if not lower:
             return []
@@ -118,8 +121,8 @@ class Victims:
         tiers = [(level, list(classes)) for level, classes in groupby(running, attrgetter("level"))]
         return [(-math.inf, leaving), *tiers] if leaving else tiers
 
-    def _may(self, scheduler: str) -> bool:
-        return self._foreign or scheduler in self._world.forest.scheduler_names
+    def _may(self, scheduler: str, priority: float) -> bool:
+        return priority < self._foreign_below or scheduler in self._world.forest.scheduler_names
 
     def _unit(self, placement: Placement) -> Unit | None:
         pod = placement.pod
@@ -143,7 +146,7 @@ class Victims:
         covered: dict[Allowance, int] = {}
         for pod, _, _ in placements:
             work.spend(3)
-            if pod.priority >= self._safe_priority or not self._may(pod.scheduler) or permanent(pod):
+            if pod.priority >= self._safe_priority or not self._may(pod.scheduler, pod.priority) or permanent(pod):
                 return None
             if pod.uid in self._spared or not self._may_evict(pod) or self._world.forest.group_unknown(pod.uid):
                 return None

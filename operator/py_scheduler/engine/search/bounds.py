@@ -218,7 +218,7 @@ class CapacityBounds:
 def _apart_from_supplies(peers: Peers) -> Hashable:
     """Equal for peers that have the same `room` and `most` under every filter that has no shared supply."""
     shape = peers.pod.shape
-    nodes = (frozenset(shape.requests.items()), shape.node_selector, shape.node_affinity, shape.tolerations)
+    nodes = (frozenset(shape.requests.items()), shape.node_rules, shape.node_affinity)
     return peers.pod.namespace, peers.seen_by, nodes, replace(peers.coupling, shared_supply=False)
 
 

@@ -16,7 +16,7 @@ from py_scheduler.engine.room.reserved_quota import QuotaReservation
 from py_scheduler.engine.roots import Root, root_of
 from py_scheduler.engine.sharing import turns
 from py_scheduler.engine.sharing.account import Account, Charges, amounts
-from py_scheduler.engine.sharing.assignment import choice_for, named_queue, owners_of
+from py_scheduler.engine.sharing.assignment import choice_for, named_queue, owners_of, their_queue
 from py_scheduler.engine.sharing.held_room import reclaimable_at
 from py_scheduler.engine.sharing.hierarchy import Choice, outline
 from py_scheduler.engine.sharing.history import Histories
@@ -208,7 +208,7 @@ class FairShare(Policy):
                 rebuild = shares.hierarchy.namespace_changed(ref.name)
             elif ref.kind == KIND:
                 rebuild = True
-            elif named_queue(old) != named_queue(new):
+            elif (named_queue(old), their_queue(old)) != (named_queue(new), their_queue(new)):
                 shares.stale.update(shares.books.by_owner.get(ref, ()))
         if rebuild:
             self._rebuild(list(objects.all(KIND, FairQueue)), now)

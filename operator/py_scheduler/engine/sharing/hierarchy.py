@@ -77,6 +77,7 @@ class Hierarchy:
         if name is None:
             usable = [each for each in usable if not each.implicit] or usable
             usable = [each for each in usable if each.spec.deleted is not None] or usable
+            usable = [each for each in usable if each.name == DEFAULT] or usable
         named = self.accounts.get(name or usable[0].name)
         if named in self._own_leaf and self._own_leaf[named] in usable:
             named = self._own_leaf[named]

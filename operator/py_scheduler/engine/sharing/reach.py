@@ -30,8 +30,7 @@ class Reach(str):
     @classmethod
     def of(cls, pod: Pod) -> "Reach":
         shape = pod.shape
-        rules = pod.scheduler, shape.node_selector, shape.node_affinity.required, shape.tolerations
-        reach = cls((*rules, shape.resource_claims))
+        reach = cls((pod.scheduler, shape.node_rules, shape.resource_claims))
         reach.pod = pod
         return reach
 

@@ -16,8 +16,8 @@ from py_scheduler.model.pods import JOBSET, Pod
 def expects_more(whole: Subtree, lookup: Lookup) -> bool:
     """Whether some of its pods are created only once others are bound."""
     group = whole.group
-    if group.derived and group.owner:
-        return stages.is_staged(lookup(group.owner.ref(group.ref.namespace)))
+    if owner := group.made_for:
+        return stages.is_staged(lookup(owner.ref(group.ref.namespace)))
     return bool(group.min_resources)
 
 

@@ -59,13 +59,12 @@ class Home:
 def whole_of(subtree: Subtree) -> Subtree | None:
     """The highest group of the home that a group is in. None if it is in no gang, and derived from no owner."""
     top = subtree.ancestors[0] if subtree.ancestors else subtree
-    owner = top.group.owner
-    return top if top.group.derived and owner and owner.kind != "Workload" else subtree.gang
+    return top if top.group.made_for else subtree.gang
 
 
 def home_ref(whole: Subtree) -> Ref:
-    group, owner = whole.group, whole.group.owner
-    if not (group.derived and owner and owner.kind != "Workload"):
+    group = whole.group
+    if (owner := group.made_for) is None:
         return group.ref._replace(kind=group.ref.kind + SUFFIX)
     name = owner.name
     if owner.kind == leaderworkersets.KIND:

@@ -6,11 +6,13 @@ from py_scheduler.engine import work
 from py_scheduler.engine.derived.wanted import Lookup
 from py_scheduler.engine.groups.subtree import Subtree
 from py_scheduler.engine.vacancies.owners import owner_of
+from py_scheduler.model.foreign.groups import ForeignGroup
 from py_scheduler.model.groups import Group
 from py_scheduler.model.jobs import CronJob, Job
+from py_scheduler.model.kinds import kind_of
 from py_scheduler.model.pods import Pod
 from py_scheduler.model.text import number
-from py_scheduler.model.workloads import NATIVE_WORKLOAD, WORKLOAD, Workload
+from py_scheduler.model.workloads import Workload
 
 
 def patience_of(whole: Subtree, waiting: Pod, lookup: Lookup) -> str | None:
@@ -19,9 +21,9 @@ def patience_of(whole: Subtree, waiting: Pod, lookup: Lookup) -> str | None:
     A restart evicts the pods of all those owners, so the most cautious of them decides.
     """
     group = whole.group
-    if written := group.recover_after or _on_workload(group, lookup):
+    if written := group.recover_after or _on_source(group, lookup):
         return written
-    if group.derived and group.owner and group.owner.kind != WORKLOAD:
+    if group.made_for:
         return _on_owner(waiting, lookup)
     work.count(whole.bound_pods / 2)
     one_of_each = {pod.owner: pod for pod in (waiting, *whole.bound())}
@@ -29,12 +31,13 @@ def patience_of(whole: Subtree, waiting: Pod, lookup: Lookup) -> str | None:
     return max(sorted(values), key=lambda value: number(value) or math.inf, default=None)
 
 
-def _on_workload(group: Group, lookup: Lookup) -> str | None:
-    if group.derived and group.owner and group.owner.kind == WORKLOAD:
-        for kind in (WORKLOAD, NATIVE_WORKLOAD):
-            found = lookup(group.ref._replace(kind=kind, name=group.owner.name))
-            if isinstance(found, Workload) and found.uid == group.owner.uid:
-                return found.recover_after
+def _on_source(group: Group, lookup: Lookup) -> str | None:
+    """On the Workload, or the other scheduler's group, that it is derived from."""
+    owner = group.owner if group.derived else None
+    if owner and (kind := kind_of(owner.api_version, owner.kind)):
+        found = lookup(group.ref._replace(kind=kind.name, name=owner.name))
+        if isinstance(found, Workload | ForeignGroup) and found.uid == owner.uid:
+            return found.recover_after
     return None
 
 

@@ -20,10 +20,11 @@ from py_scheduler.model.terms import PodMatch
 
 
 class Evictable(NamedTuple):
-    """The pods whose room a root may count on: those under a priority, of these schedulers or else of all."""
+    """The pods whose room a root may count on: those under a priority, of these schedulers or under another."""
 
     below: int
-    schedulers: frozenset[str] | None
+    schedulers: frozenset[str]
+    others_below: float
 
 
 def usable_nodes(cluster: Cluster, evictable: Evictable | None) -> Nodes:
@@ -31,9 +32,13 @@ def usable_nodes(cluster: Cluster, evictable: Evictable | None) -> Nodes:
     nodes = Nodes(cluster)
     if evictable is None:
         return nodes
-    below, schedulers = evictable
+    below, schedulers, others_below = evictable
     present = cluster.index(PodClasses).present
-    lower = {each for each in present if each.priority < below and (schedulers is None or each.scheduler in schedulers)}
+    lower = {
+        each
+        for each in present
+        if each.priority < (below if each.scheduler in schedulers else min(below, others_below))
+    }
     if not lower:
         return nodes
     cluster.index(Occupancy)  # now, since reading the nodes may not be interrupted

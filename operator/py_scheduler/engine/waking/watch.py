@@ -1,8 +1,11 @@
 """Calls the waiting sets that the news could help: by the room that came free, and by the pods that came or went."""
 
+import heapq
 import math
+from collections import Counter
 from collections.abc import Hashable, Set
 from dataclasses import dataclass, field
+from operator import itemgetter
 from typing import NamedTuple
 
 import numpy as np
@@ -20,11 +23,13 @@ from py_scheduler.engine.waking.slots import Slots
 from py_scheduler.engine.waking.table import Table
 from py_scheduler.engine.world import News, World
 from py_scheduler.model.meta import Ref
+from py_scheduler.model.nodes import NEW_SECONDS, Node
 from py_scheduler.model.pods import Pod
 from py_scheduler.model.terms import PodMatch
 
 # Sets are called one at a time, since the first may take all the room. While they keep fitting, ever more go at once.
 MOST_AT_ONCE = 256
+MOST_COLLECTORS = 16
 
 
 class Access(NamedTuple):
@@ -143,6 +148,29 @@ class _Backfillers:
             work.spend(10)
 
 
+class _Collectors:
+    """The gangs that a new node could help in part. The first few are called, to keep it for themselves."""
+
+    def __init__(self) -> None:
+        self.waiting: dict[Hashable, tuple[Order, dict[str, int]]] = {}
+        self.joined: dict[str, Node] = {}
+
+    def call(self, queue: Queue, now: float) -> None:
+        if not self.joined:
+            return
+        most: Counter[str] = Counter()
+        while self.joined:
+            most |= Counter(self.joined.popitem()[1].allocatable)
+        work.count(len(self.waiting))
+        served = (
+            (order, key)
+            for key, (order, requests) in self.waiting.items()
+            if all(most[name] >= amount for name, amount in requests.items())
+        )
+        for _, key in heapq.nsmallest(MOST_COLLECTORS, served, itemgetter(0)):
+            queue.call(key, Urgency.URGENT, now)
+
+
 class Watch:
     def __init__(self, world: World, holds: Holds) -> None:
         self._world = world
@@ -155,6 +183,7 @@ class Watch:
         self._arrivals = _Selectors(world)
         self._departures = _Selectors(world)
         self._backfillers = _Backfillers()
+        self._collectors = _Collectors()
 
     @property
     def refresh_at(self) -> float:
@@ -169,6 +198,8 @@ class Watch:
         if awaited.room or awaited.changes & Change.POD_LEFT or awaited.departures:
             self._backfillers.add(key, access.traits)
         if room := awaited.room:
+            if room.places > 1:
+                self._collectors.waiting[key] = order, room.requests
             resources = tuple(sorted(room.requests))
             outlook = _Outlook(order.line, order.priority, room.evictable, access.behind, access.admitted_by, resources)
             self._new[key] = _New(outlook, order, stay, room, stale)
@@ -183,6 +214,7 @@ class Watch:
         self._arrivals.remove(key)
         self._departures.remove(key)
         self._backfillers.remove(key)
+        self._collectors.waiting.pop(key, None)
         self._new.pop(key, None)
         if outlook := self._outlook_of.pop(key, None):
             table = self._waiters[outlook].table
@@ -196,8 +228,11 @@ class Watch:
         if traits:
             self._backfillers.hear(traits)
 
-    def hear(self, news: News) -> None:
+    def hear(self, news: News, now: float) -> None:
         """Only takes notes, and leaves the work to `call`."""
+        for node in filter(None, map(self._world.cluster.nodes.get, news.nodes if self._collectors.waiting else ())):
+            if node.created and now < node.created + NEW_SECONDS:
+                self._collectors.joined[node.name] = node
         self._arrivals.hear(news.arrived)
         self._departures.hear(news.departed)
         changed = self._slots.renew(news.nodes, self._world.cluster.nodes) if news.nodes else set()
@@ -216,6 +251,7 @@ class Watch:
     def call(self, queue: Queue, now: float) -> None:
         """It may be interrupted, and then goes on from there."""
         self._backfillers.call(queue, now)
+        self._collectors.call(queue, now)
         if not (self._new or self._waiters or self._arrivals or self._departures):
             return
         with work.allowance():

@@ -183,6 +183,11 @@ def test_a_claim_waits_for(supply, spec, reason):
     assert not result.placed and reason in result.reasons["p"]
 
 
+def test_a_selector_is_not_said_to_fail_on_devices_of_another_class():
+    result = one_pod(machine("n0", nics=1, product="A100"), wanting(gpu=ask(1, H100)))
+    assert result.reasons["p"].endswith(f"no device matching `{H100}` for request gpu.")
+
+
 def test_a_pod_waits_for_its_claim_and_is_bound_when_it_comes():
     result = WithDevices(machine("n0"), pod("p", **uses("c"))).run()
     assert result.reasons == {"p": "ResourceClaim c doesn't exist."}

@@ -1,11 +1,12 @@
 """Which devices a selector matches. It is run once for all the devices that agree in what it reads."""
 
 import re
+from collections import defaultdict
 from collections.abc import Hashable, Iterable
 
 from py_scheduler.engine import work
 from py_scheduler.model import quantity
-from py_scheduler.model.devices.shelves import Part
+from py_scheduler.model.devices.shelves import Part, Selected
 from py_scheduler.model.devices.slices import Device, qualified
 from py_scheduler.model.memos import memo
 
@@ -59,15 +60,16 @@ def selector(text: str) -> Selector:
     return Selector(text)
 
 
-def selected(part: Part, text: str) -> tuple[int, str]:
-    """The positions that a selector matches; and how it failed on some device, which is then left out."""
+def selected(part: Part, text: str) -> Selected:
     if (found := part.selected.get(text)) is None:
         work.spend(2 + 2 * len(part.devices))
-        verdicts = list(map(selector(text).verdict, part.devices))
-        failure = next((each for each in verdicts if isinstance(each, str)), "")
+        by_verdict: defaultdict[bool | str, int] = defaultdict(int)
+        for at, verdict in enumerate(map(selector(text).verdict, part.devices)):
+            by_verdict[verdict] |= 1 << at
+        failures = tuple((verdict, devices) for verdict, devices in by_verdict.items() if isinstance(verdict, str))
         if len(part.selected) >= KEPT_SELECTORS:
             part.selected.clear()
-        found = part.selected[text] = sum(1 << at for at, each in enumerate(verdicts) if each is True), failure
+        found = part.selected[text] = Selected(by_verdict[True], failures)
     return found
 
 

@@ -129,4 +129,4 @@ def _reaches_from_afar(pool: Pool, node: Node) -> frozenset[Reach]:
 
 def _count(part: Part, device_class: DeviceClass) -> int:
     every = (1 << len(part.devices)) - 1
-    return reduce(and_, (selected(part, text)[0] for text in device_class.selectors), every).bit_count()
+    return reduce(and_, (selected(part, text).matches for text in device_class.selectors), every).bit_count()

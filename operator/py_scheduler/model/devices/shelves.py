@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -24,6 +25,13 @@ class Pool:
         return {name: amount(each.value) for name, each in self.devices[device].capacity.items()}
 
 
+class Selected(NamedTuple):
+    """What a selector says of the devices of one part."""
+
+    matches: int = 0
+    failures: tuple[tuple[str, int], ...] = ()  # each way in which it failed, and on which devices
+
+
 class Part:
     """A node's own devices, or those that it reaches from afar. Nodes that reach the same ones share that part."""
 
@@ -38,7 +46,7 @@ class Part:
         self.plain = all(pool.usable for pool in pools) and not any(
             each.taints or each.shareable or each.counters or each.unreadable for each in devices
         )
-        self.selected: dict[str, tuple[int, str]] = {}  # a cache; see `engine/devices/selection.py`
+        self.selected: dict[str, Selected] = {}  # a cache; see `engine/devices/selection.py`
 
 
 NO_PART = Part()

@@ -11,12 +11,13 @@ from py_scheduler.engine import work
 from py_scheduler.engine.devices.selection import selected
 from py_scheduler.model.devices.amounts import amount
 from py_scheduler.model.devices.claims import ClaimSpec, Wanted
-from py_scheduler.model.devices.shelves import NO_SHELF, Shelf, positions
+from py_scheduler.model.devices.shelves import NO_SHELF, Selected, Shelf, positions
 from py_scheduler.model.devices.slices import Attribute, Device
 from py_scheduler.model.nodes import Node
 from py_scheduler.model.selectors import Record
 
 Vector = tuple[int, ...]  # an amount for each capacity of one device, in order of name
+_NONE_SELECTED = Selected()
 
 
 class Question(Record, frozen=True, cache_hash=True):
@@ -91,9 +92,11 @@ def _offer(wanted: Wanted, shelf: Shelf) -> Offer:
     stages = [left]
     for text in wanted.class_selectors + wanted.selectors:
         if left:
-            near, far = selected(local, text), selected(remote, text) if remote.devices else (0, "")
-            left &= near[0] | far[0] << len(local.devices)
-            failure = failure or near[1] or far[1]
+            near, far = selected(local, text), selected(remote, text) if remote.devices else _NONE_SELECTED
+            if not failure and (near.failures or far.failures):  # only on devices that are still in the running
+                failures = (*near.failures, *((how, devices << len(local.devices)) for how, devices in far.failures))
+                failure = next((how for how, devices in failures if devices & left), "")
+            left &= near.matches | far.matches << len(local.devices)
         stages.append(left)
     in_class, *narrowed = stages[len(wanted.class_selectors) :]
     if local.plain and remote.plain and not wanted.capacity:

@@ -214,6 +214,25 @@ def test_an_init_container_is_mapped_to_the_request_that_it_borrows(cluster, ope
     )
 
 
+def test_the_devices_for_an_extended_resource_come_free_when_its_pod_ends_and_its_claim_goes(cluster, operator):
+    equip(cluster, gpus=1)
+    first = operator()
+    cluster.create(pod("a", gpus=1))
+    bound(cluster, "a")
+    cluster.finish("a")
+    cluster.wait_until(lambda: not held(cluster))
+    cluster.create(pod("b", gpus=1))
+    bound(cluster, "b")
+    first.kill()
+    cluster.finish("b")
+    cluster.create(pod("c", gpus=1))
+    operator()
+    bound(cluster, "c")
+    for name in "ab":
+        cluster.delete("Pod", name)
+    cluster.wait_until(lambda: len(cluster.list(CLAIMS)) == 1)
+
+
 def test_without_the_rights_a_pod_with_a_claim_says_what_is_missing(cluster, operator_kubeconfig):
     equip(cluster)
     kubeconfig = deployment.kubeconfig_without(cluster, "patch", "resourceclaims/binding")

@@ -1,7 +1,8 @@
 """Takes back what is allocated for a pod of ours that is unbound and has no plan under way.
 
 So a gang that waits holds no device, whether its plan failed or the leader before us died between two writes.
-Kubernetes would not free those devices until the pods were deleted.
+Kubernetes would not free those devices until the pods were deleted. Nor does Kubernetes 1.34 free those of an extended
+resource when its pod ends, so we do that too.
 """
 
 import asyncio
@@ -10,12 +11,13 @@ from functools import partial
 import structlog
 
 from py_scheduler.controllers.devices.writes import ClaimWrites, Write
+from py_scheduler.engine.devices.users import is_live
 from py_scheduler.engine.world import World
 from py_scheduler.kube import claims
 from py_scheduler.kube.api import Api, ApiError, Json
 from py_scheduler.kube.feed import Feed
 from py_scheduler.kube.resources import PODS
-from py_scheduler.model.devices.claims import Claim
+from py_scheduler.model.devices.claims import Claim, User
 from py_scheduler.model.kinds import Kind
 from py_scheduler.model.meta import Object, Ref
 from py_scheduler.model.pods import Pod
@@ -83,12 +85,16 @@ class Releaser:
         return uid not in self.planned and self._world.devices.is_unbound_and_ours(uid)
 
     def _next_write(self, claim: Claim) -> Write | None:
-        staying = [user for user in claim.users if not self.is_abandoned(user.uid)]
+        staying = [user for user in claim.users if not (self.is_abandoned(user.uid) or self._is_done(user, claim))]
         if len(staying) < len(claim.users):
             return Write(partial(claims.keep_only, self._api, claim, staying))
         if self._is_left_over(claim):
             return Write(partial(self._delete, claim))
         return None
+
+    def _is_done(self, user: User, claim: Claim) -> bool:
+        pod = self._world.shown(user.uid) if claim.for_extended_resources else None
+        return pod is not None and not is_live(pod)
 
     def _is_left_over(self, claim: Claim) -> bool:
         """Whether it is a claim for extended resources that no plan will use. Each plan makes its own."""
@@ -104,10 +110,11 @@ class Releaser:
             if record.for_extended_resources or self._next_write(record):
                 self._check_later(record.ref)
         elif kind.name == "Pod":
-            if isinstance(record, Pod) and record.node is None:
+            unbound = isinstance(record, Pod) and record.node is None
+            if unbound or (isinstance(record, Pod) and record.extended_claim):
                 for claim in filter(self._next_write, self._world.devices.reserved_for(uid)):
                     self._check_later(claim.ref)
-            elif self.planned or self._told:
+            if not unbound and (self.planned or self._told):
                 self.planned.pop(uid, None)
                 self._told.discard(uid)
 

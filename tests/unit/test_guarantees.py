@@ -98,3 +98,17 @@ def test_a_namespace_that_a_child_selects_has_no_way_into_its_parents_own_leaf()
 def test_default_goes_on_taking_all_other_work_when_it_gets_a_child():
     queues = fair_queue("default", None, 2, namespaceSelector=None), fair_queue("a", parent="default")
     assert use(schedule(EIGHT, queues, lone("c", 4))) == {"c": 2}
+
+
+@pytest.mark.parametrize("on", ["without-gpus", "no-such-node"])
+@pytest.mark.parametrize("gpu", [8, "9E"])
+def test_another_schedulers_pods_take_no_more_from_the_queues_than_their_node_has(on, gpu):
+    theirs = lone("c", 3, gpu=gpu, on=on, schedulerName="default-scheduler")
+    result = schedule(EIGHT, node("without-gpus"), theirs, fair_queue("a"), fair_queue("b", 4), lone("a", 8))
+    assert use(result.put(lone("b", 4)).run(RIPE))["b"] == 4
+
+
+def test_a_broken_queues_pods_may_ask_for_more_in_all_than_a_machine_word_holds():
+    huge = fair_queue("c", parent="absent"), lone("c", 3, gpu="9E", on="without-gpus")
+    result = schedule(EIGHT, node("without-gpus"), huge, fair_queue("b", 4), lone("b", 4))
+    assert (use(result)["b"], entitled(result, "b")) == (4, 4)

@@ -140,9 +140,8 @@ class Books:
         if pod.scheduler not in forest.scheduler_names or (state is TERMINATING and overdue(pod, now)):
             if state is PENDING:
                 return None
-            return Entry(
-                Choice(self._hierarchy.others), state, self._supply.on_node(pod, node), None, pod.priority, (), node
-            )
+            withheld = self._supply.withheld(pod, node)
+            return Entry(Choice(self._hierarchy.others), state, withheld, None, pod.priority, (), node)
         leaf, owners = forest.leaf_of.get(pod.uid), owners_of(pod)
         choice = choice_for(pod, leaf, owners, self._hierarchy, self._world)
         if state is not PENDING:

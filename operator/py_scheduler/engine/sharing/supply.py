@@ -16,6 +16,7 @@ from py_scheduler.model.accelerators import is_accelerator
 from py_scheduler.model.fair_queues import Key
 from py_scheduler.model.nodes import Node
 from py_scheduler.model.pods import Pod
+from py_scheduler.model.quantity import LARGEST
 from py_scheduler.model.settings import Settings
 from py_scheduler.model.shapes import Shape
 
@@ -62,6 +63,12 @@ class Supply:
             found = self._charges[key] = self.charges(pod.shape.requests, key[2], reach)
         return found
 
+    def withheld(self, pod: Pod, name: str) -> Charges:
+        """What a pod in no queue takes from the queues. That is no more than its node has, which may be gone."""
+        node = self._cluster.nodes.get(name)
+        has = node.allocatable if node else {}
+        return tuple((key, min(n, has[key.resource])) for key, n in self.on_node(pod, name) if has.get(key.resource))
+
     def demand(self, pod: Pod, *, in_a_gang: bool) -> Charges | None:
         """Of a pod that waits; None if no node could ever take it. It counts for a model if it can use no other."""
         key = pod.shape, pod.scheduler, in_a_gang
@@ -104,7 +111,8 @@ class Supply:
             }
             pools = Pools(demand, self._rules, nodes)
             used = np.minimum(nodes.allocatable(name), nodes.used(name))
-            columns = np.where(working, nodes.allocatable(name), used), used, nodes.layout.column(apart.get(name, {}))
+            outside = nodes.layout.column({node: min(n, LARGEST) for node, n in apart.get(name, {}).items()})
+            columns = np.where(working, nodes.allocatable(name), used), used, outside
             for key in (key for key in keys if key.resource == name):
                 work.count(20 + len(nodes) / 30)
                 among = nodes.has_label(self.label, key.model) if key.model else nodes.everywhere()

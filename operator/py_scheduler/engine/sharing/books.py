@@ -18,6 +18,7 @@ from py_scheduler.engine.world import World
 from py_scheduler.model.meta import Ref
 from py_scheduler.model.pods import Pod, State
 
+POD_TICKS = 12  # for `Books.refile`
 RECREATION_SECONDS = 60.0  # for which a victim's demand is kept after it has gone
 # In Python 3.11 it is slow to look up a member of an enum, and that is done many times for each pod.
 PENDING, BOUND, TERMINATING = State.PENDING, State.BOUND, State.TERMINATING

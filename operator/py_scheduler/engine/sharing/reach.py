@@ -5,6 +5,7 @@ a borrower, and no guarantee could be reclaimed. It goes by running and waiting 
 """
 
 from collections.abc import Mapping
+from contextlib import suppress
 
 import numpy as np
 
@@ -17,6 +18,8 @@ from py_scheduler.model.pods import Pod
 
 # Of one resource, the largest so many are told apart, one bit for each. The others are taken to run anywhere.
 MOST_REACHES = 62
+# So are those with a longer name, which takes hundreds of values, and those that are not found within these ticks.
+LONGEST_NAME, POOL_TICKS = 10_000, 50_000
 
 
 class Reach(str):
@@ -31,6 +34,7 @@ class Reach(str):
     def of(cls, pod: Pod) -> "Reach":
         shape = pod.shape
         reach = cls((pod.scheduler, shape.node_rules, shape.resource_claims))
+        work.count(len(reach) / 50)
         reach.pod = pod
         return reach
 
@@ -39,11 +43,14 @@ class Pools:
     """The nodes, split so that the same work can use all those of one pool."""
 
     def __init__(self, demand: Mapping[Reach, int], rules: Mapping[str, Rules], nodes: Nodes) -> None:
-        largest = sorted(demand, key=lambda reach: (-demand[reach], reach))[:MOST_REACHES]
-        work.count(20 + len(demand) + (5 + len(largest)) * 2 * nodes.pass_ticks)
-        bits = np.zeros(len(nodes), np.int64)
-        for bit, reach in enumerate(largest):
-            bits |= _allowed(reach.pod, rules[reach.pod.scheduler], nodes).astype(np.int64) << bit
+        short = (reach for reach in demand if len(reach) <= LONGEST_NAME)
+        wanted = sorted(short, key=lambda reach: (-demand[reach], reach))[:MOST_REACHES]
+        work.count(20 + len(demand) + (5 + len(wanted)) * 2 * nodes.pass_ticks)
+        bits, largest = np.zeros(len(nodes), np.int64), list[Reach]()
+        with suppress(work.Overrun), work.allowance(POOL_TICKS):
+            for reach in sorted(wanted, key=len):
+                bits |= _allowed(reach.pod, rules[reach.pod.scheduler], nodes).astype(np.int64) << len(largest)
+                largest.append(reach)
         self.open_to_all: Mask = bits == (1 << len(largest)) - 1
         pools, self._pool_of = np.unique(bits, return_inverse=True)
         self._demand = np.full(len(pools), float(sum(demand.values()) - sum(demand[reach] for reach in largest)))

@@ -7,27 +7,22 @@ from collections.abc import Iterable, Iterator, Mapping
 from py_scheduler.engine import work
 from py_scheduler.engine.nodes.plugin import Change
 from py_scheduler.engine.nodes.rules import Rules
-from py_scheduler.engine.nodes.view import Nodes
 from py_scheduler.engine.room.holds import Holds
-from py_scheduler.engine.room.occupancy import NodesAfterEvictions, PodClasses, ProblemAfterEvictions
-from py_scheduler.engine.room.vacant_room import later_members
-from py_scheduler.engine.roots import root_at, root_of
-from py_scheduler.engine.search.bounds import CapacityBounds
+from py_scheduler.engine.roots import root_of
 from py_scheduler.engine.sharing import borrowers, division
-from py_scheduler.engine.sharing.account import Account, Amounts, Charges, amounts
-from py_scheduler.engine.sharing.books import Books, over_a_limit
+from py_scheduler.engine.sharing.account import Account, Amounts, amounts
+from py_scheduler.engine.sharing.books import POD_TICKS, Books
 from py_scheduler.engine.sharing.hierarchy import Hierarchy
 from py_scheduler.engine.sharing.history import Histories
-from py_scheduler.engine.sharing.supply import CHECK_TICKS, Supply
+from py_scheduler.engine.sharing.prospects import Prospects
+from py_scheduler.engine.sharing.supply import Supply
 from py_scheduler.engine.world import News, World
 from py_scheduler.model.fair_queues import FairQueue, Key
 from py_scheduler.model.meta import Ref
 from py_scheduler.model.pods import Pod
 from py_scheduler.model.settings import Settings
 
-POD_TICKS, PODS_AT_ONCE = 12, 64
-# Whether waiting work could ever fit is asked again this soon after a change, and this often if some could not.
-RECHECK_SECONDS, IDLE_RECHECK_SECONDS = 10.0, 60.0
+TICKS_AT_ONCE = 1000
 # With more queues than this, the order follows the demand with a delay of so many seconds a queue. Reclaim never does.
 FEW_QUEUES, DELAY_PER_QUEUE = 32, 0.001
 _MAY_CHANGE_WHAT_FITS = Change.NODE | Change.OBJECT
@@ -51,14 +46,14 @@ class Shares:
         self.revision = 0  # rises with the quotas and the entitlements
         self.complete = False  # every pod has been charged at least once
         self.stale: set[str] = set(world.pods)  # UIDs
-        self._world, self._holds, self._rules, self._settings = world, holds, rules, settings
+        self._world, self._holds = world, holds
+        self._prospects = Prospects(world, holds, rules, settings, self.supply, self.books, self._contended)
         self._quotas_changed = True
         self._held: list[object] = []  # what was held for vacancies at the last division
         self._held_for: set[Account] = set()  # and for whom
         self._enough: dict[Key, int] = {}  # up to this demand, there is enough for all
         self._parents_limits: dict[Key, int] = {}  # the lowest of each key
-        self._divide_at = self._checked_at = -math.inf
-        self._recheck = False
+        self._divide_at = -math.inf
         self._walks: dict[Account, tuple[object, list[borrowers.Unit]]] = {}
         self._strained: set[Account] | None = None
 
@@ -70,9 +65,7 @@ class Shares:
         due = min(books.alarm, self._divide_at if books.demand_changed else math.inf)
         if any(books.demand.values()):
             due = min(due, self.histories.next_step)
-        if self._recheck and self._world.pending:
-            due = min(due, self._checked_at + RECHECK_SECONDS)
-        return max(0.0, due)
+        return max(0.0, min(due, self._prospects.alarm))
 
     def hear(self, news: News) -> None:
         forest = self._world.forest
@@ -86,43 +79,43 @@ class Shares:
         if news.nodes:
             self._quotas_changed = True
         if news.changes & _MAY_CHANGE_WHAT_FITS:
-            self._recheck = True
+            self._prospects.outdated = True
 
     def amend(self, queue: FairQueue) -> None:
         """For a change that leaves its `outline` as it was."""
         account = self.hierarchy.accounts[queue.ref.name]
         if account.spec.terms != queue.terms:
-            self._quotas_changed, self._recheck, self._checked_at = True, True, -math.inf
+            self._quotas_changed = True
+            self._prospects.review_soon()
         account.spec = queue
 
     def keep_up(self, now: float) -> Iterator[Ref | None]:
         books, world, accounts = self.books, self._world, self.hierarchy.accounts
+        prospects, checks = self._prospects, self.supply.checks
         if now >= self.histories.next_step:
             self.histories.step(accounts.values(), self.stock, now)
             self._quotas_changed = True
         if self._quotas_changed:
             self._set_quotas()
-        idle = books.uncounted and now >= self._checked_at + IDLE_RECHECK_SECONDS
-        if idle or (self._recheck and now >= self._checked_at + RECHECK_SECONDS):
-            self._recheck, self._checked_at = False, now
-            self.supply.forget_demands()
-            self.stale.update(pod.uid for pod in world.pending.values())
-            books.unchecked.update(books.gangs)
+        checks.now, spent = now, work.spent()
         while self.stale:
             work.count(POD_TICKS)
             if books.refile(uid := self.stale.pop(), now):
                 yield root_of(world.pods[uid], world)
-            elif len(self.stale) % PODS_AT_ONCE == 1:
+            elif work.spent() > spent + TICKS_AT_ONCE:
+                spent = work.spent()
                 yield None
         if books.alarm <= now:
             books.keep_time(now)
+        if prospects.is_due(now):
+            yield from prospects.review(self.stock, now)
         if books.unchecked:
-            yield from self._check_gangs()
+            yield from prospects.check_new_gangs(self.stock)
         if books.demand_changed and now >= self._divide_at:
             self._divide_at = now + DELAY_PER_QUEUE * len(accounts) * (len(accounts) > FEW_QUEUES)
             self._divide()
-            yield from self._check_gangs()
-        self.complete = True
+            yield from prospects.check_new_gangs(self.stock)
+        self.complete = checks.rationed = True
 
     def make_exact(self) -> None:
         """Brings the entitlements up to date, if they have been allowed to lag."""
@@ -168,12 +161,6 @@ class Shares:
         self.histories.weigh(self.hierarchy.tops)
         self._quotas_changed, self.books.demand_changed, self._divide_at = False, True, -math.inf
 
-    def _check_gangs(self) -> Iterator[None]:
-        """While there is enough for all, it harms nobody to count a gang that could never fit."""
-        while self.books.unchecked and (self._world.homes.by_ref or self._contended()):
-            self._check(self.books.unchecked.pop())
-            yield None
-
     def _contended(self) -> bool:
         demand = self.books.demand.items()
         return any(n > min(self._enough.get(key, n), self._parents_limits.get(key, n)) for key, n in demand)
@@ -197,36 +184,3 @@ class Shares:
         self.revision += division.divide(tops, capacity, frozen) or bool(vacant)
         self._held, self._held_for = [hold.placements for hold in vacant], set(held)
         self.books.demand_changed, self._strained = False, None
-
-    def _check(self, ref: Ref) -> None:
-        """Asks whether a gang could fit if every pod ended."""
-        by_queue = self.books.gangs[ref]
-        for account, gang in by_queue.items():
-            later: Charges | None = ()
-            try:
-                with work.allowance(CHECK_TICKS):
-                    later = self._later_if_possible(ref, account) if len(by_queue) == 1 else None
-            except work.Overrun:
-                later = None if any(n > self.stock.get(key, n) for key, n in gang.charges.items()) else ()
-            except Exception:  # its attempt meets the same error, and reports it
-                later = None
-            self.books.judge(account, gang, counted=later is not None, later=later or ())
-
-    def _later_if_possible(self, ref: Ref, account: Account) -> Charges | None:
-        """What the gang's later members ask for. None if it could never run."""
-        world, root = self._world, root_at(ref, self._world)
-        if root is None or root.blocked or not (goal := root.goal()).reachable:
-            return None
-        if not goal.missing:
-            return ()
-        rules, nodes = self._rules[root.scheduler], Nodes(world.cluster)
-        self._holds.take_out()
-        problem = ProblemAfterEvictions(goal, rules, nodes)
-        emptied = NodesAfterEvictions.of(nodes, world.cluster.index(PodClasses).present)
-        if over_a_limit(account, self.supply.charges(problem.demand(goal))):
-            return None
-        if CapacityBounds(problem, emptied).rules_out(goal):
-            return None
-        later = later_members(root, world, rules, nodes, self._settings.gang.hold_seconds)
-        charges = (self.supply.demand(each.pod, in_a_gang=True) or () for each in work.each(later, 1))
-        return tuple(amounts(each for some in charges for each in some).items())

@@ -1,6 +1,8 @@
 """What is shared, how much of it the cluster has, and what a pod is charged."""
 
-from collections.abc import Collection, Iterable, Mapping
+import math
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from typing import NamedTuple
 
 import numpy as np
@@ -10,6 +12,7 @@ from py_scheduler.engine.nodes.cluster import Cluster
 from py_scheduler.engine.nodes.plugin import Cure, PluginError
 from py_scheduler.engine.nodes.rules import Rules
 from py_scheduler.engine.nodes.view import Nodes
+from py_scheduler.engine.pace import Ration
 from py_scheduler.engine.sharing.account import Charges
 from py_scheduler.engine.sharing.reach import Pools, Reach
 from py_scheduler.model.accelerators import is_accelerator
@@ -22,6 +25,31 @@ from py_scheduler.model.shapes import Shape
 
 KEPT_SHAPES = 20_000
 CHECK_TICKS = 20_000  # for asking whether work could ever fit; after that it is taken to
+CHECK_SHARE, CHECK_BURST = 0.1, 200_000  # for all work that is new
+
+
+class Checks:
+    """The ration of the time for asking whether new work could ever fit."""
+
+    def __init__(self) -> None:
+        self.now = -math.inf
+        self.rationed = False  # not for the work that is there at the start, so that a restart moves no entitlement
+        self._ration = Ration(CHECK_SHARE, CHECK_BURST)
+
+    @property
+    def clear_at(self) -> float:
+        return self._ration.clear_at
+
+    @property
+    def open(self) -> bool:
+        return self._ration.clear_at <= self.now
+
+    @contextmanager
+    def charged(self) -> Iterator[None]:
+        with work.allowance() as meter:
+            yield
+        if self.rationed:
+            self._ration.charge(meter.spent, self.now)
 
 
 class Capacity(NamedTuple):
@@ -32,6 +60,8 @@ class Capacity(NamedTuple):
 class Supply:
     def __init__(self, cluster: Cluster, rules: Mapping[str, Rules], settings: Settings, named: Iterable[Key]) -> None:
         self.label = settings.fair_share.model_label
+        self.checks = Checks()
+        self.guessed = False  # some pod's `demand` has not been checked
         self._cluster = cluster
         self._rules = rules
         self._patterns = settings.accelerators
@@ -40,6 +70,7 @@ class Supply:
         self._by_model = {key.resource for key in self._named if key.model}
         self._charges: dict[tuple[Shape, str, str], Charges] = {}
         self._demands: dict[tuple[Shape, str, bool], Charges | None] = {}
+        self._doubted: dict[tuple[Shape, str, bool], Charges | None] = {}  # old answers, and guesses
 
     def charges(self, requests: Mapping[str, int], model: str = "", reach: Reach | None = None) -> Charges:
         found = []
@@ -70,16 +101,33 @@ class Supply:
         return tuple((key, min(n, has[key.resource])) for key, n in self.on_node(pod, name) if has.get(key.resource))
 
     def demand(self, pod: Pod, *, in_a_gang: bool) -> Charges | None:
-        """Of a pod that waits; None if no node could ever take it. It counts for a model if it can use no other."""
-        key = pod.shape, pod.scheduler, in_a_gang
-        if key not in self._demands:
-            if len(self._demands) >= KEPT_SHAPES:
-                self.forget_demands()
-            self._demands[key] = self.charges(pod.shape.requests) and self._demand(pod, in_a_gang)
-        return self._demands[key]
+        """Of a pod that waits; None if no node could ever take it. It counts for a model if it can use no other.
 
-    def forget_demands(self) -> None:
-        self._demands.clear()
+        If the ration for checks is used up, the answer is an old one, or else that any node could take it.
+        """
+        key = pod.shape, pod.scheduler, in_a_gang
+        if key in self._demands:
+            return self._demands[key]
+        if self.checks.open:
+            with self.checks.charged():
+                self.check_again(pod, in_a_gang=in_a_gang)
+            return self._demands[key]
+        if key not in self._doubted:
+            if len(self._doubted) >= KEPT_SHAPES:
+                self._doubted.clear()
+            self._doubted[key] = self.charges(pod.shape.requests, "", Reach.of(pod))
+        self.guessed |= self._doubted[key] != ()
+        return self._doubted[key]
+
+    def check_again(self, pod: Pod, *, in_a_gang: bool) -> None:
+        """Makes sure that `demand` has a fresh answer."""
+        if (key := (pod.shape, pod.scheduler, in_a_gang)) not in self._demands:
+            if len(self._demands) >= KEPT_SHAPES:
+                self._doubted, self._demands = self._demands, {}
+            self._demands[key] = self.charges(pod.shape.requests) and self._demand(pod, in_a_gang)
+
+    def doubt_demands(self) -> None:
+        self._doubted, self._demands, self.guessed = self._demands, {}, False
 
     def stock(self) -> dict[Key, int]:
         """What all nodes have of each key that is divided.

@@ -1,7 +1,9 @@
 """Compact scale-in, with the real Deployment controller."""
 
 from py_scheduler.model import keys
+from py_scheduler.sandbox.devices import GPU_DRIVER, classes
 from tests.support.cluster import owner, pod
+from tests.support.devices import like
 from tests.support.operator import configuration
 
 NPU = "huawei.com/ascend-1980"
@@ -71,6 +73,24 @@ def test_binpack_frees_the_emptier_node_leaves_a_users_cost_and_cleans_up_when_o
     operator()
     cluster.wait_until(lambda: not any(annotation(cluster, keys.SCALE_IN_SCORE).values()))
     assert {name: cost for name, cost in annotation(cluster, keys.DELETION_COST).items() if cost} == {first: "7"}
+
+
+def test_pods_are_scored_by_their_devices_also_if_the_class_comes_last(cluster, operator, tmp_path):
+    def claiming(name, template, **fields):
+        return pod(name, schedulerName="default-scheduler", **like(template), **fields)
+
+    cluster.add_nodes_with_devices(2, gpus=4)
+    cluster.kubectl("delete", "deviceclass", GPU_DRIVER)
+    cluster.create(claiming("other", "two", nodeName="node-0"))
+    cluster.create(owner("Deployment", "infer", claiming("", "one"), replicas=2))
+    pods = cluster.wait_until(lambda: len(found := cluster.list("Pod", labels="app=infer")) == 2 and found)
+    for each, node in zip(pods, ("node-0", "node-1"), strict=True):
+        cluster.bind(each["metadata"]["name"], node)
+    cluster.wait_until(lambda: cluster.get("Deployment", "infer")["status"].get("readyReplicas") == 2)
+    running = operator(configuration(tmp_path / "config", scale_in=ON))
+    cluster.wait_until(lambda: running.logged("ready"))
+    cluster.create(classes()[0])
+    cluster.wait_until(lambda: nodes_in_order(cluster) == ["node-1", "node-0"])
 
 
 def test_wl_takes_nodes_in_no_tier_and_then_the_last_tier(cluster, operator, tmp_path):

@@ -54,6 +54,7 @@ class ScaleIn:
         self._failures = Failures()
         self._due = asyncio.Event()
         self._crds_changed = asyncio.Event()
+        world.recounted = [] if self._settings.enabled else None
         feed.listeners.append(self._changed)
         feed.on_crd_change.append(self._crds_changed.set)
 
@@ -67,11 +68,19 @@ class ScaleIn:
         if kind.name == "Node" and record is not None:
             self._touch(record.ref.name)
         elif kind.name == "Pod":
-            # The world's record has the shape that counts its devices.
-            entry = self._entry(self._world.shown(uid) or record) if isinstance(record, Pod) else None
-            if entry != self._pods.get(uid):
-                self._file(self._pods.pop(uid, None), -1)
-                self._file(entry, 1)
+            self._read_pod(uid)
+        while self._world.recounted:
+            if isinstance(other := self._world.recounted.pop(), Pod):
+                self._read_pod(other.uid)
+            else:
+                self._touch(other.name)
+
+    def _read_pod(self, uid: str) -> None:
+        """The world's record has the shape that counts its devices."""
+        entry = self._entry(pod) if (pod := self._world.shown(uid)) else None
+        if entry != self._pods.get(uid):
+            self._file(self._pods.pop(uid, None), -1)
+            self._file(entry, 1)
 
     def _entry(self, pod: Pod) -> tuple[Owner | None, scalein.Pod] | None:
         if pod.state is not State.BOUND or pod.node is None:

@@ -109,6 +109,8 @@ class World:
         self.suspendable_kinds = frozenset({"Job", "JobSet"})  # the operator leaves out those that it has no right to
         self.news = News()
         self.changed_pods: set[str] | None = None  # if it is set, the UID of each pod that changes is added
+        # If it is set: the nodes and pods whose devices were counted anew because some other object has changed.
+        self.recounted: list[Node | Pod] | None = None
         self.revision = 0  # rises with every change, also one that is no news
         self._refs: defaultdict[str, dict[str, Ref]] = defaultdict(dict)  # by kind and UID; not for pods
         self._shown: dict[str, Pod] = {}  # for pods with a write laid on top
@@ -255,11 +257,15 @@ class World:
         """Takes in again the records that follow from the objects of devices."""
         for node in filter(None, map(self.cluster.nodes.get, sorted(outdated.nodes))):
             self.put(node)
+            if self.recounted is not None:
+                self.recounted.append(node)
         for claim in filter(None, map(self.devices.claim, outdated.claims)):
             self.put(claim)
         every = [uid for uid, pod in self.pods.items() if self.devices.concerns(pod)] if outdated.all_pods else ()
         for pod in filter(None, map(self.shown, (*outdated.pods, *every))):
             self._put_pod(pod)
+            if self.recounted is not None:
+                self.recounted.append(pod)
         if outdated.freed:
             self.news.room_freed((), far=True)
             self.news.changes |= Change.OBJECT

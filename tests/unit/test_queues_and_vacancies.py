@@ -2,6 +2,8 @@
 
 import pytest
 
+from py_scheduler.engine.decisions import Bind
+from py_scheduler.engine.pace import Pace
 from tests.support.derived import owned
 from tests.support.losses import Life, gang_job, rivals
 from tests.support.scenario import nodes, record
@@ -65,3 +67,12 @@ def test_a_waiting_root_takes_held_room_once_a_new_quota_makes_that_borrowed():
     life = put_as_they_are(shared(4, 0).add(owner, leaders(owner)), *rivals(1, **THEIRS)).run(610)
     put_as_they_are(life, fair_queue("default", quotas=[quota(0, resource="cpu")])).run(10)
     assert their_pods(life) == 1
+
+
+@pytest.mark.parametrize("lost", [1, 150])
+def test_the_held_room_of_a_gang_that_takes_longer_than_an_attempt_to_go_through_is_taken_back(lost):
+    life = put_as_they_are(Life(nodes(4, cpu=75)), fair_queue("theirs", quotas=[quota(300, resource="cpu")]))
+    life.add(gang_job(300)).run(601).crash(*(f"train-{index}" for index in range(lost)))
+    life.scheduler._pace = life.scheduler._slow_lane._pace = Pace(step=100, attempt=100)
+    put_as_they_are(life, *rivals(1, **THEIRS))
+    assert isinstance(next(filter(None, (life.scheduler.step(life.now) for _ in range(2000))), None), Bind)

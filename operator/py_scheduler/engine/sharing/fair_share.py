@@ -17,7 +17,7 @@ from py_scheduler.engine.roots import Root, root_of
 from py_scheduler.engine.sharing import turns
 from py_scheduler.engine.sharing.account import Account, Charges, amounts
 from py_scheduler.engine.sharing.assignment import choice_for, named_queue, owners_of, their_queue
-from py_scheduler.engine.sharing.held_room import reclaimable_at
+from py_scheduler.engine.sharing.held_room import HeldRoom
 from py_scheduler.engine.sharing.hierarchy import Choice, outline
 from py_scheduler.engine.sharing.history import Histories
 from py_scheduler.engine.sharing.limits import held_under, limits_over, share_a_limit
@@ -51,6 +51,7 @@ class FairShare(Policy):
         self._turns, self._ranked_at = turns.Turns(), -1
         self._stale_lines: set[str] = set()
         self._waiters, self._judged_at = Waiters(), (-1, -1)
+        self._held_room = HeldRoom(world)
         self._begun = False  # the queues that were there at the start have been read
         self._changing_since = self._settled_at = -math.inf
         self._now = -math.inf  # of the latest step
@@ -243,6 +244,7 @@ class FairShare(Policy):
         self.shares = self._objects = world.changed_pods = None
         self._turns, self._ranked_at = turns.Turns(), -1
         self._waiters, self._judged_at = Waiters(), (-1, -1)
+        self._held_room = HeldRoom(world)
         if queues:
             self.shares = Shares(queues, world, self.holds, self._rules, self._settings, self._histories)
             self.shares.books.first_seen = former.books.first_seen if former else {}
@@ -312,4 +314,4 @@ class FairShare(Policy):
         if not (account and theirs) or account.overcommitted or not self._is_entitled(order, shares):
             return math.inf
         asked = {key for key, _ in self._needed(order.ref, account, shares)}
-        return max(self._settled_at, reclaimable_at(home, held, theirs, asked, shares, self._world))
+        return max(self._settled_at, self._held_room.reclaimable_at(home, held, theirs, asked, shares))

@@ -12,6 +12,7 @@ from py_scheduler.engine.pace import Pace
 from py_scheduler.engine.recording import POD_TICKS
 from py_scheduler.engine.room import stand_ins
 from py_scheduler.model import keys
+from py_scheduler.model.pods import State
 from tests.support.crowded import Crowded, copies
 from tests.support.scenario import Scenario, affinity, group, leaf, node, nodes, pod, record
 from tests.support.teams import fair_queue, gang, lone
@@ -116,3 +117,19 @@ def test_only_pods_that_take_nothing_but_amounts_share_a_stand_in():
     found = stand_ins.merged([Placement(each, "n0") for each in pods] + [Placement(pods[0], "n1")])
     amounts = sorted((node, each.shape.requests["pods"], each.shape.requests["cpu"]) for each, node, _ in found)
     assert amounts == [("n0", 1, 1000), ("n0", 1, 1000), ("n0", 1, 2000), ("n0", 3, 6000), ("n1", 1, 2000)]
+
+
+@pytest.mark.parametrize("priority", [9, 0], ids=["victims", "a reservation"])
+@pytest.mark.parametrize("leaving", ["deleted", "terminating"])
+def test_a_member_of_a_gang_in_the_way_may_leave_at_any_step_of_a_long_search(priority, leaving):
+    for steps in range(0, 60, 2):
+        running = leaf(4, [{"on": f"n{index}"} for index in range(4)], whole=True, owner=("ReplicaSet", "web"))
+        result = Scenario(pace=Pace(step=30, attempt=30, head_start=0, slow_share=1))
+        result.put(nodes(4, cpu=1), running.named("old")).run(200).put(leaf(3, priority=priority))
+        for _ in range(steps):
+            if decision := result.scheduler.step(result.now):
+                carry_out(result.scheduler, decision, result.now)
+        for name in {"old-1", "old-2"} & result.placed.keys():
+            result.delete("Pod", name) if leaving == "deleted" else result.turn(State.TERMINATING, name)
+        result.run().delete("Pod", *(f"old-{index}" for index in range(4))).run()
+        assert result.bound == {"job": 3}

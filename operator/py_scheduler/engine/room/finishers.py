@@ -47,6 +47,8 @@ class Finishers:
         if placement.held or not pod.uses_node or not self._may_end(pod):
             return None
         work.spend(3)
+        if pod.uid in self._units:
+            return self._units[pod.uid]
         forest = self._world.forest
         leaf = forest.leaf_of.get(pod.uid)
         together = leaf is not None and pod.uid in forest.members[leaf].bound and (g := forest.group(leaf)) and g.gang
@@ -56,7 +58,8 @@ class Finishers:
             others = work.each(with_others(placement, members, self._cluster), 1)
             ending = [each for each in others if self._may_end(each.pod)]
             stay = max(expected_stay(each.pod, self._world, self._now) for each in work.each(ending, 2))
-            self._units[key] = Unit(ending, stay, 1)
+            # For all its pods now, since the world may lose some of them during a long search.
+            self._units.update(dict.fromkeys([key, *(each.pod.uid for each in ending)], Unit(ending, stay, 1)))
         return self._units[key]
 
     def counted_floors(self, need: Need, lifted: LiftedUnits) -> None:

@@ -135,11 +135,14 @@ class Victims:
             gang = self._gang_allowance(leaf) if leaf else None
             return self._priced([placement], [(gang, 1)] if gang else [], whole=False)
         ref = whole.group.ref
-        if ref not in self._units:
-            broken = [(Allowance(ref, 0, budget=False), 1)] if whole.group.gang and whole.satisfied else []
-            members = with_others(placement, bound_members(whole), self._cluster)
-            self._units[ref] = self._priced(work.ordered(members, lambda each: each.pod.name, 0.5), broken, whole=True)
-        return self._units[ref]
+        if ref in self._units:  # it had left the group by then, and only a replica of the cluster still shows it
+            return None
+        broken = [(Allowance(ref, 0, budget=False), 1)] if whole.group.gang and whole.satisfied else []
+        members = with_others(placement, bound_members(whole), self._cluster)
+        unit = self._priced(work.ordered(members, lambda each: each.pod.name, 0.5), broken, whole=True)
+        # For all its pods now, since the world may lose some of them during a long search.
+        self._units.update(dict.fromkeys([ref, *(each.pod.uid for each in members)], unit))
+        return unit
 
     def _priced(self, placements: list[Placement], charges: list[tuple[Allowance, int]], *, whole: bool) -> Unit | None:
         level = -math.inf

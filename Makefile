@@ -106,3 +106,10 @@ bench-sharing: $(READY)
 
 bench-sharing-cost: $(READY)
 	$(BIN)/python -m benchmarks.sharing_cost
+
+.PHONY: test-ui bench-page
+test-ui: $(READY)
+	$(BIN)/pytest -q tests/ui/test_page.py
+
+bench-page: $(READY)
+	$(BIN)/python -m benchmarks.page $(ARGS)

@@ -36,6 +36,19 @@ spec:
     - name: Phase
       type: string
       jsonPath: .status.phase
+    - name: Waiting
+      type: integer
+      jsonPath: .status.pending
+    - name: Position
+      type: integer
+      jsonPath: .status.queuePosition
+    - name: Est-Start
+      type: string
+      jsonPath: .status.estimatedStart.time
+    - name: Basis
+      type: string
+      jsonPath: .status.estimatedStart.basis
+      priority: 1
     - name: Message
       type: string
       jsonPath: .status.conditions[?(@.type=="Scheduled")].message
@@ -341,6 +354,26 @@ spec:
                 description: The chosen topology domain, by node label.
                 additionalProperties:
                   type: string
+              queuePosition:
+                type: integer
+                description: 'On a root that waits: its place in its queue, from 1. It lags in a long queue.'
+                format: int32
+                minimum: 0
+                maximum: 2147483647
+              estimatedStart:
+                type: object
+                description: 'On a root that reserves room: when the last pod in its way should end.'
+                properties:
+                  time:
+                    type: string
+                    description: It starts later if work that is ahead of it takes the room.
+                    format: date-time
+                  basis:
+                    type: string
+                    description: Bound if all those pods have deadlines, else Guess.
+                    enum:
+                    - Bound
+                    - Guess
               reservation:
                 type: object
                 description: Set on a root that collects room as it comes free.

@@ -4,6 +4,7 @@ import pytest
 from hypothesis import settings
 
 pytest.register_assert_rewrite("tests.support")
+collect_ignore = ["ui"]  # it needs a browser, and `make test-ui` names it
 
 # Property tests are seeded and never timed. HYPOTHESIS_PROFILE=long searches further, with fresh seeds.
 settings.register_profile("quick", derandomize=True, deadline=None, database=None)

@@ -169,6 +169,8 @@ def test_status_is_kept_whole_and_shows_in_the_columns(cluster):
         "pending": 2,
         "succeeded": 0,
         "run": "uid/0",
+        "queuePosition": 7,
+        "estimatedStart": {"time": when, "basis": "Guess"},
         "domain": {keys.ZONE: "a"},
         "reservation": {"nodes": ["n"], "since": when},
     }
@@ -183,6 +185,7 @@ def test_status_is_kept_whole_and_shows_in_the_columns(cluster):
         "Pending",
         "why",
     ]
+    assert [shown[column] for column in ("WAITING", "POSITION", "EST-START", "BASIS")] == ["2", "7", when, "Guess"]
 
 
 @pytest.mark.anywhere

@@ -46,6 +46,11 @@ def test_only_what_the_gang_can_use_is_kept():
     assert small(result).placed == {"small": "x0"}
 
 
+def test_nothing_is_kept_for_a_gang_with_a_pod_that_no_node_could_take():
+    result = Scenario().put(leaf(3, pods=[{"cpu": 4}, {"cpu": 4}, {"cpu": 99}])).run()
+    assert small(join(result, "a")).placed == {"small": "a"}
+
+
 def test_work_that_is_ahead_of_the_gang_may_take_them():
     assert join(waiting(), "a").put(pod("urgent", priority=1)).run().placed == {"urgent": "a"}
 

@@ -26,7 +26,7 @@ def test_an_idle_guarantee_is_lent_and_taken_back_after_the_minimum_run_time():
     assert result.put(lone("b", 6)).run(590).evicted == []
     assert "waits for borrowers to have their minimum run time" in result.reasons["b-0"]
     assert use(result.run(20)) == {"a": 4, "b": 4}
-    assert "It can't reclaim: FairQueue b is entitled to 4 nvidia.com/gpu, and has 4." in result.reasons["b-5"]
+    assert "It can't reclaim 1 more: FairQueue b is entitled to 4 nvidia.com/gpu, and has 4." in result.reasons["b-5"]
 
 
 def test_the_minimum_run_time_is_the_borrowers_and_is_inherited():

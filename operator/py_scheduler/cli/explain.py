@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from py_scheduler.cli import options, scene
-from py_scheduler.cli.terminal import Progress, natural, show, show_data, some, width, wrapped
-from py_scheduler.model.text import counted, plain
+from py_scheduler.cli.terminal import Progress, show, show_data, some, width, wrapped
+from py_scheduler.model.groups import BOUND
+from py_scheduler.model.text import counted, natural, plain
 
 if TYPE_CHECKING:
     from py_scheduler.whatif.explanation import Explanation, Level, NodeScore
@@ -34,14 +35,18 @@ def command(subject: str, output: str | None, **flags: Any) -> None:
       py-scheduler explain pod/train-0
       py-scheduler explain job/train -f job.yaml --cluster
     """
+    from py_scheduler.whatif import stored
     from py_scheduler.whatif.explanation import explain
     from py_scheduler.whatif.subjects import kinds_and_name
 
     kinds_and_name(subject)
     where = scene.Scene(**flags)
-    scheduler, now = where.scheduler()
-    with Progress("Planning"):
-        found = explain(scheduler, subject, where.home, now)
+    scheduler, now = where.scheduler(own_will_do=True)
+    if where.confined:
+        found = stored.explain(scheduler.world, subject, where.home)
+    else:
+        with Progress("Planning"):
+            found = explain(scheduler, subject, where.home, now)
     if output:
         show_data(found, output)
     else:
@@ -50,6 +55,9 @@ def command(subject: str, output: str | None, **flags: Any) -> None:
 
 def _lines(found: "Explanation") -> Iterator[str]:
     verb = VERBS[found.state]
+    if found.state == "Fits" and (found.victims or found.moves):
+        others = counted(len(found.victims or found.moves), "pod")
+        verb = f"fits after {'evicting' if found.victims else 'moving'} {others}"
     pods = ", ".join(f"{count} {state}" for state, count in found.pods.items()) or "none"
     yield from (click.style(line, bold=True) for line in wrapped(f"{found.subject} {verb}. Pods: {pods}."))
     if found.nodes:
@@ -58,7 +66,11 @@ def _lines(found: "Explanation") -> Iterator[str]:
         who = "It is" if found.root == found.subject else f"It queues with {found.root},"
         line = f"FairQueue {found.fair_queue}" if found.fair_queue else "the queue"
         ahead = f" Work ahead of it takes room first: {counted(found.placed_ahead, 'pod')}." * bool(found.placed_ahead)
-        yield from wrapped(f"{who} number {found.queue} of {found.queue_length} in {line}.{ahead}")
+        among = f" of {found.queue_length}" if found.queue_length else ""
+        yield from wrapped(f"{who} number {found.queue}{among} in {line}.{ahead}")
+    if start := found.estimated_start:
+        when = "by {}, going by deadlines" if start.basis == BOUND else "at about {}, as a guess"
+        yield from wrapped(f"Its room should be free {when.format(f'{start.time:%Y-%m-%d %H:%M} UTC')}.")
     if found.placements:
         plan = [f"{pod} on {found.placements[pod]}" for pod in sorted(found.placements, key=natural)]
         yield from _section("Would be placed", wrapped(some(plan, 8), "  "))

@@ -8,7 +8,7 @@ import click
 from py_scheduler.model.errors import Failure
 from py_scheduler.model.text import plain
 
-SUBCOMMANDS = ("run", "sandbox", "tree", "explain", "nodes", "queues", "snapshot", "simulate", "convert")
+SUBCOMMANDS = ("run", "sandbox", "tree", "explain", "nodes", "queues", "ui", "snapshot", "simulate", "convert")
 
 
 class Subcommands(click.Group):

@@ -7,11 +7,11 @@ from typing import Any
 import click
 
 from py_scheduler.cli import scene
-from py_scheduler.cli.terminal import natural, show, show_data, some, warn, width, wrapped
+from py_scheduler.cli.terminal import show, show_data, some, warn, width, wrapped
 from py_scheduler.model import keys
 from py_scheduler.model.groups import COMPOSITE, LEAF
 from py_scheduler.model.kinds import DEVICE_KINDS
-from py_scheduler.model.text import counted, plain
+from py_scheduler.model.text import counted, natural, plain
 from py_scheduler.whatif.node_map import NodeView, Use, node_views, totals, with_devices
 
 BAR = 16

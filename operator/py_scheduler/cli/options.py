@@ -23,3 +23,10 @@ sources = click.option(
 )
 cluster = click.option("--cluster", is_flag=True, help="Lay the files on top of the live cluster.")
 output = click.option("-o", "--output", type=click.Choice(["json", "yaml"]), help="Print data in place of text.")
+
+
+def address(_: click.Context, __: click.Parameter, value: str) -> tuple[str, int]:
+    host, colon, port = value.rpartition(":")
+    if not colon or not port.isdecimal() or not 0 < int(port) < 2**16:
+        raise click.BadParameter(f"{value!r} is not HOST:PORT, such as 127.0.0.1:10260")
+    return host.strip("[]"), int(port)

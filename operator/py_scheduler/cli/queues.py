@@ -24,9 +24,11 @@ def command(output: str | None, **flags: Any) -> None:
     A queue may keep, or take back, what it is entitled to. What it uses beyond that is borrowed. If past use has
     lowered a weight, the written one is in brackets.
     """
-    from py_scheduler.whatif.queues import queue_views
+    from py_scheduler.whatif.queues import queue_views, stored_queue_views
 
-    views = queue_views(*scene.Scene(**flags).scheduler())
+    where = scene.Scene(**flags)
+    scheduler, now = where.scheduler(own_will_do=True)
+    views = (stored_queue_views if where.confined else queue_views)(scheduler, now)
     if output:
         show_data({"queues": views}, output)
     else:

@@ -6,13 +6,6 @@ from py_scheduler.cli import options
 from py_scheduler.controllers import logs
 
 
-def _address(_: click.Context, __: click.Parameter, value: str) -> tuple[str, int]:
-    host, colon, port = value.rpartition(":")
-    if not colon or not port.isdecimal() or not 0 < int(port) < 2**16:
-        raise click.BadParameter(f"{value!r} is not HOST:PORT, such as 127.0.0.1:10260")
-    return host.strip("[]"), int(port)
-
-
 @click.command("run")
 @options.kubeconfig
 @options.context
@@ -23,7 +16,7 @@ def _address(_: click.Context, __: click.Parameter, value: str) -> tuple[str, in
     default="127.0.0.1:10260",
     show_default=True,
     metavar="HOST:PORT",
-    callback=_address,
+    callback=options.address,
     help="Where /healthz, /readyz and /metrics are served. With no HOST, on every IPv4 and IPv6 address.",
 )
 @click.option(

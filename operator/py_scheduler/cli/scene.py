@@ -37,7 +37,9 @@ class Scene:
     kubeconfig: str | None
     context: str | None
     namespace: str | None = None
-    unexpanded: list[str] = field(default_factory=list, init=False)  # see `Inventory`; `scheduler` fills it in
+    # `scheduler` fills these in from the `Inventory`.
+    unexpanded: list[str] = field(default_factory=list, init=False)
+    confined: bool = field(default=False, init=False)
 
     @property
     def live(self) -> bool:
@@ -62,7 +64,22 @@ class Scene:
 
         return connect(self.kubeconfig, self.context)
 
-    def inventory(self, only: Collection[str] = ()) -> "Inventory":
+    def as_flags(self) -> list[str]:
+        """For another process that is to see the same."""
+        once = {
+            "config": self.config,
+            "kubeconfig": self.kubeconfig,
+            "context": self.context,
+            "namespace": self.namespace,
+        }
+        repeated = [
+            *(("filename", each) for each in self.sources),
+            *(("scheduler-name", n) for n in self.scheduler_names),
+        ]
+        return [f"--{flag}={value}" for flag, value in (*once.items(), *repeated) if value]
+
+    def inventory(self, only: Collection[str] = (), *, own_will_do: bool = False) -> "Inventory":
+        """With `own_will_do`, a user who may not read the whole cluster gets their own namespace."""
         from py_scheduler.files.documents import read
         from py_scheduler.files.inventory import load
 
@@ -75,17 +92,22 @@ class Scene:
             if self.live:
                 from py_scheduler.whatif import live
 
-                base = live.inventory(self.connection, () if self.sources else only)
+                own = self.home if own_will_do and not self.sources else None
+                base = live.inventory(self.connection, () if self.sources else only, own)
             inventory = load(documents, base, self.home)
         inventory.warnings += [f"no objects in {source}" for source, each in found.items() if not each]
         return inventory
 
-    def scheduler(self, *, adopt: bool = False, plans: bool = True) -> tuple["Scheduler", float]:
+    def scheduler(
+        self, *, adopt: bool = False, plans: bool = True, own_will_do: bool = False
+    ) -> tuple["Scheduler", float]:
         """A scheduler that knows the whole scene, and the scene's time."""
         from py_scheduler.whatif.simulation import scheduler_for
 
-        settings, inventory = self.settings, self.inventory()
+        settings, inventory = self.settings, self.inventory(own_will_do=own_will_do)
         self.unexpanded += inventory.unexpanded
+        self.confined = inventory.confined_to is not None
+        plans = plans and not self.confined
         if plans and settings.extenders:
             inventory.warnings.append("extenders are not called here, so the operator may decide otherwise")
         with _uncollected():

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from py_scheduler.cli import options, scene
-from py_scheduler.cli.terminal import Progress, natural, show, show_data, some, width, wrapped
+from py_scheduler.cli.terminal import Progress, show, show_data, some, width, wrapped
 from py_scheduler.model.errors import Failure
-from py_scheduler.model.text import counted, plain
+from py_scheduler.model.text import counted, natural, plain
 
 if TYPE_CHECKING:
     from py_scheduler.whatif.simulation import Outcome

@@ -1,7 +1,6 @@
 """Output. Text from users' objects is made plain before it is wrapped or coloured, and colour never carries meaning."""
 
 import os
-import re
 import shutil
 import sys
 import textwrap
@@ -29,11 +28,6 @@ def wrapped(text: str, indent: str = "", hanging: str | None = None) -> list[str
 
 def some(names: Sequence[str], most: int = 6) -> str:
     return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")
-
-
-def natural(name: str) -> str:
-    """A key that sorts node-2 before node-10."""
-    return re.sub(r"\d+", lambda number: number[0].zfill(12), name)
 
 
 def show(lines: Iterable[str]) -> None:

@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from py_scheduler.cli import options, scene
-from py_scheduler.cli.terminal import natural, show, show_data, some, warn, width, wrapped
+from py_scheduler.cli.terminal import show, show_data, some, warn, width, wrapped
 from py_scheduler.model.errors import Failure
-from py_scheduler.model.text import counted, plain
+from py_scheduler.model.text import counted, natural, plain
 
 if TYPE_CHECKING:
     from py_scheduler.engine.world import World
@@ -30,12 +30,13 @@ HEADER = ("NAME", "POLICY", "BOUND", "PHASE", "QUEUE", "DOMAIN")
 def command(name: str | None, all_namespaces: bool, watch: bool, output: str | None, **flags: Any) -> None:
     """Show each tree of groups, or the one that holds NAME."""
     from py_scheduler.engine.sharing.fair_share import FairShare
+    from py_scheduler.whatif.stored import as_stored
     from py_scheduler.whatif.trees import forest
 
     where = scene.Scene(**flags)
     if watch and where.sources:
         raise click.UsageError("--watch follows the live cluster, so it can't be used with -f")
-    world = where.scheduler(plans=False)[0].world
+    world = where.scheduler(plans=False, own_will_do=not (all_namespaces or watch))[0].world
     namespace = None if all_namespaces else where.home
     bare_name = name.rpartition("/")[2] if name else None
     place = f"namespace {namespace}" if namespace else "any namespace"
@@ -44,6 +45,7 @@ def command(name: str | None, all_namespaces: bool, watch: bool, output: str | N
         policy = FairShare(world, where.settings, {})
         policy.follow_objects(0.0)
         every = forest(world, policy, namespace, bare_name)
+        every = [as_stored(view, world) for view in every] if where.confined else every
         return [view for view in every if bare_name is None or view.find(bare_name)]
 
     def draw(found: list["GroupView"]) -> None:
@@ -64,13 +66,13 @@ def command(name: str | None, all_namespaces: bool, watch: bool, output: str | N
 
     world = World(where.settings.scheduler_names)
 
-    def redraw(trouble: str | None) -> None:
+    def redraw(trouble: str | None, listed: bool) -> None:
         nonlocal shown
         world.take_news()
         world.forest.derived.changed.clear()
         if trouble:
             warn([f"this may be out of date: {trouble}"])
-        elif (found := views(world)) != shown:
+        elif listed and (found := views(world)) != shown:
             shown = found
             if sys.stdout.isatty() and not output:
                 click.clear()
@@ -109,6 +111,8 @@ def _lines(trees: list["GroupView"], with_namespace: bool, *, whole: bool) -> It
         said = " ".join(notes)
         for note in notes + [each.unreachable for each in tree.walk() if each.unreachable not in said][:3]:
             yield from wrapped(note, "  ! ", "    ")
+        if tree.phase == "Scheduled" and tree.pending:
+            yield from wrapped(f"It has its minimum. Still waiting: {counted(tree.pending, 'pod')}.", "  + ", "    ")
         if held := _held(tree):
             yield from wrapped(held, "  + ", "    ")
 

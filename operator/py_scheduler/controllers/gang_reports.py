@@ -9,8 +9,7 @@ from py_scheduler.controllers.failures import Failures
 from py_scheduler.controllers.slices import SLICE, sliced
 from py_scheduler.engine.scheduler import Scheduler
 from py_scheduler.engine.vacancies.incidents import Happening, Incident
-from py_scheduler.kube.events import Recorder, Subject
-from py_scheduler.kube.resources import Resource
+from py_scheduler.kube.events import Recorder, subject_of
 from py_scheduler.model.meta import Ref
 from py_scheduler.model.text import plain
 
@@ -65,7 +64,6 @@ class GangReports:
         self.counts[what] += 1
         named = Ref(owner.kind, group.namespace, owner.name)
         log.warning(_LINES[what], owner=str(named), root=str(group), message=message)
-        api_group, _, version = owner.api_version.rpartition("/")
-        subject = Subject(Resource(api_group, version, "", owner.kind), group.namespace, owner.name, owner.uid)
+        subject = subject_of(owner, group.namespace)
         warning = what is not Happening.MENDED
         self._recorder.record(subject, reason=what.value, note=plain(message), action="Recovering", warning=warning)

@@ -15,6 +15,7 @@ import msgspec
 from msgspec.structs import replace
 
 from py_scheduler.controllers.failures import Failures
+from py_scheduler.controllers.positions import NO_OUTLOOK, WAITING, Positions
 from py_scheduler.controllers.slices import SLICE, rest_after, sliced
 from py_scheduler.engine.groups.tree import Subtree
 from py_scheduler.engine.scheduler import Scheduler
@@ -54,6 +55,8 @@ class GroupReports:
         self._changed: set[Ref] = set()  # the tops of the trees that are due
         self._begun: set[Ref] = set()  # with a pass under way, or resting after one
         self._passes: deque[_Pass] = deque()
+        self._moved: set[Ref] = set()  # the roots whose position or estimate is to be corrected
+        self.positions = Positions(scheduler, self._correct)
         self.due = asyncio.Event()
 
     async def run(self) -> None:
@@ -68,6 +71,11 @@ class GroupReports:
                 if self.due.is_set() and time.monotonic() > gathered + GATHER_SECONDS:
                     await self._gather()
                     gathered = time.monotonic()
+
+    def _correct(self, root: Ref) -> None:
+        self._moved.add(root)
+        self._changed.add(self._scheduler.world.forest.top(root))
+        self.due.set()
 
     async def _gather(self) -> None:
         self.due.clear()
@@ -113,6 +121,8 @@ class GroupReports:
     def _report(self, ref: Ref, top: Ref) -> None:
         scheduler = self._scheduler
         tree = scheduler.world.trees.of(ref)
+        moved = ref in self._moved
+        self._moved.discard(ref)
         if tree is None:
             return
         subtree = tree.subtrees[ref]
@@ -125,7 +135,10 @@ class GroupReports:
         if failure is not None:
             self._failures.log(failure, root=str(top))
         status = replace(status, conditions=_conditions(group, status))
-        if status == group.status:
+        if status.phase in WAITING:
+            stored = group.status
+            status = replace(status, queue_position=stored.queue_position, estimated_start=stored.estimated_start)
+        if status == group.status and not moved:
             self._writer.cancel(("status", group.uid))
         else:
             self._writer.submit(("status", group.uid), partial(self._write, group, status))
@@ -138,6 +151,8 @@ class GroupReports:
         return any(self._scheduler.queue.busy(root.group.ref) for root in roots)
 
     async def _write(self, group: Group, status: GroupStatus) -> None:
+        position, start = self.positions.to_write(group) if status.phase in WAITING else NO_OUTLOOK
+        status = replace(status, queue_position=position, estimated_start=start)
         body: Json = msgspec.to_builtins(status)
         body["domain"] = dict.fromkeys(group.status.domain) | status.domain if status.domain else None
         body["conditions"] = [condition | {"observedGeneration": group.generation} for condition in body["conditions"]]

@@ -82,7 +82,7 @@ class Leader:
             self._announce()
             start(memory.keep_level(), self._loop.rollouts.run(), self._loop.pods.run(), self._resumer.run())
             start(self._loop.groups.run(), self._loop.waits.run(), self._derived.run(), self._scale_in.run())
-            start(self._queues.run(), self._loop.devices.releaser.run())
+            start(self._queues.run(), self._loop.devices.releaser.run(), self._loop.groups.positions.run())
             await self._loop.run()
 
         start(work(), stop.wait())

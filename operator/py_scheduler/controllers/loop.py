@@ -14,6 +14,7 @@ from py_scheduler.controllers.extenders import ExtenderClient
 from py_scheduler.controllers.gang_reports import GangReports
 from py_scheduler.controllers.group_reports import GroupReports
 from py_scheduler.controllers.journal import Journal
+from py_scheduler.controllers.owner_reports import OwnerReports
 from py_scheduler.controllers.pod_reports import PodReports
 from py_scheduler.controllers.preparation import Preparation, Preparer
 from py_scheduler.controllers.rollouts import Rollouts
@@ -53,6 +54,7 @@ class Loop:
         self.waits = Waits(scheduler, self._report, self.binding)
         self.rollouts = Rollouts(api, scheduler, feed, Recorder(api, self.writer))
         self.pods = PodReports(api, scheduler, self.writer)
+        self._owners = OwnerReports(scheduler.world, Recorder(api, self.writer))
         self.gangs = GangReports(scheduler, Recorder(api, self.writer))
         self._evictor = Evictor(api, self.binder, scheduler.world, scheduler.still_needs)
         self.devices = DevicePreparer(api, scheduler, feed)
@@ -160,11 +162,12 @@ class Loop:
         pods = set(awaited.pods)
         for root in {root_of(pod, world) for pod in world.unconfirmed() if pod.ref in pods}:
             if preparation := self._preparations.get(root):
-                preparation.call_off(f"it was called off to make room for {awaited.root}")
+                preparation.call_off("it was called off to make room for work that may evict it")
 
     def _report(self, wait: Wait, ms: float) -> None:
         self._journal.waits(wait, ms)
         self.pods.waiting(wait)
+        self._owners.waiting(wait)
 
     async def _bind(self, plan: Bind, outcome: Outcome, ms: float) -> None:
         preparation = self._preparations[plan.root] = Preparation(self._preparers)
@@ -181,6 +184,7 @@ class Loop:
         self._scheduler.bind_finished(plan, last, outcome.refused, time.time())
         async for placements in sliced(outcome.bound):
             self.pods.bound(placements)
+        self._owners.bound(plan, outcome.bound)
         self._journal.settled(plan, outcome, ms)
 
     async def _consult(self, consult: Consult) -> None:
@@ -200,6 +204,7 @@ class Loop:
             self._scheduler.eviction_refused(eviction, spared, refusal.uids, str(refusal), time.time())
         async for pods in sliced(progress.going):
             self.pods.evicted(eviction, pods)
+            self._owners.evicted(eviction, pods)
         async for losses in sliced(progress.losses):
             self.pods.lost(eviction, losses)
 

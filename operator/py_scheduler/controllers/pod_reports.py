@@ -87,7 +87,8 @@ class PodReports:
 
     def _submit(self, pods: Sequence[Pod], verdict: Verdict) -> None:
         reason = _POD_REASONS.get(verdict.reason, "Unschedulable")
-        report = _Report(reason, cut(plain(verdict.message), MESSAGE_BYTES), verdict.gist)
+        message = verdict.message_in(pods[0].namespace) if pods else ""
+        report = _Report(reason, cut(plain(message), MESSAGE_BYTES), verdict.gist)
         for pod in pods:
             if pod.ref in self._scheduler.world.pending and _shows(pod, report):
                 self._shown[pod.uid] = report

@@ -10,9 +10,10 @@ new roots get most of the time. Called sets wake in rounds: none has a second tu
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Hashable, Iterator, Mapping
 from dataclasses import dataclass, field
 from enum import IntEnum
+from itertools import chain
 from typing import NamedTuple, Protocol
 
 from py_scheduler.engine import work
@@ -135,6 +136,12 @@ class Queue:
         """When a parked root may next wake without any further change."""
         times = [calls.ration.clear_at for calls in self._calls if calls.sets]
         return max(0.0, min([*times, self._timers.lowest if self._timers else math.inf]))
+
+    def orders(self) -> Iterator[Order]:
+        """Of every root as of this call, in no order."""
+        unparked = self._ready | {ref: turn.order for ref, turn in self._busy.items()}
+        parked = [waiting.roots.ranks() for waiting in self._sets.values()]
+        return chain(unparked.values(), (order for some in parked for order in some if order.ref not in unparked))
 
     def first_asleep(self, key: Hashable) -> Order | None:
         """The first root of a waiting set that has not woken. A root that joins it has its turn when the set does."""

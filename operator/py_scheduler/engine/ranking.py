@@ -3,6 +3,7 @@
 import heapq
 from collections.abc import Hashable
 from itertools import count
+from operator import itemgetter
 from typing import Any, Generic, TypeVar
 
 K = TypeVar("K", bound=Hashable)
@@ -24,6 +25,10 @@ class Ranking(Generic[K]):
 
     def rank(self, member: K) -> Any:
         return self._entries[member][0]
+
+    def ranks(self) -> list[Any]:
+        """In no order."""
+        return list(map(itemgetter(0), self._entries.values()))
 
     def put(self, member: K, rank: Any) -> None:
         self.discard(member)

@@ -103,7 +103,7 @@ def _scheduled(subtree: Subtree, phase: str, verdict: Verdict | None) -> Conditi
     if phase == "Finished":
         return Condition(SCHEDULED, "True", "Finished", f"The minimum of {wanted} ran to the end.")
     if verdict is not None:
-        return Condition(SCHEDULED, "False", verdict.reason.value, verdict.message)
+        return Condition(SCHEDULED, "False", verdict.reason.value, verdict.message_in(subtree.group.ref.namespace))
     return Condition(SCHEDULED, "True", SCHEDULED, f"The minimum of {wanted} is met.")
 
 

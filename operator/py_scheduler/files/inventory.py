@@ -39,6 +39,7 @@ class Inventory:
     records: dict[Ref, Object] = field(default_factory=dict)
     classes: dict[Ref, Json] = field(default_factory=dict)  # RuntimeClasses and StorageClasses
     warnings: list[str] = field(default_factory=list)
+    confined_to: str | None = None  # the one namespace that could be read; the nodes are then missing too
     unexpanded: list[str] = field(default_factory=list)  # the kinds of the workloads whose pods are missing
 
     def add_served(self, api_version: str, kind: str, raw: bytes) -> Object | None:
@@ -53,7 +54,12 @@ class Inventory:
         return record
 
 
-def load(documents: Sequence[Field], base: Inventory | None = None, namespace: str = "default") -> Inventory:
+def load(
+    documents: Sequence[Field],
+    base: Inventory | None = None,
+    namespace: str = "default",
+    most_pods: int = expansion.MOST_PODS,
+) -> Inventory:
     """An object in a file replaces its namesake in the base or in a snapshot. Raises BadInput."""
     inventory = base or Inventory()
     headers = [(document, at) for document in documents if (at := snapshots.taken_at(document)) is not None]
@@ -66,7 +72,7 @@ def load(documents: Sequence[Field], base: Inventory | None = None, namespace: s
         documents = [
             each for each in documents if each.file.name != header.file.name or not _restore(each, inventory, uids)
         ]
-    _Loader(inventory, namespace).load(documents)
+    _Loader(inventory, namespace, most_pods).load(documents)
     return inventory
 
 
@@ -90,7 +96,8 @@ def _restore(document: Field, inventory: Inventory, uids: set[str]) -> bool:
 
 
 class _Loader:
-    def __init__(self, inventory: Inventory, namespace: str) -> None:
+    def __init__(self, inventory: Inventory, namespace: str, most_pods: int) -> None:
+        self._most_pods = most_pods
         self._inventory = inventory
         self._records = inventory.records
         self._namespace = namespace
@@ -233,8 +240,8 @@ class _Loader:
 
     def _count(self, owner: Field, pods: int) -> None:
         self._made += pods
-        if self._made > expansion.MOST_PODS:
-            raise owner["spec"].mistake(f"the workloads come to more than {expansion.MOST_PODS:,} pods")
+        if self._made > self._most_pods:
+            raise owner["spec"].mistake(f"the workloads come to more than {self._most_pods:,} pods")
 
     def _pods_of(self, owners: list[Ref]) -> dict[Ref, list[Pod]]:
         found: dict[Ref, list[Pod]] = {ref: [] for ref in owners}

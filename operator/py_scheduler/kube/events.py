@@ -10,6 +10,7 @@ from py_scheduler.kube.resources import EVENTS
 from py_scheduler.kube.times import micro_timestamp
 from py_scheduler.kube.writer import Writer
 from py_scheduler.model import keys
+from py_scheduler.model.meta import Owner
 
 NOTE_BYTES = 1024
 _INSTANCE = f"{keys.SCHEDULER_NAME}-{socket.gethostname()}"[:128]
@@ -20,6 +21,11 @@ class Subject(NamedTuple):
     namespace: str
     name: str
     uid: str
+
+
+def subject_of(owner: Owner, namespace: str) -> Subject:
+    group, _, version = owner.api_version.rpartition("/")
+    return Subject(Resource(group, version, "", owner.kind), namespace, owner.name, owner.uid)
 
 
 def cut(text: str, limit: int = NOTE_BYTES) -> str:

@@ -21,6 +21,7 @@ from py_scheduler.kube.schema_parts import (
     with_rules,
 )
 from py_scheduler.model import keys
+from py_scheduler.model.groups import BOUND, GUESS
 
 MAX_LEVELS = 4
 MAX_TEMPLATES = 8
@@ -221,6 +222,10 @@ def _group_status(kind: str, *, leaf: bool) -> Schema:
         "nodes": field_of("array", "The nodes whose room is collected.", items={"type": "string"}),
         "since": field_of("string", "When the reservation began.", format="date-time"),
     }
+    estimate = {
+        "time": field_of("string", "It starts later if work that is ahead of it takes the room.", format="date-time"),
+        "basis": field_of("string", "Bound if all those pods have deadlines, else Guess.", enum=[BOUND, GUESS]),
+    }
     vacancy = {
         "pods": count_field("How many members are missing."),
         "requests": field_of("object", "What each of them asks for.", additionalProperties={"type": "string"}),
@@ -250,6 +255,8 @@ def _group_status(kind: str, *, leaf: bool) -> Schema:
         "domain": field_of(
             "object", "The chosen topology domain, by node label.", additionalProperties={"type": "string"}
         ),
+        "queuePosition": count_field("On a root that waits: its place in its queue, from 1. It lags in a long queue."),
+        "estimatedStart": object_of("On a root that reserves room: when the last pod in its way should end.", estimate),
         "reservation": object_of("Set on a root that collects room as it comes free.", reservation),
         "vacancies": field_of(
             "array", "Missing members for which room is held.", items=object_of("Those that ask for the same.", vacancy)
@@ -279,6 +286,10 @@ def _group_definition(resource: Resource, short_name: str, description: str, *, 
         column("Parent", ".spec.parentCompositePodGroupName"),
         column("Bound", ".status.progress"),
         column("Phase", ".status.phase"),
+        *([column("Waiting", ".status.pending") | {"type": "integer"}] if leaf else []),
+        column("Position", ".status.queuePosition") | {"type": "integer"},
+        column("Est-Start", ".status.estimatedStart.time"),
+        column("Basis", ".status.estimatedStart.basis", priority=1),
         column("Message", '.status.conditions[?(@.type=="Scheduled")].message', priority=1),
     ]
     return definition(resource, short_name, schema, columns)

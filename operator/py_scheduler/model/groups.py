@@ -16,6 +16,7 @@ from py_scheduler.model.volumes import Present
 from py_scheduler.model.wishes import recover_after
 
 MOST_LEVELS = 4
+BOUND, GUESS = "Bound", "Guess"
 
 LEAF = "PodGroup"
 COMPOSITE = "CompositePodGroup"
@@ -63,6 +64,13 @@ class RestartStatus(Record, frozen=True):
     age: datetime | None = None  # the gang queues as if it had been created then
 
 
+class Estimate(Record, frozen=True):
+    """Of a waiting root's start."""
+
+    time: datetime
+    basis: str  # BOUND if all the pods that it waits for have deadlines, and otherwise GUESS
+
+
 class GroupStatus(Record, frozen=True):
     """The status as it was last written."""
 
@@ -77,6 +85,8 @@ class GroupStatus(Record, frozen=True):
     run: str = ""
     progress: str = ""
     domain: dict[str, str] = {}
+    queue_position: int | None = None
+    estimated_start: Estimate | None = None
     reservation: ReservationStatus | None = None
     vacancies: tuple[VacancyStatus, ...] | None = None
     lost: LostStatus | None = None

@@ -1,5 +1,7 @@
 """Small conversions between values and the text of messages, logs and labels."""
 
+import re
+
 
 def plain(text: str) -> str:
     """Text with line breaks, terminal escapes and other unprintable characters spelled out."""
@@ -15,3 +17,8 @@ def counted(number: int, noun: str) -> str:
 def number(text: str | None) -> int | None:
     """The whole number in a label or annotation, if that is all it holds."""
     return int(text) if text and text.isascii() and text.isdigit() and len(text) < 10 else None
+
+
+def natural(name: str) -> str:
+    """A key that sorts node-2 before node-10."""
+    return re.sub(r"\d+", lambda digits: digits[0].zfill(12), name)

@@ -11,6 +11,7 @@ from py_scheduler.engine.nodes.plugin import Filter, Refusal, Shortage
 from py_scheduler.engine.nodes.rules import Rules
 from py_scheduler.engine.nodes.view import Nodes
 from py_scheduler.engine.offline import carry_out, decisions
+from py_scheduler.engine.room.estimates import estimated_start
 from py_scheduler.engine.room.group_stakes import subtree_of
 from py_scheduler.engine.room.vacant_room import later_members
 from py_scheduler.engine.roots import root_at
@@ -22,6 +23,7 @@ from py_scheduler.engine.verdicts import facts, wording
 from py_scheduler.engine.verdicts.verdict import Verdict
 from py_scheduler.engine.world import World
 from py_scheduler.model import quantity
+from py_scheduler.model.groups import Estimate
 from py_scheduler.model.meta import Ref
 from py_scheduler.model.pods import Pod, State
 from py_scheduler.model.selectors import Record
@@ -72,7 +74,8 @@ class Explanation(msgspec.Struct, rename="camel", kw_only=True):
     nodes: list[str]  # of its bound pods
     root: str | None = None
     queue: int | None = None
-    queue_length: int = 0
+    queue_length: int = 0  # 0 if it isn't known
+    estimated_start: Estimate | None = None
     fair_queue: str | None = None
     short_of: str | None = None  # in a FairQueue: Limit, Share or Room
     share: str = ""
@@ -202,6 +205,7 @@ def _diagnose(found: Explanation, scheduler: Scheduler, wait: Wait, now: float) 
     found.slips += [wording.note(note) for note in verdict.notes if isinstance(note, told)]
     own = scheduler.holds.by_root.get(root.ref)
     found.reserved = own.nodes if own and own.reservation else []
+    found.estimated_start = estimated_start(own, world, now)
     found.shortfall = _level(short, recorder.seen)
     found.suggestions = Suggestions(world, root, later, rules, now).suggest(short, verdict)
     if goal.reachable and not short.absent:

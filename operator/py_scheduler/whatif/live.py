@@ -20,12 +20,22 @@ from py_scheduler.kube.informer import list_raw
 from py_scheduler.kube.nesting import at_any_depth
 from py_scheduler.kube.resources import resource_of
 from py_scheduler.model import keys
+from py_scheduler.model.errors import Failure
+from py_scheduler.model.fair_queues import KIND as FAIR_QUEUE
 from py_scheduler.model.kinds import KINDS, Kind
 
 RUNTIME_CLASSES = Resource("node.k8s.io", "v1", "runtimeclasses", RUNTIME_CLASS, namespaced=False)
 REDRAW_SECONDS = 0.5
+READER = "py-scheduler-reader"
+
+# Takes what is wrong with the watches, if anything, and whether all has been listed.
+Changed = Callable[[str | None, bool], None]
 
 _json: Callable[[bytes], Any] = at_any_depth(msgspec.json.decode)
+
+
+class NotAllowed(Failure):
+    """The user may not read the whole cluster."""
 
 
 class Served(NamedTuple):
@@ -46,7 +56,7 @@ class Served(NamedTuple):
 
 def fetch(connection: Connection, only: Collection[str] = ()) -> tuple[list[Served], float]:
     """Every object that scheduling depends on, or those of some kinds, and the time."""
-    _log_to_stderr()
+    log_to_stderr()
 
     async def everything() -> list[Served]:
         async with Api(connection) as api:
@@ -64,12 +74,57 @@ def fetch(connection: Connection, only: Collection[str] = ()) -> tuple[list[Serv
                 found += listed
             return found if only else found + await _runtime_classes(api)
 
-    return asyncio.run(everything()), time.time()
+    try:
+        return asyncio.run(everything()), time.time()
+    except ApiError as error:
+        if error.status != 403:
+            raise
+        raise NotAllowed(f"this needs to read the whole cluster, as the ClusterRole {READER} may: {error}") from None
 
 
-def inventory(connection: Connection, only: Collection[str] = ()) -> Inventory:
-    served, now = fetch(connection, only)
-    found = Inventory(now)
+async def of_namespace(api: Api, namespace: str) -> Inventory:
+    """The pods of one namespace, whatever else the user may read there, and the FairQueues."""
+    kinds = [kind for kind in KINDS.values() if (kind.namespaced and kind.name != "Pod") or kind.name == FAIR_QUEUE]
+    try:
+        found = await _list(api, KINDS["Pod"], namespace)
+    except ApiError as error:
+        if error.status != 403:
+            raise
+        raise NotAllowed(f"you may not list the pods of namespace {namespace}; name your own with -n") from None
+    for listed in await asyncio.gather(*(_list(api, kind, namespace) for kind in kinds), return_exceptions=True):
+        if isinstance(listed, list):
+            found += listed
+        elif not (isinstance(listed, ApiError) and listed.status == 403):
+            raise listed
+    return _decoded(found, Inventory(time.time(), confined_to=namespace))
+
+
+def inventory(connection: Connection, only: Collection[str] = (), or_else: str | None = None) -> Inventory:
+    """`or_else` is the namespace to read if the user may not read the whole cluster."""
+
+    async def confined(namespace: str) -> Inventory:
+        async with Api(connection) as api:
+            return await of_namespace(api, namespace)
+
+    try:
+        served, now = fetch(connection, only)
+    except NotAllowed:
+        if or_else is None:
+            raise
+        found = asyncio.run(confined(or_else))
+        found.warnings.append(confinement(or_else))
+        return found
+    return _decoded(served, Inventory(now))
+
+
+def confinement(namespace: str) -> str:
+    return (
+        f"you may read only namespace {namespace}, so this is what the scheduler last wrote. The nodes, other work and "
+        f"what would help need the ClusterRole {READER}"
+    )
+
+
+def _decoded(served: list[Served], found: Inventory) -> Inventory:
     for each in served:
         try:
             try:
@@ -81,39 +136,46 @@ def inventory(connection: Connection, only: Collection[str] = ()) -> Inventory:
     return found
 
 
-def follow(connection: Connection, world: World, changed: Callable[[str | None], None]) -> None:
-    """Keeps a world current for ever. After changes it calls back, with what is wrong with the watches, if anything."""
-    _log_to_stderr()
+def follow(connection: Connection, world: World, changed: Changed) -> None:
+    """Keeps a world current for ever, and calls back after changes."""
 
-    async def watch() -> None:
+    async def run() -> None:
         async with Api(connection) as api:
-            newer = [("watch", resource_of(kind)) for kind in KINDS.values() if kind.newer]
-            denied = {need.resource for need in await access.denied(api, newer)}
-            kinds = [kind for kind in KINDS.values() if resource_of(kind) not in denied]
-            feed, stirred = Feed(api, world, kinds, may_watch_crds=False), asyncio.Event()
-            feed.listeners.append(lambda *_: stirred.set())
-            tasks = [asyncio.create_task(job) for job in feed.jobs()]
-            trouble = None
-            stirred.set()
-            try:
-                while not (done := (await asyncio.wait(tasks, timeout=REDRAW_SECONDS))[0]):
-                    before, trouble = trouble, next(filter(None, (each.error for each in feed.informers)), None)
-                    if (feed.synced and stirred.is_set()) or trouble != before:
-                        stirred.clear()
-                        changed(trouble)
-                done.pop().result()
-            finally:
-                for task in tasks:
-                    task.cancel()
+            await watch(api, world, changed)
 
-    asyncio.run(watch())
+    asyncio.run(run())
 
 
-async def _list(api: Api, kind: Kind) -> list[Served]:
+async def watch(api: Api, world: World, changed: Changed) -> None:
+    """What `follow` does. Raises NotAllowed."""
+    log_to_stderr()
+    denied = {need.resource for need in await access.denied(api, [("watch", resource_of(k)) for k in KINDS.values()])}
+    left_out = [kind for kind in KINDS.values() if resource_of(kind) in denied]
+    if needed := next((kind for kind in left_out if not (kind.newer or kind.optional)), None):
+        raise NotAllowed(f"this needs to watch {resource_of(needed)} everywhere, as the ClusterRole {READER} may")
+    feed = Feed(api, world, [kind for kind in KINDS.values() if kind not in left_out], may_watch_crds=False)
+    stirred = asyncio.Event()
+    feed.listeners.append(lambda *_: stirred.set())
+    tasks = [asyncio.create_task(job) for job in feed.jobs()]
+    trouble = None
+    stirred.set()
+    try:
+        while not (done := (await asyncio.wait(tasks, timeout=REDRAW_SECONDS))[0]):
+            before, trouble = trouble, next(filter(None, (each.error for each in feed.informers)), None)
+            if (feed.synced and stirred.is_set()) or trouble != before:
+                stirred.clear()
+                changed(trouble, feed.synced)
+        done.pop().result()
+    finally:
+        for task in tasks:
+            task.cancel()
+
+
+async def _list(api: Api, kind: Kind, namespace: str | None = None) -> list[Served]:
     resource = await served_resource(api, kind) if len(kind.versions) > 1 else resource_of(kind)
     if resource is None:
         return []
-    listed = await list_raw(api, resource, optional=kind.optional or kind.group == keys.GROUP)
+    listed = await list_raw(api, resource, namespace=namespace, optional=kind.optional or kind.group == keys.GROUP)
     return [Served(resource, raw) for raw in listed]
 
 
@@ -127,7 +189,7 @@ async def _runtime_classes(api: Api) -> list[Served]:
         return []
 
 
-def _log_to_stderr() -> None:
+def log_to_stderr() -> None:
     structlog.configure(
         wrapper_class=structlog.make_filtering_bound_logger("warning"),
         logger_factory=lambda *_: structlog.PrintLogger(sys.stderr),

@@ -12,7 +12,7 @@ from py_scheduler.engine.sharing.picture import QueuePicture
 from py_scheduler.engine.verdicts import facts
 from py_scheduler.engine.verdicts.verdict import Verdict
 from py_scheduler.model import quantity
-from py_scheduler.model.fair_queues import Amount, Key, Quota, ShareStatus
+from py_scheduler.model.fair_queues import KIND, Amount, FairQueue, Key, Quota, ShareStatus
 from py_scheduler.model.meta import Ref
 from py_scheduler.model.selectors import Record
 
@@ -36,6 +36,16 @@ def queue_views(scheduler: Scheduler, now: float) -> list[QueueView]:
     for _ in scheduler.policy.keep_up(now):
         pass
     return [_view(each) for each in scheduler.policy.pictures() if each.queue.uid or each.shares]
+
+
+def stored_queue_views(scheduler: Scheduler, now: float) -> list[QueueView]:
+    """For a user who can't see all pods: the amounts are those that the operator wrote."""
+    queues = {each.ref.name: each.status for each in scheduler.world.cluster.objects.all(KIND, FairQueue)}
+    return [
+        replace(view, shares=status.shares, effective_weight=float(status.effective_weight or view.weight))
+        for view in queue_views(scheduler, now)
+        if (status := queues.get(view.name))
+    ]
 
 
 def _view(picture: QueuePicture) -> QueueView:

@@ -1,6 +1,6 @@
 """Schedules an inventory to rest."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Set
 from dataclasses import dataclass, field
 
 from msgspec.structs import replace
@@ -17,6 +17,7 @@ from py_scheduler.files.inventory import Inventory
 from py_scheduler.model.meta import Ref
 from py_scheduler.model.pods import Pod, State
 from py_scheduler.model.settings import Settings
+from py_scheduler.model.text import natural
 from py_scheduler.plugins.registry import build_rules
 from py_scheduler.whatif.reservations import restore_reservations
 
@@ -29,6 +30,23 @@ class Outcome:
     pending: dict[str, str] = field(default_factory=dict)
     evictions: list[str] = field(default_factory=list)
     later: list[str] = field(default_factory=list)  # evicted once borrowers have had their minimum run time
+
+
+@dataclass
+class Trial(Outcome):
+    """What becomes of some pods only, and whom they evict."""
+
+    warnings: list[str] = field(default_factory=list)
+
+
+def try_out(inventory: Inventory, settings: Settings, pods: Set[Ref]) -> Trial:
+    """The work that waits already takes its turn too."""
+    whole = simulate(scheduler_for(inventory, settings, adopt=True), inventory.now or 0.0, lambda *_: None, pods)
+    paths = sorted((ref.path for ref in pods), key=natural)
+    placed, pending = (
+        {path: some[path] for path in paths if path in some} for some in (whole.placements, whole.pending)
+    )
+    return Trial(placed, pending, whole.evictions, warnings=inventory.warnings)
 
 
 def scheduler_for(inventory: Inventory, settings: Settings, *, adopt: bool = False, derive: bool = True) -> Scheduler:
@@ -53,8 +71,10 @@ def scheduler_for(inventory: Inventory, settings: Settings, *, adopt: bool = Fal
     return scheduler
 
 
-def simulate(scheduler: Scheduler, now: float, progress: Callable[[int, int], None]) -> Outcome:
-    """`progress` is told how many pods have been decided, of how many."""
+def simulate(
+    scheduler: Scheduler, now: float, progress: Callable[[int, int], None], evicting: Set[Ref] | None = None
+) -> Outcome:
+    """`progress` is told how many pods have been decided, of how many. `evicting` selects whose victims count."""
     world, outcome = scheduler.world, Outcome()
     total = len(world.pending)
     decided: set[Ref] = set()
@@ -68,7 +88,7 @@ def simulate(scheduler: Scheduler, now: float, progress: Callable[[int, int], No
             for victim in decision.victims:
                 if outcome.placements.pop(victim.ref.path, None):
                     outcome.pending[victim.ref.path] = f"It was placed and then evicted: {decision.message}"
-                else:
+                elif evicting is None or any(each.pod.ref in evicting for each in decision.nominations):
                     outcome.evictions.append(victim.ref.path)
         elif isinstance(decision, Wait):
             decided.update(pod.ref for pod in decision.pods)

@@ -10,6 +10,7 @@ import numpy as np
 
 from py_scheduler.engine import work
 from py_scheduler.engine.nodes.cluster import Placement
+from py_scheduler.engine.nodes.plugin import Cure
 from py_scheduler.engine.nodes.rules import Rules
 from py_scheduler.engine.nodes.view import Nodes
 from py_scheduler.engine.room.holds import Hold
@@ -29,6 +30,13 @@ def places_on_new_nodes(goal: Goal, rules: Rules, nodes: Nodes, since: float, no
     created = nodes.each("created", lambda node: node.created)
     if not len(nodes) or created.max() <= max(since, now - NEW_SECONDS):
         return []
+    # A gang with a pod that no node could take would keep the others' room in vain.
+    for pod in {pod.shape: pod for pod in work.each(goal.all_pods(), 0.2)}.values():
+        possible = rules.feasible(pod, nodes, Cure.EVICTION | Cure.PLACEMENT)
+        for resource in filter(rules.checks, pod.shape.requests):
+            possible = possible & (nodes.allocatable(resource) >= pod.shape.requests[resource])
+        if not possible.any():
+            return []
     new = created > since
     if goal.topology:
         new &= nodes.has_label(goal.topology, *filter(None, [goal.pinned]))

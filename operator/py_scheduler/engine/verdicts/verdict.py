@@ -1,7 +1,7 @@
 """Why a root waits."""
 
 from collections.abc import Hashable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from string import digits
 from typing import TypeVar
@@ -24,6 +24,15 @@ class Verdict:
     @cached_property
     def message(self) -> str:
         return " ".join([wording.finding(self.finding), *map(wording.note, self.notes)])
+
+    def message_in(self, namespace: str) -> str:
+        """For those who may read only this namespace: it names nothing in any other."""
+        finding = self.finding
+        if isinstance(finding, facts.AwaitsBinds):
+            finding = replace(finding, pods=tuple(pod for pod in finding.pods if pod.namespace == namespace))
+        elif not self.notes:
+            return self.message
+        return " ".join([wording.finding(finding), *(wording.note(note, namespace) for note in self.notes)])
 
     @property
     def shortfalls(self) -> tuple[Shortfall, ...]:

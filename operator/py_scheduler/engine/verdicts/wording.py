@@ -45,7 +45,12 @@ def finding(found: facts.Finding) -> str:
             return f"{root.name} can't be planned: {cause}"
 
 
-def note(noted: facts.Note) -> str:
+def note(noted: facts.Note, namespace: str | None = None) -> str:
+    """With a namespace, the work of any other is not named."""
+
+    def named(other: Ref) -> str:
+        return str(other) if namespace in (None, other.namespace) else "work in another namespace"
+
     match noted:
         case facts.PreemptionPaused(refusal):
             why = refusal or "the room that it freed before was taken by others"
@@ -57,8 +62,8 @@ def note(noted: facts.Note) -> str:
         case facts.RemedyGaveUp(sought):
             return f"The search for {sought} gave up, and will be tried again."
         case facts.BeyondShare(queue, key, used, entitled):
-            has, share = (quantity.spell(key.resource, amount) for amount in (used, entitled))
-            return f"It can't reclaim: FairQueue {queue} is entitled to {share} {key}, and has {has}."
+            has, share, more = (quantity.spell(key.resource, amount) for amount in (used, entitled, noted.wanted))
+            return f"It can't reclaim {more} more: FairQueue {queue} is entitled to {share} {key}, and has {has}."
         case facts.BorrowersTooYoung(queue, settling):
             awaited = "a change of the queues to settle" if settling else "borrowers to have their minimum run time"
             return f"It is within the share of FairQueue {queue}, and waits for {awaited}."
@@ -73,13 +78,13 @@ def note(noted: facts.Note) -> str:
         case facts.ReservingQuota():
             return "It is reserving what comes free under that limit."
         case facts.QuotaReservedFor(other):
-            return f"What comes free under that limit is reserved for {other}."
+            return f"What comes free under that limit is reserved for {named(other)}."
         case facts.ReservationTooCostly():
             return "It reserves no room yet, since that would be idle for long behind work that is running."
         case facts.ReservationLapsed():
             return "Its reservation lapsed because no room came free; it will reserve again later."
         case facts.RoomHeldFor(other):
-            return f"Some room is held for {other}."
+            return f"Some room is held for {named(other)}."
         case facts.PlanLeftShort(bound, obstacle):
             fate = f"can't be rolled back: {obstacle}" if obstacle else "will be rolled back unless the rest follows"
             return f"Its plan bound only {counted(bound, 'pod')}, which {fate}."

@@ -1,0 +1,156 @@
+"""The web page in a real browser, against a sandbox."""
+
+import json
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import yaml
+from playwright.sync_api import expect
+
+from py_scheduler.model import keys
+from py_scheduler.sandbox.nodes import node
+from py_scheduler.sandbox.processes import free_port
+from tests.support import scenario, users
+from tests.support.cluster import owner, pod
+from tests.support.page import served
+
+ROOT = Path(__file__).parents[2]
+MARKUP = "<img src=x onerror=alert(1)>"
+
+
+def gang(name, size, **fields):
+    job = owner("Job", name, pod(name, gpus=8, **fields), parallelism=size, completions=size)
+    job["metadata"]["annotations"] = {keys.GANG: "true"}
+    return job
+
+
+@pytest.fixture
+def url(cluster):
+    with served(f"--kubeconfig={cluster.sandbox.kubeconfig}", f"--namespace={cluster.namespace}") as url:
+        yield url
+
+
+def test_find_a_job_by_keyboard_read_why_add_a_node_and_see_it_bound(cluster, operator, url, page):
+    operator()
+    cluster.add_nodes(1)
+    page.goto(f"{url}/waiting")
+    expect(page.get_by_text("Nothing is waiting.")).to_be_visible()
+    cluster.create_all([gang("train", 2), gang("other", 2, nodeSelector={"pool": "elsewhere"})])
+    expect(page.get_by_role("row")).to_have_count(3)
+
+    page.get_by_label("Search").fill("train")
+    page.keyboard.press("Enter")
+    expect(page.get_by_role("row")).to_have_count(2)
+    assert "search=train" in page.url
+    page.get_by_role("link", name="Job train").focus()
+    page.keyboard.press("Enter")
+    expect(page.locator(".message")).to_contain_text("1 of 2 pods fit")
+    expect(page.locator(".remedies")).to_contain_text("fits with 1 more node like node-0")
+
+    page.evaluate("window.neverReloaded = true")
+    cluster.kubectl("create", "-f", "-", stdin=json.dumps(node("node-1")))
+    expect(page.get_by_role("heading", level=1)).to_contain_text("Scheduled")
+    expect(page.locator(".node.marked")).to_have_count(2)
+    assert page.evaluate("window.neverReloaded")
+
+
+def test_a_what_if_shows_places_and_victims_and_writes_nothing(cluster, url, page):
+    cluster.add_nodes(2)
+    cluster.create(pod("low", gpus=8, nodeName="node-0"))
+    urgent = {"apiVersion": "scheduling.k8s.io/v1", "kind": "PriorityClass", "metadata": {"name": "urgent"}, "value": 9}
+    page.goto(f"{url}/what-if")
+    page.get_by_label("Paste").fill(yaml.safe_dump_all([urgent, gang("train", 2, priorityClassName="urgent")]))
+    page.get_by_role("button", name="Try it").click()
+    expect(page.get_by_text("2 pods would be placed")).to_be_visible()
+    expect(page.locator(".names")).to_have_text(f"{cluster.namespace}/low")
+    assert cluster.placements() == {"low": "node-0"} and not cluster.list("Job")
+
+    page.get_by_label("Paste").fill("apiVersion: v1\nkind: Pod\nmetadata: {name: a}\nspec:\n\tcontainers: []")
+    page.get_by_role("button", name="Try it").click()
+    expect(page.locator("main .banner.bad")).to_contain_text("Line 5")
+
+
+def test_names_and_messages_that_hold_markup_stay_text(page, tmp_path):
+    said = {"conditions": [{"type": "PodScheduled", "status": "False", "reason": "Unschedulable", "message": MARKUP}]}
+    objects = [scenario.node(MARKUP, gpu=1, zone=MARKUP, rack=MARKUP), scenario.pod(MARKUP, gpu=2, status=said)]
+    (path := tmp_path / "cluster.yaml").write_text(yaml.safe_dump_all(objects))
+    with served("-f", path) as url:
+        page.goto(url)
+        expect(page.locator(".node .name")).to_have_text(MARKUP)
+        page.goto(f"{url}/waiting?search={MARKUP}")
+        expect(page.locator(".why")).to_contain_text(MARKUP)
+        page.get_by_role("link", name=f"Pod {MARKUP}").click()
+        expect(page.locator(".message")).to_have_text(MARKUP)
+        expect(page.locator(".remedies")).to_contain_text("requests 1 nvidia.com/gpu")
+        expect(page.locator("img")).to_have_count(0)
+
+
+def test_it_says_when_the_api_server_is_away_and_catches_up(cluster, url, page):
+    cluster.add_nodes(1)
+    page.goto(url)
+    expect(page.locator(".node")).to_have_count(1)
+    cluster.sandbox.stop_api_server()
+    try:
+        expect(page.get_by_text("Lost the cluster")).to_be_visible()
+        expect(page.locator(".node")).to_have_count(1)
+    finally:
+        cluster.sandbox.start_api_server()
+    cluster.add_node("later")
+    expect(page.locator(".node")).to_have_count(2)
+    expect(page.get_by_text("Lost the cluster")).to_be_hidden()
+
+
+def test_it_says_when_its_own_server_is_away_and_catches_up(page):
+    flags, port = ("-f", ROOT / "examples" / "demo"), free_port()
+    with served(*flags, port=port) as url:
+        page.goto(url)
+    expect(page.get_by_text("doesn't answer")).to_be_visible()
+    with served(*flags, port=port):
+        expect(page.get_by_text("doesn't answer")).to_be_hidden()
+
+
+def test_with_rights_in_one_namespace_it_shows_that_namespace(cluster, new_cluster, operator, page):
+    operator()
+    with new_cluster() as other, served(f"--kubeconfig={users.editor(cluster)}", f"-n{cluster.namespace}") as url:
+        other.create(gang("secret", 2))
+        other.wait_until(lambda: other.events("GangWaiting"))
+        cluster.create(gang("mine", 2))
+        page.goto(f"{url}/waiting")
+        expect(page.get_by_text("You may read only the namespace")).to_be_visible()
+        expect(page.get_by_role("row").nth(1)).to_contain_text("Job mine")
+        expect(page.locator('[data-label="Position"]')).to_have_text("2")
+        assert "secret" not in page.content() and other.namespace not in page.content()
+        page.get_by_role("link", name="What if").click()
+        expect(page.get_by_text("py-scheduler-reader")).to_be_visible()
+
+
+@pytest.mark.parametrize("path", ["/", "/waiting", "/groups", "/queues", "/what-if", "/work/default/PodGroup/workers"])
+def test_no_view_is_wider_than_a_narrow_window(page, demo, path):
+    page.set_viewport_size({"width": 360, "height": 700})
+    assert page.goto(demo + path).ok
+    assert page.evaluate("document.documentElement.scrollWidth") <= 360
+
+
+@pytest.fixture(scope="module")
+def demo():
+    with served("-f", ROOT / "examples" / "demo", "-f", ROOT / "examples" / "queues.yaml") as url:
+        yield url
+
+
+def test_it_works_from_a_wheel_outside_the_checkout(page, tmp_path, monkeypatch):
+    quiet = {"check": True, "capture_output": True}
+    subprocess.run([sys.executable, "-m", "build", "--wheel", "--no-isolation", "--outdir", tmp_path, ROOT], **quiet)
+    [wheel] = tmp_path.glob("*.whl")
+    subprocess.run([sys.executable, "-m", "pip", "install", "--no-deps", "--target", tmp_path / "site", wheel], **quiet)
+    shutil.copytree(ROOT / "examples" / "demo", tmp_path / "demo")
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path / "site"))
+    imported = subprocess.run([sys.executable, "-c", "import py_scheduler; print(py_scheduler.__file__)"], **quiet)
+    assert imported.stdout.decode().startswith(str(tmp_path / "site"))
+    with served("-f", "demo") as url:
+        page.goto(f"{url}/work/default/CompositePodGroup/training")
+        expect(page.locator(".remedies")).to_contain_text("fits with")  # which takes the script, and a further process
+        expect(page.locator(".tree")).to_have_css("list-style-type", "none")

@@ -203,10 +203,18 @@ def test_a_shared_claim_counts_against_a_limit_exactly_once(sharers, count, limi
     assert (len(result.placed), result.world.cluster.used(GPU).sum()) == ((2, 4) if limit == 4 else (0, 0))
 
 
-def test_nobody_is_evicted_for_a_shared_claim_that_a_limit_refuses():
-    others = [namespaces("b"), asking("b", 4, 1)]
-    result = limited(3, machine("n0"), others, claim("c", gpu=4)).run()
-    assert result.put([pod(name, priority=9, **uses("c")) for name in "xy"]).run().evicted == []
+@pytest.mark.parametrize(("limit", "victims"), [(3, 0), (4, 3)])
+def test_pods_are_evicted_for_a_shared_claim_only_if_the_limit_allows_it(limit, victims):
+    result = limited(limit, machine("n0"), SIZES, singles(3), claim("c", gpu=4)).run()
+    assert len(result.placed) == 3
+    assert len(result.put([pod(name, priority=9, **uses("c")) for name in "xy"]).run().evicted) == victims
+
+
+def test_what_is_nominated_counts_against_a_limit_with_all_its_devices():
+    small = [pod(f"small-{at}", nodeSelector={keys.HOSTNAME: f"n{at}"}, **like("one")) for at in range(3)]
+    result = limited(6, machines(3), SIZES, small, template("all", gpu="all")).run()
+    decisions = result.put([pod(name, priority=9, **like("all")) for name in "xyz"]).decide()
+    assert len([each for each in decisions if isinstance(each, Evict)]) == 1
 
 
 @pytest.mark.parametrize("known", [True, False], ids=["it waited", "it comes later"])

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from py_scheduler.engine.devices.book import DeviceBook, Outdated
 from py_scheduler.engine.devices.grants import once_placed
-from py_scheduler.engine.devices.shaping import with_amounts
+from py_scheduler.engine.devices.shaping import as_placed
 from py_scheduler.engine.groups.forest import Forest
 from py_scheduler.engine.groups.job_pods import JobPods
 from py_scheduler.engine.groups.members import take
@@ -289,8 +289,7 @@ class World:
             else:
                 del self._binding[uid]
         if uid in self._grants and pod.node and (uid in self._binding or self.devices.makes_claims):
-            amounts = Placement(pod, pod.node, once_placed(self._grants[uid], pod.shape.requests)).amounts
-            pod = pod if amounts is pod.shape.requests else replace(pod, shape=with_amounts(pod.shape, amounts))
+            pod = as_placed(Placement(pod, pod.node, once_placed(self._grants[uid], pod.shape.requests)))
         if uid in self._evicting:
             if pod.state is State.BOUND:
                 pod = replace(pod, state=State.TERMINATING)

@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from py_scheduler.engine.derived.wanted import Lookup
 from py_scheduler.engine.devices.catalog import CATALOG, Catalog
 from py_scheduler.engine.devices.selection import selector
+from py_scheduler.engine.nodes.cluster import Placement
 from py_scheduler.model.devices.claims import (
     CLAIM,
     MOST_RESULTS,
@@ -24,7 +25,7 @@ from py_scheduler.model.devices.claims import (
 from py_scheduler.model.devices.demands import Demand, Need, Served
 from py_scheduler.model.devices.entries import ClaimEntry
 from py_scheduler.model.meta import Ref
-from py_scheduler.model.pods import Unready
+from py_scheduler.model.pods import Pod, Unready
 from py_scheduler.model.requests import ExtendedRequest
 from py_scheduler.model.shapes import Shape
 
@@ -110,6 +111,12 @@ def with_amounts(shape: Shape, amounts: Mapping[str, int]) -> Shape:
     """The shape once a plan has settled how many devices its claims take."""
     key = shape, tuple(amounts.items())
     return _shapes.get(key) or _shapes.setdefault(key, dataclasses.replace(shape, requests=dict(amounts)))
+
+
+def as_placed(placement: Placement) -> Pod:
+    """Its pod, with what its grants take among its requests."""
+    pod, amounts = placement.pod, placement.amounts
+    return pod if amounts is pod.shape.requests else replace(pod, shape=with_amounts(pod.shape, amounts))
 
 
 def foreseen(shape: Shape, entries: Iterable[ClaimEntry], namespace: str, lookup: Lookup) -> Shape:

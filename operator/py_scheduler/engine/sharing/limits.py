@@ -55,7 +55,7 @@ def held_under(account: Account, held: Held, shares: Shares) -> Amounts:
     """What is held for the roots of a queue and of those below it."""
     accounts = shares.hierarchy.accounts
     inside = (some for order, some in held if order.line in accounts and account in accounts[order.line].path)
-    return shares.charges((pod, node) for some in inside for pod, node, _ in some)
+    return shares.charges_for(each for some in inside for each in some)
 
 
 def _after_reservations(limit: Limit, account: Account, reserved: Held, shares: Shares) -> Limit:

@@ -5,6 +5,8 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 
 from py_scheduler.engine import work
+from py_scheduler.engine.devices.shaping import as_placed
+from py_scheduler.engine.nodes.cluster import Placement
 from py_scheduler.engine.nodes.plugin import Change
 from py_scheduler.engine.nodes.rules import Rules
 from py_scheduler.engine.room.holds import Holds
@@ -145,6 +147,10 @@ class Shares:
 
     def charges(self, placed: Iterable[tuple[Pod, str]]) -> Amounts:
         return amounts(each for pod, node in work.each(placed, 2) for each in self.supply.on_node(pod, node))
+
+    def charges_for(self, placements: Iterable[Placement]) -> Amounts:
+        """With what their grants take beyond the pods' requests."""
+        return self.charges((as_placed(each) if each.grants else each.pod, each.node) for each in placements)
 
     def start_of(self, pod: Pod) -> float:
         return self.books.first_seen.get(pod.uid, pod.created) if pod.started is None else pod.started

@@ -15,7 +15,7 @@ from py_scheduler.model import keys
 from py_scheduler.model.pods import State
 from tests.support.crowded import Crowded, copies
 from tests.support.scenario import Scenario, affinity, group, leaf, node, nodes, pod, record
-from tests.support.teams import fair_queue, gang, lone
+from tests.support.teams import fair_queue, gang, lone, quota, remove
 
 # A gang of twenty goes to the slow lane, and is recorded over many steps.
 SMALL_STEPS = Pace(step=100, attempt=1000, head_start=0, slow_share=1)
@@ -133,3 +133,25 @@ def test_a_member_of_a_gang_in_the_way_may_leave_at_any_step_of_a_long_search(pr
             result.delete("Pod", name) if leaving == "deleted" else result.turn(State.TERMINATING, name)
         result.run().delete("Pod", *(f"old-{index}" for index in range(4))).run()
         assert result.bound == {"job": 3}
+
+
+def test_a_root_at_a_limit_sees_that_a_pod_under_it_has_ended_at_any_step_of_its_long_attempt():
+    for steps in range(30):
+        result = Scenario(pace=Pace(step=30, attempt=30, head_start=0, slow_share=1))
+        result.put(nodes(1, gpu=8), fair_queue("a", limit=2), lone("a", 1, "old"), lone("b", 1, gpu=9)).run()
+        result.put(gang("a", "new", 2))
+        for _ in range(steps):
+            if decision := result.scheduler.step(result.now):
+                carry_out(result.scheduler, decision, result.now)
+        assert "new-0" in remove(result, "a", "old-0").run().placed
+
+
+def test_a_gang_is_planned_behind_more_reserved_room_than_one_attempt_can_set_aside():
+    """The clock runs far ahead of the counted work, as on a slow machine."""
+    result = Scenario(pace=Pace(step=300, attempt=300, head_start=0, slow_share=1))
+    shares_cpu = fair_queue("default", quotas=[quota(1, resource="cpu")])
+    result.put(shares_cpu, nodes(40, cpu=1), pod("old", on="n0"), leaf(40).named("large")).run(200)
+    assert result.scheduler.holds.reservations
+    result.put(leaf(2, created=100))
+    decisions = (result.scheduler.step(result.now + step / 100) for step in range(500))
+    assert any(decision and decision.root.name == "job" for decision in decisions)

@@ -130,6 +130,9 @@ class Policy:
     def unparked(self, key: Hashable) -> None:
         """A waiting set has ended."""
 
+    def judge_again(self) -> None:
+        """A waiting set may have begun on accounts that have changed since."""
+
     def take_helped(self) -> Iterable[Hashable]:
         """The waiting sets that a change in the accounts could help."""
         return ()

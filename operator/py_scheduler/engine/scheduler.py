@@ -326,8 +326,9 @@ class Scheduler:
             if held is None or self._index_wait.was_at_fault(meter.spent):
                 if self._index_wait.sets_aside(root.ref, meter.spent, now):
                     self.queue.hold_followers(root.ref)
-                else:
-                    self._release(root.ref)
+                else:  # not by way of the news, on which the policy may take the stand-ins out again
+                    self.queue.release(root.ref)
+                    self._requeue(root.ref, now)
             else:
                 self._slow_lane.add(root, failed_before=False)
         except Exception as error:
@@ -350,6 +351,8 @@ class Scheduler:
         in_turns = finished.needs_only_room and len(root.pods) * POD_TICKS > self._pace.head_start
         if decision := self._apply(root, outcome, finished.ticks, now, finished.missed):
             self._recording = Recording(decision, self.world, behind_stand_ins=in_turns)
+        if finished.world_moved:
+            self.policy.judge_again()
         if finished.changed and isinstance(action, Park | Join):
             self.world.news.requeue(ref)
             self._states[ref] = self._states[ref]._replace(parked_as=None)

@@ -54,6 +54,7 @@ class Finished(NamedTuple):
     missed: Change  # what has happened since the attempt began
     changed: bool  # whether the root itself has changed since
     needs_only_room: bool
+    world_moved: bool  # whether anything at all has changed since
 
 
 @dataclass(eq=False)
@@ -70,6 +71,7 @@ class _Run:
     missed: Change = Change.NONE
     changed: bool = False
     needs_only_room: bool = False  # said of its latest result; see `Attempter.needs_only_room`
+    revision: int = 0  # of the world, when its latest attempt began
     overtaken: bool = False  # another root has had an outcome
 
     @property
@@ -212,7 +214,7 @@ class SlowLane:
     def _attempt(self, run: _Run, site: Site, draft: Draft | None) -> tuple[tuple[Root, Outcome] | None, bool]:
         """The result, and whether what has happened meanwhile may have outdated it."""
         run.missed, run.changed, run.overtaken = Change.NONE, False, False
-        attempter, ref, revision = self._attempter, run.root.ref, self._world.revision
+        attempter, ref, run.revision = self._attempter, run.root.ref, self._world.revision
         reservations = attempter.reservations()
         result = attempter.confirm(ref, site, self._now, draft) if draft and run.needs_only_room else None
         if result is None:
@@ -221,7 +223,7 @@ class SlowLane:
         if result and attempter.only_reserves(result[1]) and attempter.reservations() == reservations:
             return result, run.changed
         if not run.checking:
-            return result, run.overtaken or bool(run.missed) or run.changed or revision != self._world.revision
+            return result, run.overtaken or bool(run.missed) or run.changed or run.revision != self._world.revision
         is_plan = result is not None and isinstance(result[1].action, Bind)
         return result, run.changed or (is_plan and bool(run.missed & (Change.POD_ARRIVED | Change.NODE)))
 
@@ -237,4 +239,5 @@ class SlowLane:
             self._rationed_until[run.track] = now + PENALTY * ticks / work.TICKS_PER_SECOND
             if run.head_start:
                 self._next_head_start = now + PENALTY * min(run.head_start, run.task.spent) / work.TICKS_PER_SECOND
-        return Finished(ref, result, ticks, run.missed, run.changed, run.needs_only_room)
+        moved = run.revision != self._world.revision
+        return Finished(ref, result, ticks, run.missed, run.changed, run.needs_only_room, moved)

@@ -232,6 +232,9 @@ class FairShare(Policy):
     def unparked(self, key: Hashable) -> None:
         self._waiters.remove(key)
 
+    def judge_again(self) -> None:
+        self._judged_at = -1, -1
+
     def take_helped(self) -> Iterable[Hashable]:
         shares = self.shares
         if not (shares and self._waiters) or self._judged_at == (shares.revision, shares.books.use_changes):

@@ -16,6 +16,7 @@ from tests.support.teams import MODEL, entitled, fair_queue, gang, lone, picture
 EIGHT = nodes(1, cpu=64, gpu=8)
 TWO_MODELS = [node(model, gpu=8, labels={MODEL: model}) for model in ("fast", "slow")]
 FAST = {"nodeSelector": {MODEL: "fast"}}
+HARD = {"whenUnsatisfiable": "DoNotSchedule", "labelSelector": {}}
 RIPE = 601
 WEEK = 7 * 24 * 3600
 
@@ -149,11 +150,12 @@ def test_another_resource_is_shared_once_a_queue_names_it():
         lone("c", 4, gpu=9),
         lone("c", 4, nodeSelector={"no": "such"}),
         lone("c", 4, schedulingGates=[{"name": "gate"}]),
+        lone("c", 4, topologySpreadConstraints=[{"maxSkew": 1, "topologyKey": "no-such-label", **HARD}]),
         gang("c", "g", 9),
         gang("c", "g", 5, 4),
         gang("c", "g", 4, topology="no-such-label"),
     ],
-    ids=["too large", "no node", "gated", "a gang too large", "members missing", "no domain"],
+    ids=["too large", "no node", "gated", "no label to spread by", "a gang too large", "members missing", "no domain"],
 )
 def test_work_that_can_never_run_is_no_demand(hopeless):
     result = schedule(EIGHT, [fair_queue(name) for name in "abc"], lone("a", 8), hopeless)

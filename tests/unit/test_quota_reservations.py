@@ -4,8 +4,8 @@ import pytest
 
 from py_scheduler.engine.roots import root_at
 from py_scheduler.model.meta import Ref
-from tests.support.scenario import nodes, schedule
-from tests.support.teams import fair_queue, gang, lone, remove, use
+from tests.support.scenario import node, nodes, schedule
+from tests.support.teams import MODEL, fair_queue, gang, lone, quota, remove, use
 
 ROOMY = nodes(2, gpu=8)
 DUE = 121
@@ -90,3 +90,14 @@ def test_reserved_room_counts_against_the_limit_too():
     result = schedule(ROOMY, fair_queue("a", None, 8), fair_queue("b", 2), running, lone("a", 1, "large", gpu=8))
     assert started(result.run(DUE).put(lone("a", 1, "small", created=1)).run(), "small") == 0
     assert started(remove(result, "b", "b-0", "other-0").run(1), "large") == 1
+
+
+def test_a_reservation_of_room_does_not_move_to_a_model_that_a_limit_closes():
+    machines = node("closed", gpu=8, labels={MODEL: "x"}), node("open", gpu=8, labels={MODEL: "y"})
+    queue = fair_queue("a", quotas=[quota(None, 0, model="x")])
+    result = schedule(machines, queue, lone("a", 8, "old"), gang("a", "large", 2, gpu=4, created=1)).run(DUE)
+    for index in range(7):
+        remove(result, "a", f"old-{index}").put(lone("a", 1, f"small-{index}", created=2)).run(1)
+        assert "reserving the room that comes free on open" in result.reasons["large-0"]
+    assert not [each for each in result.decisions if each.root.name == "large" and "limit" in each.verdict.message]
+    assert started(remove(result, "a", "old-7").run(1), "large") == 2

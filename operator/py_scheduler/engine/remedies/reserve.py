@@ -141,7 +141,7 @@ class Reserve(Remedy):
             return ReservedQuota(case.limits, finishers, case.cluster).as_it_stands(hold, case.goal)
         room = ReservedRoom(case.root, case.goal, case.rules, case.cluster, self.world, case.now)
         served = room.as_it_stands(hold)
-        return served and room.with_free_places(served, case.budget, case.draft)
+        return served and room.with_free_places(served, case.nodes, case.budget, case.draft)
 
     def _rivals(self, case: Case) -> list[Order]:
         """The other roots that share its `maxReservations`. Those that reserve quota share it within a line."""

@@ -60,17 +60,18 @@ class ReservedRoom:
         same = [each.grants for each in placed] == [each.grants for each in hold.placements]
         return replace(hold, placements=hold.placements if same else placed, blockers=blockers)
 
-    def with_free_places(self, hold: Hold, budget: StepBudget, draft: Hold | None) -> Hold:
-        """Gives up places that are still taken for any that are free now on other nodes.
+    def with_free_places(self, hold: Hold, open_nodes: Nodes, budget: StepBudget, draft: Hold | None) -> Hold:
+        """Gives up places that are still taken for any that are free now on others of the `open_nodes`.
 
         It never begins to wait for other pods, since a reservation that kept moving would collect nothing.
         """
         cluster, nodes = self.cluster, Nodes(self.cluster)
         taken = {cluster.placements[uid].node for uid in work.each(hold.blockers, 0.3)}
         waiting = {pod.shape: pod for pod, node, _ in work.each(hold.placements, 0.5) if node in taken}
-        usable = own = nodes.layout.column(dict.fromkeys(hold.nodes, 1)) > 0
+        own = nodes.layout.column(dict.fromkeys(hold.nodes, 1)) > 0
+        usable = own.copy()
         for pod in waiting.values():
-            usable = usable | self.rules.feasible(pod, nodes)
+            usable[open_nodes.positions] |= self.rules.feasible(pod, open_nodes)
         if (usable == own).all():
             return hold
         scope, resources = nodes.where(usable), sorted({name for shape in waiting for name in shape.requests})

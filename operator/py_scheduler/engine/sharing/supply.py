@@ -172,7 +172,7 @@ class Supply:
         shape, rules, nodes = pod.shape, self._rules[pod.scheduler], Nodes(self._cluster)
         try:
             with work.allowance(CHECK_TICKS):
-                if shape.volumes or shape.affinity or shape.resource_claims:
+                if shape.volumes or shape.affinity or shape.resource_claims or any(each.hard for each in shape.spread):
                     able = rules.feasible(pod, nodes, Cure.EVICTION | Cure.PLACEMENT if in_a_gang else Cure.EVICTION)
                 else:
                     able = ~rules.statically_refused(pod, nodes)

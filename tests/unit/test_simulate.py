@@ -163,6 +163,9 @@ def test_a_workload_gets_only_the_pods_that_it_lacks(given, made):
         ("v1", "Job", "use apiVersion batch/v1"),
         ("apps/v1", "Pod", "use apiVersion v1"),
         ("scheduling.py-schedular.io/v1alpha3", "PodGroup", f"did you mean {keys.GROUP}"),
+        ("resource.k8s.io/v1", "deviceclass", "use DeviceClass"),
+        ("scheduling.volcano.sh/v1beta1", "Podgroup", "use PodGroup"),
+        ("kubeflow.org/v1", "PytorchJob", "use PyTorchJob"),
     ],
 )
 def test_a_slip_in_a_kind_that_we_use_is_not_passed_over(api_version, kind, advice):

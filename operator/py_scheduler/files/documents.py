@@ -3,11 +3,15 @@
 import re
 from collections.abc import Iterator, Sequence
 
+from py_scheduler.files import operators
 from py_scheduler.files.fields import Field, nearest
 from py_scheduler.files.json_text import JsonText
 from py_scheduler.files.sources import texts
 from py_scheduler.files.yaml_text import YamlText
 from py_scheduler.model import fair_queues, jobsets, keys, leaderworkersets, upstream
+from py_scheduler.model.devices import slices
+from py_scheduler.model.foreign import keys as theirs
+from py_scheduler.model.kinds import DEVICE_KINDS
 
 _KINDS = {
     keys.GROUP: (*upstream.KINDS, fair_queues.KIND),
@@ -16,6 +20,10 @@ _KINDS = {
     jobsets.GROUP: (jobsets.KIND,),
     leaderworkersets.GROUP: (leaderworkersets.KIND,),
     "scheduling.x-k8s.io": ("PodGroup",),
+    **dict.fromkeys((theirs.VOLCANO_API, theirs.KAI_API), ("PodGroup", "Queue")),
+    slices.GROUP: tuple(sorted(DEVICE_KINDS)),
+    operators.RAY: ("RayCluster", "RayJob", "RayService"),
+    operators.KUBEFLOW: ("MPIJob", "PyTorchJob", "TFJob"),
     "policy": ("PodDisruptionBudget",),
     "apps": ("Deployment", "ReplicaSet", "StatefulSet"),
     "batch": ("Job", "CronJob"),

@@ -353,3 +353,10 @@ def test_a_root_that_a_limit_keeps_off_one_model_is_told_about_the_others():
     queue = fair_queue("a", quotas=[quota(limit=0, model="fast")])
     result = schedule(TWO_MODELS, queue, lone("a", 8, on="slow"), lone("a", 1, "late"))
     assert result.reasons["late-0"].startswith("0/1 nodes are available: 1 Insufficient nvidia.com/gpu.")
+
+
+def test_such_a_root_starts_when_that_limit_is_raised():
+    machines = node("closed", gpu=8, labels={MODEL: "x"}), node("open", gpu=1, labels={MODEL: "y"})
+    result = schedule(machines, fair_queue("a", quotas=[quota(None, 0, model="x")]), lone("a", 2))
+    assert use(result) == {"a": 1}
+    assert use(result.put(fair_queue("a", quotas=[quota(None, 1, model="x")])).run()) == {"a": 2}

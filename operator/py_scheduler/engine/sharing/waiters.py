@@ -21,6 +21,7 @@ class Waiters:
         self._sets: dict[Want, dict[Hashable, None]] = {}
         self._wants: dict[Hashable, Want] = {}
         self._seen: dict[Want, object] = {}
+        self._model_limits: dict[Want, list[int]] = {}
 
     def __bool__(self) -> bool:
         return bool(self._sets)
@@ -30,12 +31,13 @@ class Waiters:
         self._wants[key] = want
         self._sets.setdefault(want, {})[key] = None
         self._seen.setdefault(want, _watched(want))
+        self._model_limits.setdefault(want, _model_limits(want))
 
     def remove(self, key: Hashable) -> None:
         if (want := self._wants.pop(key, None)) is not None:
             del self._sets[want][key]
             if not self._sets[want]:
-                del self._sets[want], self._seen[want]
+                del self._sets[want], self._seen[want], self._model_limits[want]
 
     def take_helped(self, shares: Shares, *, vacancies: bool) -> Iterator[Hashable]:
         """Call it after the accounts have changed. If room is held for `vacancies`, that may be borrowed too."""
@@ -55,6 +57,9 @@ class Waiters:
             if key in each.limits
         ):
             return True
+        # Such a limit may have kept it off free nodes, though it was told that it lacks room.
+        if self._model_limits[want] and self._model_limits[want] != _model_limits(want):
+            return True
         in_its_way = borrowed or (uncharged and account.stays_within(account.guaranteed, ask))
         if in_its_way and account.stays_within(account.entitled, ask):
             return True
@@ -67,3 +72,7 @@ def _watched(want: Want) -> object:
     if not want.reserves:
         return want.account.entitled
     return want.account.entitled, [each.use_changes for each in want.account.path if each.limits]
+
+
+def _model_limits(want: Want) -> list[int]:
+    return [amount for each in want.account.path for key, amount in each.limits.items() if key.model]

@@ -360,3 +360,13 @@ def test_such_a_root_starts_when_that_limit_is_raised():
     result = schedule(machines, fair_queue("a", quotas=[quota(None, 0, model="x")]), lone("a", 2))
     assert use(result) == {"a": 1}
     assert use(result.put(fair_queue("a", quotas=[quota(None, 1, model="x")])).run()) == {"a": 2}
+
+
+@pytest.mark.parametrize("room", ["a node joins", "another queue's pod ends"])
+def test_a_root_at_a_limit_preempts_its_own_once_there_is_a_place_for_it(room):
+    pool = {"labels": {"pool": "x"}, "gpu": 1}
+    running = lone("a", 1, "old", on="n0"), lone("b", 1, on="full")
+    result = schedule(EIGHT, node("full", **pool), fair_queue("a", 1, 1), fair_queue("b", 1), running)
+    assert not result.put(lone("a", 1, "urgent", priority=1, nodeSelector={"pool": "x"})).run(30).evicted
+    result.put(node("new", **pool)) if room == "a node joins" else remove(result, "b", "b-0")
+    assert result.run().evicted == ["old-0"]

@@ -83,6 +83,8 @@ class Preempt(EvictingRemedy):
             failed = self._search_under(claim, case, so_far)
             if failed.action or failed.gave_up:
                 return failed
+        if case.over_limit and rights.claims:  # victims may free the limit, and it may lack only a place
+            failed = replace(failed, wakes=failed.wakes | Change.NODE | Change.POD_LEFT)
         notes = (each for each in rights.notes if not case.over_limit or isinstance(each, facts.BorrowersTooYoung))
         return failed.noting(*notes, until=rights.until)
 

@@ -9,9 +9,18 @@ from py_scheduler.model.fair_queues import Key
 from py_scheduler.model.foreign import keys as theirs
 from py_scheduler.model.pods import State
 from tests.support.commands import data, prose, run
-from tests.support.derived import derive, owned
+from tests.support.derived import derive, owned, with_uid
 from tests.support.foreign import in_kai, in_kueue, in_volcano, kai_group, volcano_group
-from tests.support.owners import job, stateful_set, wishes
+from tests.support.owners import (
+    job,
+    jobset,
+    jobset_pods,
+    leader_worker_pods,
+    leader_worker_set,
+    replicated,
+    stateful_set,
+    wishes,
+)
 from tests.support.scenario import GPU, flatten, node, nodes, pod
 from tests.support.teams import fair_queue, picture
 
@@ -178,3 +187,46 @@ def test_their_queue_counts_where_a_fair_queue_of_that_name_takes_the_pod():
 def test_explain_takes_their_group_and_names_their_field():
     text = prose("explain", "podgroup/job", given=[nodes(2, cpu=1), GANGS_OF_THREE["Volcano"]])
     assert "fits with minMember 2 on PodGroup job" in text
+
+
+IN_A_RACK = {theirs.KAI_TOPOLOGY: keys.RACK}
+WHOLE_SET = with_uid(jobset("js", replicated("a", 2, 1), annotations=IN_A_RACK))
+EACH_JOB = with_uid(jobset("js", replicated("a", 1, 2, IN_A_RACK)))
+SERVING = with_uid(leader_worker_set("lws", 1, 2, IN_A_RACK))
+OWNERS_IN_A_RACK = {
+    "Job": [job("train", 2, IN_A_RACK), owned(2)],
+    "Job with our gang": [job("train", 2, IN_A_RACK | wishes(gang="true")), owned(2)],
+    "Job with their minimum": [job("train", 2, IN_A_RACK | {theirs.MINIMUMS[1]: "2"}), owned(2)],
+    "JobSet": [WHOLE_SET, jobset_pods(WHOLE_SET)],
+    "Job template": [EACH_JOB, jobset_pods(EACH_JOB)],
+    "LeaderWorkerSet": [SERVING, leader_worker_pods(SERVING, 0)],
+}
+
+
+@pytest.mark.parametrize("owner", OWNERS_IN_A_RACK.values(), ids=OWNERS_IN_A_RACK)
+def test_kais_topology_on_an_owner_is_kept(owner):
+    result = derive([node(rack, cpu=1, rack=rack) for rack in "xy"], owner)
+    assert len(result.placed) < 2
+    result.put([node(f"{rack}2", cpu=1, rack=rack) for rack in "xy"]).derive()
+    assert len(result.placed) == 2 and len(result.domains(keys.RACK)) == 1
+
+
+@pytest.mark.parametrize("key", [theirs.KAI_TOPOLOGY, theirs.KAI_SEGMENT_TOPOLOGY])
+def test_kais_topology_on_a_pod_holds_it_unless_it_names_a_group(key):
+    marks = {key: keys.RACK}
+    named = pod("named", annotations=marks | in_kai()["annotations"])
+    gang = job("train", 1, wishes(gang="true")), owned(1, annotations=marks)
+    result = derive(nodes(1), pod("p", annotations=marks), gang, kai_group(minMember=1), named)
+    assert result.placed.keys() == {"named"} and key in result.reasons["p"] and key in result.reasons["train-0"]
+
+
+@pytest.mark.parametrize("marks", [{theirs.MINIMUMS[0]: "2"}, {theirs.KAI_PREFERRED: keys.RACK}])
+def test_their_group_goes_before_their_annotations_on_the_owner(marks):
+    result = derive(nodes(1, cpu=3), job("train", 4, marks), volcano_group(minMember=4), owned(4, **in_volcano()))
+    assert result.placed == {}
+    assert len(result.put(node("more")).derive().placed) == 4
+
+
+def test_an_owner_is_told_when_its_gang_goes_before_their_group():
+    result = derive(nodes(1), job("train", 2, wishes(gang="true")), kai_group(minMember=3), owned(2, **in_kai()))
+    assert len(result.placed) == 2 and result.notes == ["PodGroupPassedOver"]

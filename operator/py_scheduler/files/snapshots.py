@@ -38,7 +38,7 @@ ANNOTATIONS = (
     *(storage.SELECTED_NODE, storage.BIND_COMPLETED, storage.BOUND_BY_CONTROLLER, storage.BETA_CLASS, DEFAULT_CLASS),
     *(jobsets.EXCLUSIVE, jobsets.NODE_SELECTOR, owners.REVISION, owners.DESIRED_REPLICAS),
     claims.FOR_EXTENDED_RESOURCES,
-    *(*theirs.GPU_FRACTIONS, theirs.KAI_TOPOLOGY, theirs.KAI_PREFERRED),
+    *(*theirs.GPU_FRACTIONS, theirs.KAI_TOPOLOGY, theirs.KAI_PREFERRED, theirs.KAI_SEGMENT_TOPOLOGY),
 )
 
 Json = dict[str, Any]

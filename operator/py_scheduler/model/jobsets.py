@@ -11,7 +11,7 @@ from py_scheduler.model.pods import JOBSET
 from py_scheduler.model.selectors import Record
 from py_scheduler.model.slips import Slip, owner_slips
 from py_scheduler.model.templates import FullTemplateJSON
-from py_scheduler.model.wishes import Marks, PodTemplate, Wishes, pod_template, recover_after, wishes_of
+from py_scheduler.model.wishes import Marks, PodTemplate, Wishes, pod_template, recover_after, with_their_topology
 
 KIND = "JobSet"
 GROUP = "jobset.x-k8s.io"
@@ -123,7 +123,7 @@ def decode_jobset(raw: bytes) -> JobSet:
             name=job.name,
             replicas=job.replicas,
             size=job.template.spec.size,
-            wishes=wishes_of(job.template.metadata.all),
+            wishes=with_their_topology(job.template.metadata.all),
             template=pod_template(job.template.spec.template),
             after=tuple(after),
             leader_first=EXCLUSIVE in placement and NODE_SELECTOR not in placement,
@@ -134,7 +134,7 @@ def decode_jobset(raw: bytes) -> JobSet:
     return JobSet(
         uid=meta.uid,
         ref=meta.ref(KIND),
-        wishes=wishes_of(meta.annotations | meta.labels),
+        wishes=with_their_topology(meta.annotations | meta.labels),
         jobs=jobs,
         restarts=found.status.restarts,
         deleting=meta.deletion_timestamp is not None,

@@ -8,7 +8,7 @@ from py_scheduler.model.pods import LEADERWORKERSET
 from py_scheduler.model.selectors import Record
 from py_scheduler.model.slips import Slip, owner_slips
 from py_scheduler.model.templates import FullTemplateJSON
-from py_scheduler.model.wishes import PodTemplate, Wishes, pod_template, recover_after, wishes_of
+from py_scheduler.model.wishes import PodTemplate, Wishes, pod_template, recover_after, with_their_topology
 
 KIND = "LeaderWorkerSet"
 GROUP = "leaderworkerset.x-k8s.io"
@@ -58,7 +58,7 @@ def decode_leaderworkerset(raw: bytes) -> LeaderWorkerSet:
     return LeaderWorkerSet(
         uid=meta.uid,
         ref=meta.ref(KIND),
-        wishes=wishes_of(meta.annotations | meta.labels),
+        wishes=with_their_topology(meta.annotations | meta.labels),
         replicas=found.spec.replicas,
         size=templates.size,
         leader=pod_template(templates.leader_template or templates.worker_template),

@@ -2,6 +2,8 @@
 
 import re
 
+from msgspec.structs import replace
+
 from py_scheduler.model import keys
 from py_scheduler.model.foreign import keys as theirs
 from py_scheduler.model.pods import WorkloadRef
@@ -23,6 +25,7 @@ class Wishes(Record, frozen=True):
     preferred: tuple[str, ...] = ()
     disrupt_all: bool | None = None
     problem: str | None = None  # a value that makes no sense
+    only_theirs: bool = False  # read from the keys of Volcano or KAI, with none of ours that asks for a group
 
     @property
     def asks(self) -> bool:
@@ -39,6 +42,8 @@ class Wishes(Record, frozen=True):
             tuple(dict.fromkeys(self.preferred + other.preferred))[:MOST_PREFERRED],
             other.disrupt_all if self.disrupt_all is None else self.disrupt_all,
             self.problem or other.problem,
+            (self.only_theirs or other.only_theirs)
+            and all(each.only_theirs or not each.asks for each in (self, other)),
         )
 
 
@@ -106,14 +111,24 @@ def wishes_of(marks: dict[str, str]) -> Wishes:
 
 def owner_wishes(marks: dict[str, str]) -> Wishes:
     """Of an owner with one pod template, where another scheduler's minimum counts if our own key is absent."""
-    ours = wishes_of(marks)
+    found = with_their_topology(marks)
     key = next(filter(marks.get, theirs.MINIMUMS), None)
-    if key is None or ours.gang is not None:
-        return ours
+    if key is None or found.gang is not None:
+        return found
     if not _NUMBER.fullmatch(marks[key].strip()):
         return _wrong(key, marks[key], "a number from 1")
-    spelled = {keys.GANG: key, keys.TOPOLOGY: theirs.KAI_TOPOLOGY, keys.PREFERRED_TOPOLOGY: theirs.KAI_PREFERRED}
-    return ours.over(wishes_of({own: marks.get(other, "") for own, other in spelled.items()}))
+    return found.over(Wishes(gang=True, minimum=int(marks[key].strip().lstrip("0")), only_theirs=True))
+
+
+def with_their_topology(marks: dict[str, str]) -> Wishes:
+    """Of any owner. Each of KAI's topology keys counts if ours for the same is absent."""
+    found = wishes_of(marks)
+    for own, key in ((keys.TOPOLOGY, theirs.KAI_TOPOLOGY), (keys.PREFERRED_TOPOLOGY, theirs.KAI_PREFERRED)):
+        if key in marks and not marks.get(own) and found.gang is not False:
+            level = wishes_of({own: marks[key]})
+            level = _wrong(key, marks[key], "one node label") if level.problem else level
+            found = found.over(replace(level, only_theirs=level.asks))
+    return found
 
 
 def recover_after(marks: dict[str, str]) -> str | None:

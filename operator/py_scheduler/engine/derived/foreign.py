@@ -58,11 +58,32 @@ def from_foreign(pod: Pod, ref: Ref, lookup: Lookup) -> Blueprint | Unresolved:
     return Blueprint(_wanted(source, group, name), notes, beside=optional)
 
 
-def unmet_request(pod: Pod) -> Unresolved | None:
-    """Without its own scheduler such a pod would run with no GPU set aside for it."""
+def passing_over(found: Blueprint, named: Ref) -> Blueprint:
+    """With a warning that the gang takes the place of the pod's PodGroup. If it is no gang, the pod waits anyway."""
+    if named.kind == theirs.KUEUE_GROUP or all(group.minimum is None for group in found.leaf.lineage):
+        return found
+    message = (
+        f"Its own gang goes before the PodGroup of {theirs.SCHEDULERS[named.kind]} that its pods name, so that "
+        "group's minimums and topology have no effect."
+    )
+    return found._replace(notes=(*found.notes, Note("PodGroupPassedOver", message, warning=True)))
+
+
+def unmet_request(pod: Pod, joins: Ref | Blueprint | None) -> Unresolved | None:
+    """Without its own scheduler such a pod would run with no GPU set aside for it, or far from its peers."""
     if key := next(filter(pod.annotations.get, theirs.GPU_FRACTIONS), None):
         advice = "Ask for a whole GPU, or for a share of one through a ResourceClaim."
         return Unresolved(f"The pod has {key}, which asks KAI for part of a GPU. {advice}", Reason.UNSUPPORTED)
+    # A group that the pod names, ours or KAI's, has the say on its topology.
+    if isinstance(joins, Ref) or (joins and joins.leaf.source.ref.kind == theirs.KAI_GROUP):
+        return None
+    if pod.annotations.get(theirs.KAI_SEGMENT_TOPOLOGY):
+        advice = "which py-scheduler doesn't read. A Workload can give each segment a group with a topology."
+        return Unresolved(f"The pod has {theirs.KAI_SEGMENT_TOPOLOGY}, {advice}", Reason.UNSUPPORTED)
+    level = pod.annotations.get(theirs.KAI_TOPOLOGY)
+    if level and not (joins and any(group.requires_topology for group in joins.leaf.lineage)):
+        advice = "which has no effect on a pod. Move it to the pod's owner, or give the pod a group with a topology."
+        return Unresolved(f"The pod has {theirs.KAI_TOPOLOGY}, {advice}", Reason.UNSUPPORTED)
     return None
 
 

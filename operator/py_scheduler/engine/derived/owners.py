@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from py_scheduler.engine.derived.wanted import Blueprint, Lookup, Source, Unresolved, one_group, shortage, staged
 from py_scheduler.engine.verdicts.facts import Reason
 from py_scheduler.model.devices.entries import NO_GROUP_TEMPLATES
+from py_scheduler.model.foreign.keys import GROUP_NAMES
 from py_scheduler.model.groups import LEAF
 from py_scheduler.model.jobs import CronJob, Job
 from py_scheduler.model.meta import Owner
@@ -49,6 +50,9 @@ def from_owner(pod: Pod, lookup: Lookup, native: Wishes | None = None) -> Bluepr
             beneath = replace(beneath, disrupt_all=None)
         outer = outer.over(beneath)
     wishes = inner.over(outer)
+    # In Volcano and KAI too, the PodGroup that a pod names goes before the annotations of its owner.
+    if wishes.only_theirs and native is None and any(map(pod.value, GROUP_NAMES)):
+        return None
     if wishes.problem:
         return source.invalid(wishes.problem)
     if not wishes.asks:

@@ -102,6 +102,10 @@ class Wanted:
     def root(self) -> Ref:
         return self.parent.root if self.parent else self.ref
 
+    @property
+    def requires_topology(self) -> bool:
+        return bool(self.fields.get("schedulingConstraints", {}).get("topology"))
+
     @cached_property
     def ref(self) -> Ref:
         levels = tuple((group.parts, group.minimum is None) for group in self.lineage)

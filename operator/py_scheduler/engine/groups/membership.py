@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from functools import partial
 
-from py_scheduler.engine.derived.foreign import from_foreign, named_group, unmet_request
+from py_scheduler.engine.derived.foreign import from_foreign, named_group, passing_over, unmet_request
 from py_scheduler.engine.derived.jobsets import from_jobset
 from py_scheduler.engine.derived.leaderworkersets import from_leaderworkerset
 from py_scheduler.engine.derived.owners import OWNERS, from_owner
@@ -45,7 +45,7 @@ def resolve(pod: Pod, lookup: Lookup, scheduler_names: frozenset[str], unlisted:
     if found is not None and (gone := owner_is_gone(pod, lookup)):
         return gone._replace(former_leaf=found.leaf.ref if isinstance(found, Blueprint) else found)
     if pod.state is State.PENDING and pod.scheduler in scheduler_names:
-        held = unread_request(pod, found, lookup) or unmet_request(pod)
+        held = unread_request(pod, found, lookup) or unmet_request(pod, found)
         return held or (_unready(pod.unready) if pod.unready else found)
     return found
 
@@ -73,9 +73,11 @@ def _first_way(pod: Pod, scheduler_names: frozenset[str], lookup: Lookup) -> Fou
     if pod.scheduler not in scheduler_names:
         return None
     found = _derived(pod, lookup, scheduler_names)
-    if found is None and (theirs := named_group(pod)) and not opts_out(pod, lookup):
+    if (theirs := named_group(pod)) is None:
+        return found
+    if found is None and not opts_out(pod, lookup):
         return from_foreign(pod, theirs, lookup)
-    return found
+    return passing_over(found, theirs) if isinstance(found, Blueprint) else found
 
 
 def _derived(pod: Pod, lookup: Lookup, scheduler_names: frozenset[str], native: Wishes | None = None) -> Found:

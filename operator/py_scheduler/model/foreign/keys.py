@@ -27,5 +27,8 @@ MINIMUMS = ("scheduling.volcano.sh/group-min-member", "kai.scheduler/batch-min-m
 KAI_TOPOLOGY = "kai.scheduler/topology-required-placement"
 KAI_PREFERRED = "kai.scheduler/topology-preferred-placement"
 
+# On a pod of a LeaderWorkerSet or PyTorchJob, for each so many of its workers.
+KAI_SEGMENT_TOPOLOGY = "kai.scheduler/segment-topology-required-placement"
+
 # All that decide which group a pod joins.
 JOINING = (*GROUP_NAMES, *PART_NAMES.values(), KUEUE_NAME, KUEUE_COUNT, KUEUE_MANAGED, KUEUE_TOPOLOGY, KUEUE_PREFERRED)

@@ -3,7 +3,7 @@
 from py_scheduler.model import keys
 from py_scheduler.model.nodes import NEW_SECONDS
 from py_scheduler.model.settings import GangSettings, Settings
-from tests.support.scenario import Scenario, leaf, node, nodes, pod, timestamp
+from tests.support.scenario import Scenario, composite, leaf, node, nodes, pod, timestamp
 
 
 def join(result, name, **fields):
@@ -44,6 +44,33 @@ def test_only_what_the_gang_can_use_is_kept():
     assert small(join(waiting(), "large", cpu=5)).placed == {"small": "large"}
     result = join(join(join(waiting(topology=keys.RACK), "x0", rack="x"), "y0", rack="y"), "y1", rack="y")
     assert small(result).placed == {"small": "x0"}
+
+
+def test_the_domain_is_chosen_by_the_nodes_that_the_gang_can_use():
+    result = waiting(topology=keys.RACK)
+    for name in ("x0", "x1"):
+        join(result, name, cpu="500m", rack="x")
+    assert small(join(result, "y0", rack="y")).placed == {}
+
+
+def test_a_group_inside_the_gang_keeps_to_its_own_topology():
+    result = Scenario().put(composite(1, workers=leaf(3, cpu=4, topology=keys.RACK))).run()
+    for name in ("x0", "y0", "y1"):
+        join(result, name, rack=name[0])
+    assert small(result).placed == {"small": "x0"}
+
+
+def test_nodes_are_kept_for_no_more_children_than_the_gang_needs():
+    alike = {name: leaf(3, cpu=4, topology=keys.RACK) for name in "ab"}
+    result = join(join(Scenario().put(composite(1, **alike)).run(), "x0", rack="x"), "y0", rack="y")
+    assert len(result.status("job").reservation.nodes) == 1
+
+
+def test_a_reservation_moves_to_the_nodes_that_join():
+    busy = [pod(f"busy{index}", cpu=4, on=f"n{index}") for index in range(3)]
+    result = Scenario().put(nodes(3), busy, leaf(3, cpu=4)).run(200)
+    assert result.status("job").reservation.nodes == ("n0", "n1", "n2")
+    assert "small" not in small(join(result, "a")).placed
 
 
 def test_nothing_is_kept_for_a_gang_with_a_pod_that_no_node_could_take():

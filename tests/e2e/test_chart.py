@@ -72,6 +72,13 @@ def test_install_upgrade_and_uninstall(helm, tmp_path):
             assert cluster.get("PodGroup", "job") and not client.find("ClusterRole", "ml-py-scheduler")
             helm("install", "ml", CHART, *where)
 
+            # What another has written, as the operator does to an older CRD, is Helm's to change only by force.
+            edit = '{"spec": {"names": {"shortNames": ["edited"]}}}'
+            cluster.kubectl("patch", "crd", str(POD_GROUPS), "--type=merge", "--patch", edit)
+            assert "conflict" in helm("upgrade", "ml", CHART, *where, check=False)
+            helm("upgrade", "ml", CHART, "--force-conflicts", *where)
+            assert "pypg" in client.get(CRDS, str(POD_GROUPS))["spec"]["names"]["shortNames"]
+
 
 def test_the_chart_and_the_manifests_agree(helm):
     charted = by_name(helm("template", "py-scheduler", CHART, "--namespace", "py-scheduler"))
@@ -106,6 +113,14 @@ def test_monitoring_is_optional_and_a_misspelt_value_is_refused(helm):
     assert monitor["selector"]["matchLabels"].items() <= service["metadata"]["labels"].items()
     assert monitor["endpoints"][0]["port"] == service["spec"]["ports"][0]["name"]
     assert "replicas" in helm("template", "a", CHART, "--set", "replicas=3", check=False)
+
+
+def test_a_value_can_be_taken_away_with_null(helm):
+    names = "priorityClassName", "config", "extraArgs", "podLabels", "podAnnotations", "resources", "affinity"
+    found = by_name(helm("template", "py-scheduler", CHART, "--set", ",".join(f"{name}=null" for name in names)))
+    assert "priorityClassName" not in found["Deployment", "py-scheduler"]["spec"]["template"]["spec"]
+    assert ("ResourceQuota", "py-scheduler") not in found
+    assert "leaderElect: true" in found["ConfigMap", "py-scheduler-config"]["data"]["config.yaml"]
 
 
 def test_the_hosted_workflow_passes_actionlint():

@@ -30,11 +30,11 @@ labels:
 {{- end }}
 
 {{- define "py-scheduler.lease" -}}
-{{ dig "leaderElection" "resourceName" "py-scheduler" .Values.config }}
+{{ dig "leaderElection" "resourceName" "py-scheduler" (default dict .Values.config) }}
 {{- end }}
 
 {{- define "py-scheduler.config" -}}
 {{- $election := dict "leaderElect" true "resourceName" (include "py-scheduler.lease" .) "resourceNamespace" .Release.Namespace -}}
 {{- $fixed := dict "apiVersion" "kubescheduler.config.k8s.io/v1" "kind" "KubeSchedulerConfiguration" "leaderElection" $election -}}
-{{ mergeOverwrite (deepCopy .Values.config) $fixed | toYaml }}
+{{ mergeOverwrite (deepCopy (default dict .Values.config)) $fixed | toYaml }}
 {{- end }}

@@ -4,7 +4,7 @@
 {{- $container := first $pod.containers }}
 {{- $_ := set $container "image" (printf "%s:%s" .Values.image.repository (default .Chart.AppVersion .Values.image.tag)) }}
 {{- $_ := set $container "imagePullPolicy" .Values.image.pullPolicy }}
-{{- $_ := set $container "args" (concat $container.args .Values.extraArgs) }}
+{{- $_ := set $container "args" (concat $container.args (default list .Values.extraArgs)) }}
 {{- $_ := set $container "resources" .Values.resources }}
 {{- $_ := set $container "securityContext" .Values.securityContext }}
 {{- $apart := first $pod.affinity.podAntiAffinity.preferredDuringSchedulingIgnoredDuringExecution }}
@@ -19,8 +19,8 @@ spec:
     matchLabels: {{ toJson $selector }}
   template:
     metadata:
-      labels: {{ merge (dict) $selector .Values.podLabels | toJson }}
-      annotations: {{ merge (dict "checksum/config" (include "py-scheduler.config" . | sha256sum)) .Values.podAnnotations | toJson }}
+      labels: {{ merge (dict) $selector (default dict .Values.podLabels) | toJson }}
+      annotations: {{ merge (dict "checksum/config" (include "py-scheduler.config" . | sha256sum)) (default dict .Values.podAnnotations) | toJson }}
     spec:
       serviceAccountName: {{ include "py-scheduler.fullname" . }}
       enableServiceLinks: false
@@ -51,7 +51,7 @@ metadata:
   {{- include "py-scheduler.metadata" (list . "" dict true) | nindent 2 }}
 spec:
   {{- set (.Files.Get "files/manifests/disruption-budget.yaml" | fromYaml).spec "selector" (dict "matchLabels" $selector) | toYaml | nindent 2 }}
-{{- if hasPrefix "system-" .Values.priorityClassName }}
+{{- if hasPrefix "system-" (default "" .Values.priorityClassName) }}
 {{- $quota := (.Files.Get "files/manifests/quota.yaml" | fromYaml).spec }}
 {{- $_ := set (first $quota.scopeSelector.matchExpressions) "values" (list .Values.priorityClassName) }}
 {{- /* kube-system needs none, and one there would also cap the cluster's own critical pods. */}}

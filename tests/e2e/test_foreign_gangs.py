@@ -45,6 +45,9 @@ def test_each_waits_whole_binds_whole_and_is_never_written(cluster, operator, de
         for each in written:
             assert cluster.get(cluster.resource("PodGroup", each["apiVersion"]), "job") == each
     assert "priorityClassName" in cluster.wait_until(lambda: cluster.events("FieldsIgnored"))["job"]
+    edit = '{"spec": {"preemptibility": "non-preemptible"}}'
+    cluster.kubectl("patch", f"podgroups.{theirs.KAI_API}", "job", "--type=merge", "--patch", edit)
+    cluster.wait_until(lambda: "preemptibility" in cluster.kubectl("get", "events").stdout)
 
     before = {each["metadata"]["uid"] for each in cluster.list(POD_GROUPS)}
     running.kill()

@@ -6,7 +6,7 @@ import pytest
 
 from py_scheduler.model import keys
 from tests.support.commands import data, run
-from tests.support.foreign import in_volcano, volcano_group
+from tests.support.foreign import in_volcano, kai_group, volcano_group
 from tests.support.scenario import flatten, nodes, pod
 from tests.unit.test_foreign_gangs import GANGS_OF_THREE
 
@@ -35,6 +35,7 @@ def test_what_has_no_equivalent_is_named():
     [ours, member], warnings = convert(group, pod("p", schedulerName="volcano", **in_volcano()))
     assert ours["metadata"]["annotations"] == {keys.QUEUE: "research"}
     assert member["spec"]["schedulerName"] == keys.SCHEDULER_NAME
+    assert "the pods wait unless one is research" in warnings
     assert "spec.minResources: has no equivalent" in warnings and "spec.priorityClassName: has no" in warnings
 
 
@@ -87,3 +88,32 @@ def test_kais_queues():
 def test_a_bad_amount_is_a_clear_error():
     given = [queue("scheduling.volcano.sh/v1beta1", "team", capability={"cpu": "lots"})]
     assert "spec.capability.cpu" in run("convert", given=given, status=2).stderr
+
+
+def test_a_groups_annotations_are_kept():
+    [ours], _ = convert(volcano_group(annotations={"example.com/team": "vision", keys.TOPOLOGY: keys.RACK}))
+    assert ours["metadata"]["annotations"] == {"example.com/team": "vision"}
+    assert ours["spec"]["schedulingConstraints"] == {"topology": [{"key": keys.RACK}]}
+
+
+def test_a_subgroup_that_leaves_its_parents_topology_is_named():
+    parts = [{"name": "a", "minMember": 1}, {"name": "spare"}]
+    _, warnings = convert(kai_group(subGroups=parts, topologyConstraint={"requiredTopologyLevel": keys.RACK}))
+    assert "spare needs no pods" in warnings and "outside its parents' topology" in warnings
+
+
+@pytest.mark.parametrize(
+    "given",
+    [
+        [volcano_group(minMember=2, minTaskMember={"a_b": 1, "a-b": 1})],
+        [volcano_group(minMember=2, minTaskMember={"a-b": 1, "c": 1}), volcano_group("job-a-b", minMember=5)],
+    ],
+)
+def test_two_groups_never_get_one_name(given):
+    assert "two groups would be called job-a-b" in run("convert", given=given, status=2).stderr
+
+
+def test_a_queue_that_gets_more_than_it_had_is_named():
+    closed = queue("scheduling.volcano.sh/v1beta1", "old") | {"status": {"state": "Closed"}}
+    _, warnings = convert(closed, queue("scheduling.run.ai/v2", "team", resources={"gpu": {"quota": 2}}))
+    assert all(part in warnings for part in ("status.state: has no", "gpu.limit: is not set", "Weight: is not set"))

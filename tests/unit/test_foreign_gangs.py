@@ -100,6 +100,13 @@ def test_a_task_that_needs_no_pods_neither_holds_the_gang_up_nor_stands_in_for_a
     assert all(status.phase == "Finished" for group, status, _ in result.changed_groups() if group.parent is None)
 
 
+def test_the_pods_of_another_task_do_not_stand_in_for_the_only_one_with_a_minimum():
+    group = volcano_group(minMember=2, minTaskMember={"a": 2})
+    result = derive(nodes(1), group, pod("a0", **in_volcano(task="a")), pod("b0", **in_volcano(task="b")))
+    assert result.placed == {} and result.reasons["b0"].endswith("PodGroup job: a.")
+    assert result.put(pod("a1", **in_volcano(task="a"))).derive().placed.keys() == {"a0", "a1"}
+
+
 def test_min_task_member_is_passed_over_below_its_sum_as_volcano_does():
     result = derive(
         nodes(1), volcano_group(minMember=1, minTaskMember={"a": 1, "b": 1}), pod("p", **in_volcano(task="a"))

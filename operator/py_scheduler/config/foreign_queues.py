@@ -43,6 +43,8 @@ class QueueConverter:
         if volcano and name == _VOLCANO_ROOT:
             self._warnings.append(document.say("the queue root is left out: it stands for the whole cluster"))
             return []
+        if (state := document["status"]["state"]).value in ("Closed", "Closing"):
+            self._warnings.append(state.say("has no equivalent: the FairQueue takes new work"))
         spec: Object = {"parent": parent} if (parent := _parent(document)) else {}
         if name not in self._parents:
             spec["namespaceSelector"] = {}
@@ -68,6 +70,10 @@ class QueueConverter:
         resources = spec["resources"].only(*_KAI_RESOURCES)
         weight = resources["gpu"]["overQuotaWeight"].read(float, 1)
         found: Object = {"weight": max(weight, 0.001), "quotas": list(self._kai_quotas(resources, weight))}
+        if "gpu" in resources.mapping() and not resources["gpu"]["overQuotaWeight"].given:
+            self._warnings.append(
+                resources["gpu"]["overQuotaWeight"].say("is not set, which KAI takes for 0; it is 1 here")
+            )
         if weight <= 0:
             self._warnings.append(
                 resources["gpu"]["overQuotaWeight"].say("becomes 0.001; only a limit stops borrowing")
@@ -82,6 +88,8 @@ class QueueConverter:
             resource, unit = _KAI_RESOURCES[name]
             quota, limit, own_weight = resources[name].pick("quota", "limit", "overQuotaWeight")
             low, high = quota.read(float, 0), limit.read(float, -1)
+            if not limit.given:
+                self._warnings.append(limit.say("is not set, which KAI takes for 0; the FairQueue has no limit"))
             if low < 0:
                 self._warnings.append(quota.say("has no equivalent: the queue gets no guarantee, and borrows"))
             if own_weight.read(float, weight) != weight:

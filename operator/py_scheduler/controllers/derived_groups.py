@@ -19,6 +19,7 @@ import structlog
 from py_scheduler.controllers.failures import Failures
 from py_scheduler.controllers.slices import sliced
 from py_scheduler.controllers.work_queue import WorkQueue
+from py_scheduler.engine.derived.foreign import FIELDS_IGNORED
 from py_scheduler.engine.derived.recovery import IGNORED
 from py_scheduler.engine.derived.wanted import Note, Source, Wanted
 from py_scheduler.engine.groups.review import Review, review
@@ -46,7 +47,7 @@ _DEFERRED = Note(
     "ChangeDeferred", "A group's topology and disruption mode can't change under bound pods; they follow once none is."
 )
 # The reasons of notes that follow an edit which changes no group.
-_AT_ANY_TIME = (_DEFERRED.reason, IGNORED)
+_AT_ANY_TIME = (_DEFERRED.reason, IGNORED, FIELDS_IGNORED)
 
 log = structlog.get_logger()
 

@@ -27,8 +27,11 @@ class Converter:
         self._have_replica_zero = {
             _template_of(reference) for reference in references if reference["podGroupReplicaKey"].value == "0"
         }
-        found = filter(None, map(foreign_groups.read_group, documents))
-        self._foreign = {group.ref: group for group in found if not group.unsupported}
+        found = [
+            (group, each) for each in documents if (group := foreign_groups.read_group(each)) and not group.unsupported
+        ]
+        foreign_groups.check_names(found)
+        self._foreign = {group.ref: group for group, _ in found}
 
     def convert(self, document: Field) -> list[Object]:
         if (group := foreign_groups.read_group(document)) is None:

@@ -14,6 +14,7 @@ from py_scheduler.model.text import number
 from py_scheduler.model.wishes import Wishes, wishes_of
 
 LISTED_PARTS = 8
+FIELDS_IGNORED = "FieldsIgnored"
 
 # All three take a gang's surplus pods one by one, and Kueue evicts its groups itself.
 _ONE_BY_ONE = Wishes(disrupt_all=False)
@@ -45,14 +46,13 @@ def from_foreign(pod: Pod, ref: Ref, lookup: Lookup) -> Blueprint | Unresolved:
         return source.invalid(group.problem)
     if group.unsupported:
         return Unresolved(f"{source} {group.unsupported}.", Reason.UNSUPPORTED)
-    name = pod.value(theirs.PART_NAMES[ref.kind]) or TOP if group.parts[TOP].children else TOP
-    if name not in group.parts or group.parts[name].children:
-        leaves = sorted(each.name for each in group.parts.values() if not each.children)
+    if (name := group.leaf_for(pod.value(theirs.PART_NAMES[ref.kind]))) is None:
+        leaves = sorted(group.sole_task or each.name for each in group.parts.values() if not each.children)
         choice = ", ".join(leaves[:LISTED_PARTS]) + (", ..." if leaves[LISTED_PARTS:] else "")
         message = f"The pod's {theirs.PART_NAMES[ref.kind]} must name one of the parts of {source}: {choice}."
         return Unresolved(message, Reason.INVALID)
     ignored = f"py-scheduler doesn't honour these fields: {', '.join(group.ignored)}."
-    notes = (Note("FieldsIgnored", ignored, warning=True),) if group.ignored else ()
+    notes = (Note(FIELDS_IGNORED, ignored, warning=True),) if group.ignored else ()
     # A leaf that needs no pods counts for its parent, so it has to exist without any.
     optional = tuple(_wanted(source, group, each) for each in group.optional)
     return Blueprint(_wanted(source, group, name), notes, beside=optional)

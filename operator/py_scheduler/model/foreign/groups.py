@@ -35,6 +35,7 @@ class ForeignGroup(Record, frozen=True, kw_only=True):
     deleting: bool = False
     parts: dict[str, Part] = {}
     optional: tuple[str, ...] = ()  # the leaves that need no pods
+    sole_task: str | None = None  # the only one in minTaskMember, whose minimum is then the group's
     min_resources: dict[str, int] = {}
     queue: str | None = None  # as our own key names it
     their_queue: str | None = None
@@ -42,6 +43,12 @@ class ForeignGroup(Record, frozen=True, kw_only=True):
     ignored: tuple[str, ...] = ()  # fields that are set, and have no effect here
     unsupported: str | None = None  # a requirement that we can't meet
     problem: str | None = None  # why it makes no sense
+
+    def leaf_for(self, named: str | None) -> str | None:
+        """The part of a pod that names this task or subgroup. None if there is no such leaf."""
+        if not self.parts[TOP].children:
+            return TOP if not named or self.sole_task in (None, named) else None
+        return named if named in self.parts and not self.parts[named].children else None
 
     def path(self, name: str) -> list[Part]:
         """From the top down."""
@@ -135,7 +142,8 @@ def _of_volcano(group: ForeignGroup, spec: _VolcanoSpec, ours: Wishes) -> Foreig
     if not needed or spec.min_member < needed or len(tasks) == 1:
         group = _ignoring(group, "minTaskMember") if spec.min_member < needed else group
         top = Part(minimum=max(1, spec.min_member), wishes=ours)
-        return replace(group, parts={TOP: top}, min_resources=requested(spec.min_resources))
+        sole_task = next(iter(tasks)) if needed and spec.min_member == needed else None
+        return replace(group, parts={TOP: top}, sole_task=sole_task, min_resources=requested(spec.min_resources))
     parts = {task: Part(task, TOP, minimum) for task, minimum in tasks.items()}
     group = _ignoring(group, "minResources") if spec.min_resources else group
     return replace(group, parts=parts | {TOP: Part(minimum=len(parts), children=len(parts), wishes=ours)})

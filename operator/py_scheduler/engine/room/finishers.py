@@ -59,7 +59,9 @@ class Finishers:
             ending = [each for each in others if self._may_end(each.pod)]
             stay = max(expected_stay(each.pod, self._world, self._now) for each in work.each(ending, 2))
             # For all its pods now, since the world may lose some of them during a long search.
-            self._units.update(dict.fromkeys([key, *(each.pod.uid for each in ending)], Unit(ending, stay, 1)))
+            self._units.update(
+                dict.fromkeys([key, *(each.pod.uid for each in work.each(ending, 0.1))], Unit(ending, stay, 1))
+            )
         return self._units[key]
 
     def counted_floors(self, need: Need, lifted: LiftedUnits) -> None:

@@ -141,7 +141,7 @@ class Victims:
         members = with_others(placement, bound_members(whole), self._cluster)
         unit = self._priced(work.ordered(members, lambda each: each.pod.name, 0.5), broken, whole=True)
         # For all its pods now, since the world may lose some of them during a long search.
-        self._units.update(dict.fromkeys([ref, *(each.pod.uid for each in members)], unit))
+        self._units.update(dict.fromkeys([ref, *(each.pod.uid for each in work.each(members, 0.1))], unit))
         return unit
 
     def _priced(self, placements: list[Placement], charges: list[tuple[Allowance, int]], *, whole: bool) -> Unit | None:

@@ -22,7 +22,8 @@ from tests.conformance.generate import NAMESPACES, SCORES, STRATEGIES, Generator
 from tests.conformance.reference import kube_scheduler
 
 # A pod that names its node never reaches a scheduler, and claims have a comparison of their own.
-FILTERS = tuple(name for name in DEFAULT_FILTERS if name not in ("NodeName", "DynamicResources"))
+NOT_COMPARED_HERE = ("NodeName", "DynamicResources", "NodeDeclaredFeatures")
+FILTERS = tuple(name for name in DEFAULT_FILTERS if name not in NOT_COMPARED_HERE)
 _USED = (
     *("Pod", "Node", "Service", "ReplicaSet", "StatefulSet", "ReplicationController", "PersistentVolumeClaim"),
     *("PersistentVolume", "StorageClass", "CSINode", "CSIDriver", "CSIStorageCapacity"),

@@ -3,6 +3,7 @@
 import pytest
 
 from py_scheduler.model import keys
+from py_scheduler.model.foreign.keys import GROUP_NAMES, KUEUE_NAME
 from py_scheduler.model.pods import REVISION_HASH
 from py_scheduler.model.slips import FOREIGN_KEYS
 from py_scheduler.sandbox.kubelet import EXIT_CODE_ON_DELETE
@@ -82,10 +83,11 @@ def test_a_running_workload_rolls_from_another_scheduler_to_ours_and_then_on_a_f
 
 def test_gangs_asked_for_in_forms_that_we_do_not_read_bind_nothing_and_say_why(cluster, running):
     cluster.add_node("n0", cpu=64)
-    asks = {**dict.fromkeys(FOREIGN_KEYS, "2"), "py-scheduler.io/podgroup": "x", keys.GANG: "2"}
+    unread = [key for key in FOREIGN_KEYS if key not in (*GROUP_NAMES, KUEUE_NAME)]
+    asks = {**dict.fromkeys(unread, "2"), "py-scheduler.io/podgroup": "x", keys.GANG: "2"}
     cluster.create_all(pod(f"p{index}", annotations={key: asks[key]}) for index, key in enumerate(asks))
     cluster.create(job("typo", 2, {"py-scheduler.io/gangs": "true"}))
-    cluster.create(pod("plain", annotations={"gpu-fraction": "0.5"}))
+    cluster.create(pod("plain", annotations={"kai.scheduler/queue": "any"}))
     refused(cluster, len(asks) + 2, " has ")
     assert all(key in cluster.why(f"p{index}") for index, key in enumerate(asks))
     assert set(cluster.placements()) == {"plain"}

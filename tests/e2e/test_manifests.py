@@ -9,7 +9,7 @@ from py_scheduler.kube.api import Api, Resource
 from py_scheduler.kube.connection import connect
 from py_scheduler.kube.crds import install_crds
 from py_scheduler.kube.lease import Lease
-from py_scheduler.kube.resources import CRDS, LEASES, NODES, POD_GROUPS, PODS, WORKLOADS
+from py_scheduler.kube.resources import CRDS, FAIR_QUEUES, LEASES, NODES, POD_GROUPS, PODS, WORKLOADS
 from py_scheduler.model.settings import LeaderElection
 from tests.support.deployment import MANIFESTS
 from tests.support.transport import in_loop
@@ -64,3 +64,23 @@ def test_editors_may_write_groups_but_not_their_status(cluster, operator_kubecon
     cluster.wait_until(lambda: {("create", "podgroups"), ("list", "workloads")} <= rights("edit"))
     assert {verb for verb, _ in rights("view")} == {"get", "list", "watch"}
     assert not any("/" in resource for _, resource in rights("edit"))
+
+
+def test_everyone_may_read_fair_queues_and_no_shipped_role_for_users_may_write_them(cluster, operator_kubeconfig):
+    def may(verb):
+        user = "--as=someone", "--as-group=system:authenticated"
+        return cluster.kubectl("auth", "can-i", verb, str(FAIR_QUEUES), *user, check=False).stdout.strip() == "yes"
+
+    cluster.create(
+        {
+            "apiVersion": "rbac.authorization.k8s.io/v1",
+            "kind": "ClusterRoleBinding",
+            "metadata": {"name": cluster.namespace},
+            "roleRef": {"apiGroup": "rbac.authorization.k8s.io", "kind": "ClusterRole", "name": "admin"},
+            "subjects": [{"apiGroup": "rbac.authorization.k8s.io", "kind": "User", "name": "someone"}],
+        }
+    )
+    cluster.wait_until(
+        lambda: cluster.kubectl("auth", "can-i", "create", "pypg", "--as=someone", check=False).returncode == 0
+    )
+    assert [verb for verb in ("list", "create", "update", "patch", "delete") if may(verb)] == ["list"]

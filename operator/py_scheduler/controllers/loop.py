@@ -26,6 +26,7 @@ from py_scheduler.engine.roots import root_of
 from py_scheduler.engine.scheduler import Scheduler
 from py_scheduler.engine.survival import Suspension, suspensions
 from py_scheduler.engine.verdicts.facts import AwaitsBinds
+from py_scheduler.engine.verdicts.wording import named_in
 from py_scheduler.kube.api import Api
 from py_scheduler.kube.binder import Binder, Outcome
 from py_scheduler.kube.events import Recorder
@@ -162,7 +163,9 @@ class Loop:
         pods = set(awaited.pods)
         for root in {root_of(pod, world) for pod in world.unconfirmed() if pod.ref in pods}:
             if preparation := self._preparations.get(root):
-                preparation.call_off("it was called off to make room for work that may evict it")
+                preparation.call_off(
+                    f"it was called off for {named_in(root.namespace, awaited.root)}, which may evict it"
+                )
 
     def _report(self, wait: Wait, ms: float) -> None:
         self._journal.waits(wait, ms)

@@ -54,6 +54,7 @@ def as_stored(view: GroupView, world: World) -> GroupView:
         view,
         phase=group.status.phase or view.phase,
         domain=group.status.domain,
+        fair_queue=None,  # that follows from the labels of the Namespace, which such a user may not read
         queue=group.status.queue_position,
         message=said.message if said else "",
         from_operator=said is not None,

@@ -45,12 +45,12 @@ def finding(found: facts.Finding) -> str:
             return f"{root.name} can't be planned: {cause}"
 
 
+def named_in(namespace: str | None, work: Ref) -> str:
+    """For those who may read only this namespace, or with None for those who may read all."""
+    return str(work) if namespace in (None, work.namespace) else "work in another namespace"
+
+
 def note(noted: facts.Note, namespace: str | None = None) -> str:
-    """With a namespace, the work of any other is not named."""
-
-    def named(other: Ref) -> str:
-        return str(other) if namespace in (None, other.namespace) else "work in another namespace"
-
     match noted:
         case facts.PreemptionPaused(refusal):
             why = refusal or "the room that it freed before was taken by others"
@@ -78,13 +78,13 @@ def note(noted: facts.Note, namespace: str | None = None) -> str:
         case facts.ReservingQuota():
             return "It is reserving what comes free under that limit."
         case facts.QuotaReservedFor(other):
-            return f"What comes free under that limit is reserved for {named(other)}."
+            return f"What comes free under that limit is reserved for {named_in(namespace, other)}."
         case facts.ReservationTooCostly():
             return "It reserves no room yet, since that would be idle for long behind work that is running."
         case facts.ReservationLapsed():
             return "Its reservation lapsed because no room came free; it will reserve again later."
         case facts.RoomHeldFor(other):
-            return f"Some room is held for {named(other)}."
+            return f"Some room is held for {named_in(namespace, other)}."
         case facts.PlanLeftShort(bound, obstacle):
             fate = f"can't be rolled back: {obstacle}" if obstacle else "will be rolled back unless the rest follows"
             return f"Its plan bound only {counted(bound, 'pod')}, which {fate}."

@@ -12,7 +12,7 @@ from py_scheduler.model import keys
 from py_scheduler.model.kinds import KINDS
 from py_scheduler.sandbox.client import Client
 from tests.support import users
-from tests.support.cluster import owner, pod
+from tests.support.cluster import group, members, owner, pod
 from tests.support.operator import configuration
 from tests.support.waiting import wait_until
 
@@ -68,6 +68,27 @@ def test_an_editor_gets_the_reason_and_the_position_and_no_name_from_elsewhere(
     story = cluster.kubectl("describe", "job", "mine").stdout
     assert story.index("GangWaiting") < story.index("GangBound")
     cluster.wait_until(lambda: "queuePosition" not in cluster.list("PodGroup")[0]["status"])
+
+
+def test_a_group_that_leaves_the_queue_without_starting_loses_its_position(cluster, operator):
+    operator()
+    cluster.create_all(
+        [group("emptied", 1), group("child", 1, parent="late"), *members("emptied", 1), *members("child", 1)]
+    )
+
+    def with_position():
+        groups = cluster.list("PodGroup") + cluster.list("CompositePodGroup")
+        return {each["metadata"]["name"] for each in groups if "queuePosition" in each.get("status", {})}
+
+    cluster.wait_until(lambda: with_position() == {"emptied", "child"})
+    cluster.kubectl("delete", "pod", "emptied-0")
+    cluster.create(group("late", 1, kind="CompositePodGroup"))
+    cluster.wait_until(lambda: with_position() == {"late"})
+
+
+def test_a_user_who_may_not_list_our_kinds_is_told_so(cluster):
+    said = command(users.pod_viewer(cluster), "queues", "-n", cluster.namespace)
+    assert "you may not list" in said and "podgroups" in said and "user-roles.yaml" in said
 
 
 def test_the_readers_role_covers_every_kind_and_writes_nothing(cluster, operator_kubeconfig):

@@ -1,7 +1,7 @@
 """Users with fewer rights than an admin."""
 
 from py_scheduler.kube import access
-from py_scheduler.kube.resources import NODES, POD_GROUPS
+from py_scheduler.kube.resources import NODES, POD_GROUPS, PODS
 from tests.support.deployment import once_allowed
 
 RBAC = "rbac.authorization.k8s.io"
@@ -29,3 +29,10 @@ def editor(cluster):
 
 def reader(cluster):
     return _with_role(cluster, "ClusterRoleBinding", "py-scheduler-reader", access.Need("list", NODES))
+
+
+def pod_viewer(cluster):
+    """The kubeconfig of a user who may list the pods of the cluster's namespace, and none of our groups."""
+    role, rule = f"{cluster.namespace}-pods", {"apiGroups": [""], "resources": ["pods"], "verbs": ["list"]}
+    cluster.create({"apiVersion": f"{RBAC}/v1", "kind": "ClusterRole", "metadata": {"name": role}, "rules": [rule]})
+    return _with_role(cluster, "RoleBinding", role, access.Need("list", PODS, namespace=cluster.namespace))

@@ -73,6 +73,34 @@ def test_a_what_if_shows_places_and_victims_and_writes_nothing(cluster, url, pag
     expect(page.locator("main .banner.bad")).to_contain_text("Line 5")
 
 
+def test_a_what_if_without_pods_says_so(page, demo):
+    page.goto(f"{demo}/what-if")
+    page.get_by_label("Paste").fill("{apiVersion: v1, kind: ConfigMap, metadata: {name: a}}")
+    page.get_by_role("button", name="Try it").click()
+    expect(page.get_by_text("makes no new pod")).to_be_visible()
+
+
+def test_the_keyboards_focus_outlasts_an_update(cluster, url, page):
+    cluster.create(pod("first"))
+    page.goto(f"{url}/waiting")
+    (link := page.get_by_role("link", name="Pod first")).focus()
+    cluster.create(pod("second"))
+    expect(page.get_by_role("row")).to_have_count(3)
+    expect(link).to_be_focused()
+    cluster.kubectl("delete", "pod", "first")
+    expect(page.get_by_role("main")).to_be_focused()
+
+
+@pytest.mark.parametrize(("left", "text"), [(6 * 3600 - 60, "within 6 h"), (30, "within 1 min"), (-600, "overdue")])
+def test_a_bound_on_the_start_is_never_shown_as_sooner_than_it_is(page, tmp_path, left, text):
+    group, *pods = scenario.flatten([scenario.leaf(1, created=0)])
+    group["status"] = {"estimatedStart": {"time": scenario.timestamp(left), "basis": "Bound"}}
+    (path := tmp_path / "cluster.yaml").write_text(yaml.safe_dump_all([group, *pods]))
+    with served("-f", path) as url:
+        page.goto(f"{url}/waiting")
+        expect(page.locator('[data-label="Starts"]')).to_contain_text(text)
+
+
 def test_names_and_messages_that_hold_markup_stay_text(page, tmp_path):
     said = {"conditions": [{"type": "PodScheduled", "status": "False", "reason": "Unschedulable", "message": MARKUP}]}
     objects = [scenario.node(MARKUP, gpu=1, zone=MARKUP, rack=MARKUP), scenario.pod(MARKUP, gpu=2, status=said)]

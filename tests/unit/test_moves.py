@@ -148,6 +148,8 @@ def test_the_place_is_given_up_when_no_pod_will_come(end):
         result.scheduler.eviction_refused(eviction, uids, uids, "the budget is spent", result.now)
         result.decide()
         assert "could not have pods moved, and will try again: the budget is spent." in result.reasons["big"]
+        verdict = result.verdict("big", "Pod")
+        assert "budget" in verdict.message_in("default") and "budget" not in verdict.message_in("another")
     else:
         result.delete("Pod", "web-0").delete("ReplicaSet", *["web"] * (end == "deleted"))
     assert result.run(610 if end == "never replaced" else 10).placed["rival"] == "n1"

@@ -3,10 +3,13 @@
 from msgspec.structs import replace
 
 from py_scheduler.controllers.positions import ROUND_SECONDS, Positions
+from py_scheduler.engine.decisions import Evict
+from py_scheduler.kube.events import Subject, event
+from py_scheduler.kube.resources import PODS
 from py_scheduler.model.groups import BOUND, GUESS
 from py_scheduler.model.meta import Ref
 from tests.support.commands import prose
-from tests.support.scenario import NAMESPACE, leaf, nodes, pod, schedule, timestamp
+from tests.support.scenario import NAMESPACE, Scenario, leaf, nodes, pod, schedule, timestamp
 
 
 class Told:
@@ -63,6 +66,25 @@ def test_an_estimate_is_a_bound_by_deadlines_a_guess_by_age_and_none_behind_a_se
     assert start(reserving(activeDeadlineSeconds=4000)) == (BOUND, 3000)
     assert start(reserving()) == (GUESS, 1004)
     assert start(reserving(owner=("ReplicaSet", "web"))) is None
+
+
+def test_a_refused_eviction_names_no_victim_of_another_namespace():
+    victim = pod("secret", cpu=4, on="n0")
+    victim["metadata"]["namespace"] = "other"
+    result = Scenario().put(nodes(1), victim, pod("p", priority=1))
+    (eviction,) = [each for each in result.decide() if isinstance(each, Evict)]
+    uids = [each.uid for each in eviction.victims]
+    result.scheduler.eviction_refused(eviction, uids, uids, "other/secret is protected", result.now)
+    result.decide()
+    verdict = result.verdict("p", "Pod")
+    assert "secret" in verdict.message and "secret" not in verdict.message_in(NAMESPACE)
+    assert "an eviction in another namespace was refused" in verdict.message_in(NAMESPACE)
+
+
+def test_the_names_of_events_sort_by_time_as_kubectl_describe_needs():
+    job = Subject(PODS, NAMESPACE, "j" * 253, "uid")
+    names = [event(job, reason="A", note="", at=1.8e9 + index / 1000)["metadata"]["name"] for index in range(20)]
+    assert names == sorted(names) and len(names[0]) <= 253
 
 
 def test_explain_does_not_open_with_fits_now_if_it_would_evict():

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from py_scheduler.cli import scene
+from py_scheduler.cli import options, scene
 from py_scheduler.cli.terminal import show, show_data, wrapped
 from py_scheduler.model.text import plain
 
@@ -17,6 +17,7 @@ HEADER = ("NAME", "WEIGHT", "GUARANTEED", "LIMIT", "ENTITLED", "USED", "BORROWED
 
 
 @click.command("queues")
+@options.namespace
 @scene.flags
 def command(output: str | None, **flags: Any) -> None:
     """Show the FairQueues as a tree, for each resource and model.

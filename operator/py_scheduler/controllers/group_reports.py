@@ -135,13 +135,18 @@ class GroupReports:
         if failure is not None:
             self._failures.log(failure, root=str(top))
         status = replace(status, conditions=_conditions(group, status))
-        if status.phase in WAITING:
+        if queued := status.phase in WAITING and self._is_queued(subtree):
             stored = group.status
             status = replace(status, queue_position=stored.queue_position, estimated_start=stored.estimated_start)
         if status == group.status and not moved:
             self._writer.cancel(("status", group.uid))
         else:
-            self._writer.submit(("status", group.uid), partial(self._write, group, status))
+            self._writer.submit(("status", group.uid), partial(self._write, group, status, queued=queued))
+
+    def _is_queued(self, subtree: Subtree) -> bool:
+        """Whether it is a root with pods to bind. The last round of positions may be too old to tell."""
+        ref = subtree.group.ref
+        return self._scheduler.world.forest.root(ref) == ref and any(part.members.pending for part in subtree.walk())
 
     def _too_early(self, subtree: Subtree) -> bool:
         """Pods whose binds are under way count as bound, and must not be reported so. Nor may a guess be."""
@@ -150,8 +155,8 @@ class GroupReports:
         roots = [subtree.gang] if subtree.gang else subtree.walk()
         return any(self._scheduler.queue.busy(root.group.ref) for root in roots)
 
-    async def _write(self, group: Group, status: GroupStatus) -> None:
-        position, start = self.positions.to_write(group) if status.phase in WAITING else NO_OUTLOOK
+    async def _write(self, group: Group, status: GroupStatus, *, queued: bool) -> None:
+        position, start = self.positions.to_write(group) if queued else NO_OUTLOOK
         status = replace(status, queue_position=position, estimated_start=start)
         body: Json = msgspec.to_builtins(status)
         body["domain"] = dict.fromkeys(group.status.domain) | status.domain if status.domain else None

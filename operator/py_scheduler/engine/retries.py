@@ -70,15 +70,18 @@ class EvictionRetry:
     pauses: int = 0
     after: float = 0.0
     refusal: str = ""  # the server's answer to the last eviction
+    namespaces: frozenset[str] = frozenset()  # of that eviction's victims, whom the answer may name
     protected: frozenset[str] = frozenset()  # the UIDs of the pods that the server would not let go
 
     def paused(self, first_pause: float, now: float) -> "EvictionRetry":
         after = now + backoff(self.pauses + 1, first_pause, LONGEST_EVICTION_PAUSE)
         return replace(self, pauses=self.pauses + 1, after=after)
 
-    def refused(self, protected: Collection[str], answer: str, now: float) -> "EvictionRetry":
+    def refused(
+        self, protected: Collection[str], answer: str, namespaces: frozenset[str], now: float
+    ) -> "EvictionRetry":
         paused = self.paused(PAUSE_AFTER_REFUSED_EVICTION, now)
-        return replace(paused, refusal=answer, protected=self.protected.union(protected))
+        return replace(paused, refusal=answer, namespaces=namespaces, protected=self.protected.union(protected))
 
 
 @dataclass(frozen=True)

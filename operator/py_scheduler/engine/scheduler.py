@@ -157,9 +157,9 @@ class Scheduler:
         if self.still_needs(eviction):
             self.holds.drop(eviction.root)
             retries = self._states[eviction.root].retries
-            self._set_retries(
-                eviction.root, replace(retries, eviction=retries.eviction.refused(protected, answer, now))
-            )
+            namespaces = frozenset(victim.namespace for victim in eviction.victims)
+            refused = retries.eviction.refused(protected, answer, namespaces, now)
+            self._set_retries(eviction.root, replace(retries, eviction=refused))
         self.world.news.requeue(eviction.root)
 
     def advise(self, root: Ref, advice: Sequence[Advice]) -> None:

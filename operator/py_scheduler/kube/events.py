@@ -44,12 +44,19 @@ def event(
     controller: str = keys.SCHEDULER_NAME,
     at: float | None = None,
 ) -> Json:
-    """An Event with a name of its own, so that sending it twice creates it once."""
+    """An Event with a name of its own, so that sending it twice creates it once.
+
+    The names sort by time, since `kubectl describe` shows the events of this API in the order of their names.
+    """
+    at = time.time() if at is None else at
     stem = subject.name[:230].rstrip(".-")
     return {
         "apiVersion": EVENTS.api_version,
         "kind": EVENTS.kind,
-        "metadata": {"name": f"{stem}.{secrets.token_hex(8)}", "namespace": subject.namespace or "default"},
+        "metadata": {
+            "name": f"{stem}.{int(at * 1e6):014x}{secrets.token_hex(4)}",
+            "namespace": subject.namespace or "default",
+        },
         "eventTime": micro_timestamp(at),
         "type": "Warning" if warning else "Normal",
         "reason": reason,

@@ -1,5 +1,6 @@
 """The routes. Each view has a URL, and its filters are in the query."""
 
+import math
 import secrets
 from collections.abc import Callable, Sequence
 from datetime import UTC, datetime
@@ -225,12 +226,12 @@ def _link(namespace: str, kind: str, name: str) -> str:
     return "/work/" + "/".join(quote(part, safe="") for part in (namespace, kind, name))
 
 
-def _span(seconds: float) -> str:
-    """Coarse, so that the page doesn't change every second."""
+def _span(seconds: float, *, up: bool = False) -> str:
+    """Coarse, so that the page doesn't change every second. Round `up` what is promised as a bound."""
     for unit, size in (("d", 86400), ("h", 3600), ("min", 60)):
         if seconds >= size * (1 if unit == "min" else 2):
-            return f"{seconds // size:.0f} {unit}"
-    return "under 1 min"
+            return f"{(math.ceil if up else math.floor)(seconds / size)} {unit}"
+    return "1 min" if up else "under 1 min"
 
 
 def _moment(seconds: float) -> str:

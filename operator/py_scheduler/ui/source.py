@@ -30,6 +30,7 @@ class Source:
         self.scheduler: Scheduler | None = None  # until all has been listed
         self.trouble: str | None = None  # why it may be out of date
         self.confined_to: str | None = None
+        self.warnings: list[str] = []  # about what could not be read in that namespace
         self.taken: float | None = None  # the time of files
         self.revision = 0
         self._kept: dict[Hashable, tuple[int, float, Any]] = {}
@@ -82,5 +83,6 @@ class Source:
         await live.watch(api, scheduler.world, changed)
 
     async def _poll(self, api: Api, namespace: str) -> None:
-        self.show(scheduler_for(await live.of_namespace(api, namespace), self.settings, derive=False))
-        self.trouble = None
+        inventory = await live.of_namespace(api, namespace)
+        self.show(scheduler_for(inventory, self.settings, derive=False))
+        self.trouble, self.warnings = None, inventory.warnings

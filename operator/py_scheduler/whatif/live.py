@@ -91,12 +91,21 @@ async def of_namespace(api: Api, namespace: str) -> Inventory:
         if error.status != 403:
             raise
         raise NotAllowed(f"you may not list the pods of namespace {namespace}; name your own with -n") from None
-    for listed in await asyncio.gather(*(_list(api, kind, namespace) for kind in kinds), return_exceptions=True):
+    lists = await asyncio.gather(*(_list(api, kind, namespace) for kind in kinds), return_exceptions=True)
+    inventory, hidden = Inventory(time.time(), confined_to=namespace), []
+    for kind, listed in zip(kinds, lists, strict=True):
         if isinstance(listed, list):
             found += listed
         elif not (isinstance(listed, ApiError) and listed.status == 403):
             raise listed
-    return _decoded(found, Inventory(time.time(), confined_to=namespace))
+        elif kind.group == keys.GROUP:
+            hidden.append(kind.plural)
+    if hidden:
+        inventory.warnings.append(
+            f"you may not list {', '.join(hidden)}, so any that exist are shown as missing. An admin can allow it "
+            "with py-scheduler's manifests/user-roles.yaml"
+        )
+    return _decoded(found, inventory)
 
 
 def inventory(connection: Connection, only: Collection[str] = (), or_else: str | None = None) -> Inventory:

@@ -38,7 +38,7 @@ class Move(EvictingRemedy):
         due = max(due, retries.eviction.after, retries.remedies.get(Rounds).pause_ends)
         if case.now < due:
             refusal = retries.eviction.refusal if retries.remedies.get(Rounds).count else ""
-            return so_far.noting(*[facts.MoveRefused(refusal)] * bool(refusal), until=due)
+            return so_far.noting(*[facts.MoveRefused(refusal, retries.eviction.namespaces)] * bool(refusal), until=due)
         so_far = replace(so_far, wakes=so_far.wakes | Change.POD_LEFT | Change.NODE)
         if not enough_in_all(case.goal, case.rules, case.nodes):
             return so_far

@@ -48,7 +48,7 @@ class Preempt(EvictingRemedy):
             return so_far
         pause = so_far.retries.eviction
         if case.now < pause.after:
-            return so_far.noting(facts.PreemptionPaused(pause.refusal), until=pause.after)
+            return so_far.noting(facts.PreemptionPaused(pause.refusal, pause.namespaces), until=pause.after)
         return self._search(case, so_far)
 
     def _awaited_victims(self, nomination: Hold, now: float) -> list[float]:

@@ -113,6 +113,7 @@ Finding = (
 @dataclass(frozen=True)
 class PreemptionPaused:
     refusal: str  # the server's answer; empty if others took the room that earlier evictions freed
+    namespaces: frozenset[str] = frozenset()  # whose objects the answer may name
 
 
 @dataclass(frozen=True)
@@ -159,6 +160,7 @@ AboutShare = BeyondShare | BorrowersTooYoung | NothingToReclaim
 @dataclass(frozen=True)
 class MoveRefused:
     answer: str  # the server's
+    namespaces: frozenset[str] = frozenset()  # whose objects the answer may name
 
 
 @dataclass(frozen=True)

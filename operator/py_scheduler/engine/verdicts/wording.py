@@ -51,9 +51,13 @@ def named_in(namespace: str | None, work: Ref) -> str:
 
 
 def note(noted: facts.Note, namespace: str | None = None) -> str:
+    def quoted(answer: str, about: frozenset[str]) -> str:
+        hidden = namespace is not None and about - {namespace}
+        return "an eviction in another namespace was refused; the operator's log has the cause" if hidden else answer
+
     match noted:
-        case facts.PreemptionPaused(refusal):
-            why = refusal or "the room that it freed before was taken by others"
+        case facts.PreemptionPaused(refusal, about):
+            why = quoted(refusal, about) if refusal else "the room that it freed before was taken by others"
             return f"It will not preempt again for a while: {why}."
         case facts.ForeignPodsInTheWay():
             return "Only other schedulers' pods are in the way; preemptForeignPods would let it evict them."
@@ -70,8 +74,8 @@ def note(noted: facts.Note, namespace: str | None = None) -> str:
         case facts.NothingToReclaim(queue, overcommitted):
             why = "its guarantee doesn't fit in its parent's" if overcommitted else "no borrowers' room would serve"
             return f"It is within the share of FairQueue {queue}, but can't reclaim: {why}."
-        case facts.MoveRefused(answer):
-            return f"It could not have pods moved, and will try again: {answer}."
+        case facts.MoveRefused(answer, about):
+            return f"It could not have pods moved, and will try again: {quoted(answer, about)}."
         case facts.Reserving(nodes):
             more = f" and {len(nodes) - NAMED_NODES} more" if nodes[NAMED_NODES:] else ""
             return f"It is reserving the room that comes free on {', '.join(nodes[:NAMED_NODES])}{more}."

@@ -12,9 +12,11 @@ function isInUse(part) {
 function update(part, fresh) {
   if (shown.get(part.id) === fresh.innerHTML || (part.id !== "state" && isInUse(part))) return;
   shown.set(part.id, fresh.innerHTML);
-  const focused = part.contains(document.activeElement) && document.activeElement.getAttribute("href");
+  const focused = part.contains(document.activeElement) ? document.activeElement : null;
   part.replaceChildren(...fresh.childNodes);
-  if (focused) part.querySelector(`a[href="${CSS.escape(focused)}"]`)?.focus({ preventScroll: true });
+  if (!focused) return;
+  const same = focused.matches("a") ? `a[href="${CSS.escape(focused.getAttribute("href"))}"]` : focused.localName;
+  (part.querySelector(same) ?? document.querySelector("main")).focus({ preventScroll: true });
 }
 
 async function refresh() {

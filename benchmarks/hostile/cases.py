@@ -16,6 +16,7 @@ from py_scheduler.model import keys
 from tests.support.crowded import ZONES, Crowded, copies, machine
 from tests.support.odd import Odd
 from tests.support.scenario import NAMESPACE, affinity, group, pod
+from tests.support.teams import fair_queue
 
 NODES = 5000
 ODD_SEEDS = 60
@@ -105,10 +106,12 @@ def own_requests_in_a_rack(name, number):
     return {"topology": keys.RACK}, {"memory": f"{1000 + number}Mi"}
 
 
-def backlog(difference, size):
+def backlog(difference, size, queued=False):
     """Gangs of two to five whole nodes wait, and are due to reserve room. Pods with and without GPUs end in turn."""
     cluster = crowded()
     cluster.now = 10_000.0
+    if queued:
+        cluster.put(fair_queue(NAMESPACE, 8)).work(10).open_account()
     for number in range(1000 * size):
         name, need = f"job-{number}", 2 + number % 4
         rules, fields = difference(name, number)
@@ -206,6 +209,7 @@ CASES = {
     "backlog, soft spreads": partial(backlog, own_spread),
     "backlog, requests": partial(backlog, own_requests),
     "backlog, racks": partial(backlog, own_requests_in_a_rack),
+    "backlog in a FairQueue": partial(backlog, own_requests, queued=True),
     "victims plain": preemptor,
     "victims of 100 priorities": partial(preemptor, priorities=100),
     "victims in gangs": partial(preemptor, gangs_of=8),

@@ -91,11 +91,11 @@ class Positions:
 
 
 def _error(shown: Outlook, true: Outlook, now: float) -> float:
-    """1 for what is missing, and otherwise the share by which it is off."""
-    if not (shown.position and true.position) or (shown.start and shown.start.basis) != (
-        true.start and true.start.basis
-    ):
+    """The share by which it is off. A missing position counts for less the further back it is."""
+    if not true.position or (shown.start and shown.start.basis) != (true.start and true.start.basis):
         return 1.0
+    if not shown.position:
+        return 1.5 * TOLERANCE + 1 / true.position
     error = abs(shown.position - true.position) / true.position
     if shown.start and true.start:
         shift = abs((shown.start.time - true.start.time).total_seconds())

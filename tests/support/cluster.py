@@ -6,7 +6,16 @@ import subprocess
 import yaml
 
 from py_scheduler.kube.api import ApiError
-from py_scheduler.kube.resources import COMPOSITE_POD_GROUPS, EVENTS, NAMESPACES, NODES, POD_GROUPS, PODS, WORKLOADS
+from py_scheduler.kube.resources import (
+    COMPOSITE_POD_GROUPS,
+    EVENTS,
+    FAIR_QUEUES,
+    NAMESPACES,
+    NODES,
+    POD_GROUPS,
+    PODS,
+    WORKLOADS,
+)
 from py_scheduler.model import keys
 from py_scheduler.sandbox.client import Client
 from py_scheduler.sandbox.devices import classes, with_devices
@@ -71,6 +80,8 @@ class Cluster(Client):
             # A terminating namespace takes no new pods, so its controllers can't replace those that we remove.
             for resource, name in reversed(self._made):
                 self._quietly(self.api.delete(resource.path(name=name)))
+                if resource.kind == FAIR_QUEUES.kind:  # the operator that would remove its finalizer has ended
+                    self._quietly(self.api.patch(resource.path(name=name), {"metadata": {"finalizers": None}}))
             for namespace in (name for resource, name in self._made if resource == NAMESPACES):
                 for resource in (WORKLOADS, COMPOSITE_POD_GROUPS, POD_GROUPS):
                     self._quietly(self.api.delete(resource.path(namespace)))

@@ -28,10 +28,12 @@ def new_cluster(sandbox, deployed):
 
 
 @pytest.fixture
-def cluster(sandbox, new_cluster):
+def cluster(sandbox, new_cluster, deployed):
     """An admin's client in a fresh namespace, on a cluster with no nodes and no pods."""
     sandbox.check()
     with new_cluster() as cluster:
+        if not deployed:
+            cluster.remove_queues()
         yield cluster
 
 

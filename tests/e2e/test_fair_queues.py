@@ -56,11 +56,7 @@ class Site:
 @pytest.fixture
 def site(cluster):
     yield Site(cluster)
-    cluster.run(cluster.api.delete(FAIR_QUEUES.path()))
-    for queue in cluster.list(FAIR_QUEUES):
-        cluster._quietly(
-            cluster.api.patch(FAIR_QUEUES.path(name=queue["metadata"]["name"]), {"metadata": {"finalizers": None}})
-        )
+    cluster.remove_queues()
 
 
 def test_an_idle_guarantee_is_lent_and_taken_back_whatever_the_priority(cluster, site, operator):

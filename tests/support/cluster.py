@@ -80,8 +80,6 @@ class Cluster(Client):
             # A terminating namespace takes no new pods, so its controllers can't replace those that we remove.
             for resource, name in reversed(self._made):
                 self._quietly(self.api.delete(resource.path(name=name)))
-                if resource.kind == FAIR_QUEUES.kind:  # the operator that would remove its finalizer has ended
-                    self._quietly(self.api.patch(resource.path(name=name), {"metadata": {"finalizers": None}}))
             for namespace in (name for resource, name in self._made if resource == NAMESPACES):
                 for resource in (WORKLOADS, COMPOSITE_POD_GROUPS, POD_GROUPS):
                     self._quietly(self.api.delete(resource.path(namespace)))
@@ -164,6 +162,13 @@ class Cluster(Client):
         if not resource.namespaced and resource != NODES and "name" in created["metadata"]:
             self._made.append((resource, created["metadata"]["name"]))
         return created
+
+    def remove_queues(self):
+        """However they were made, and although the operator that would remove their finalizers has ended."""
+        self.run(self.api.delete(FAIR_QUEUES.path()))
+        for queue in self.list(FAIR_QUEUES):
+            path = FAIR_QUEUES.path(name=queue["metadata"]["name"])
+            self._quietly(self.api.patch(path, {"metadata": {"finalizers": None}}))
 
     def _leftover_pods(self):
         return self.list(PODS, namespace="")

@@ -10,6 +10,7 @@ import pytest
 import yaml
 from playwright.sync_api import expect
 
+from py_scheduler.kube.times import timestamp
 from py_scheduler.model import keys
 from py_scheduler.sandbox.nodes import node
 from py_scheduler.sandbox.processes import free_port
@@ -145,6 +146,9 @@ def test_with_rights_in_one_namespace_it_shows_that_namespace(cluster, new_clust
     with new_cluster() as other, served(f"--kubeconfig={users.editor(cluster)}", f"-n{cluster.namespace}") as url:
         other.create(gang("secret", 2))
         other.wait_until(lambda: other.events("GangWaiting"))
+        # Creation times are whole seconds, and the later job must not tie with the earlier.
+        latest = max(each["metadata"]["creationTimestamp"] for each in other.list("Pod"))
+        cluster.wait_until(lambda: timestamp() > latest)
         cluster.create(gang("mine", 2))
         page.goto(f"{url}/waiting")
         expect(page.get_by_text("You may read only the namespace")).to_be_visible()

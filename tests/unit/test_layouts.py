@@ -5,8 +5,9 @@ import random
 import pytest
 from msgspec.structs import replace
 
-from py_scheduler.engine.nodes.cluster import Cluster, Tally
+from py_scheduler.engine.nodes.cluster import Cluster
 from py_scheduler.engine.nodes.layout import Layout
+from py_scheduler.engine.nodes.tally import Tally
 from py_scheduler.engine.nodes.view import Nodes
 from py_scheduler.model import keys
 from py_scheduler.model.selectors import Selector
@@ -28,10 +29,11 @@ READS = [
 ]
 
 
+@pytest.mark.parametrize("size", [4, 160])
 @pytest.mark.parametrize("seed", range(5))
-def test_carried_columns_equal_fresh_ones_and_earlier_layouts_stay_as_they_were(seed):
+def test_carried_columns_equal_fresh_ones_and_earlier_layouts_stay_as_they_were(seed, size):
     rng, cluster, tally = random.Random(seed), Cluster(), Tally()
-    names = [f"n{i}" for i in range(160)]
+    names = [f"n{i}" for i in range(size)]
 
     def change(name):
         if name in cluster.nodes and rng.random() < 0.3:

@@ -18,19 +18,18 @@ class ImageLocality(ShapePlugin, Score):
         return True
 
     def score(self, pod: Pod, nodes: Nodes) -> Ints | None:
-        images = pod.shape.images
-        cluster, layout = nodes.cluster, nodes.layout
-
-        def scaled_size(image: str) -> Ints:
-            key = ("image", image, cluster.image_revision)
-            sizes: Ints = layout.each(key, lambda node: cluster.nodes[node.name].images.get(image, 0), np.int64)
-            work.spend(3 * nodes.pass_ticks)
-            return (sizes * (np.count_nonzero(sizes) / len(layout))).astype(np.int64)
+        images, layout = pod.shape.images, nodes.layout
+        work.spend(len(images))
+        pulled = list(filter(None, map(nodes.cluster.images.of, map(_tagged, images))))
+        if not pulled:
+            return None
 
         def build() -> Ints | None:
             present = np.zeros(len(layout), np.int64)
-            for image in map(_tagged, images):
-                present += scaled_size(image)
+            for copies in pulled:
+                work.spend(3 * nodes.pass_ticks)
+                sizes = copies.sizes.column(layout)
+                present += (sizes * (len(copies.sizes.by_node) / len(layout))).astype(np.int64)
             if not present.any():
                 return None
             most = MOST_SCORED_BYTES_PER_IMAGE * len(images)
@@ -41,7 +40,7 @@ class ImageLocality(ShapePlugin, Score):
             )
             return scores
 
-        scores = layout.memo(("images", images, cluster.image_revision), build)
+        scores = layout.memo(("images", len(images), *[copies.version for copies in pulled]), build)
         return None if scores is None else nodes.pick(scores)
 
 

@@ -16,9 +16,10 @@ from py_scheduler.engine.nodes.arrays import Floats, Ints, Mask
 from py_scheduler.engine.nodes.blockers import Blocked, Blockers, anywhere, pods_on
 from py_scheduler.engine.nodes.by_selector import BySelector
 from py_scheduler.engine.nodes.census import Census, Query, match_ticks, selects
-from py_scheduler.engine.nodes.cluster import Cluster, Placement, Tally
+from py_scheduler.engine.nodes.cluster import Cluster, Placement
 from py_scheduler.engine.nodes.coupling import UNCOUPLED, Coupling
 from py_scheduler.engine.nodes.plugin import MAX_SCORE, Change, Cure, Filter, Refusal, Score
+from py_scheduler.engine.nodes.tally import Tally
 from py_scheduler.engine.nodes.view import Nodes
 from py_scheduler.model.pods import Pod
 from py_scheduler.model.shapes import Shape

@@ -8,9 +8,10 @@ import numpy as np
 from py_scheduler.engine import work
 from py_scheduler.engine.nodes.arrays import Ints
 from py_scheduler.engine.nodes.blockers import taken
-from py_scheduler.engine.nodes.cluster import Cluster, Placement, Tally
+from py_scheduler.engine.nodes.cluster import Cluster, Placement
 from py_scheduler.engine.nodes.coupling import Coupling
 from py_scheduler.engine.nodes.plugin import Change, Filter, Refusal, ShapePlugin
+from py_scheduler.engine.nodes.tally import Tally
 from py_scheduler.engine.nodes.view import Nodes
 from py_scheduler.model.pods import Pod
 from py_scheduler.model.shapes import ANY_ADDRESS, HostPort, Shape

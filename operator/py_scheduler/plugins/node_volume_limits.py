@@ -10,9 +10,10 @@ from functools import partial
 import numpy as np
 
 from py_scheduler.engine.nodes.arrays import PLENTY, Ints
-from py_scheduler.engine.nodes.cluster import Cluster, Placement, Tally
+from py_scheduler.engine.nodes.cluster import Cluster, Placement
 from py_scheduler.engine.nodes.coupling import Coupling
 from py_scheduler.engine.nodes.plugin import Change, Cure, Filter, Refusal
+from py_scheduler.engine.nodes.tally import Tally
 from py_scheduler.engine.nodes.view import Nodes
 from py_scheduler.model import storage
 from py_scheduler.model.meta import Ref

@@ -16,10 +16,11 @@ from py_scheduler.engine import work
 from py_scheduler.engine.nodes.arrays import Floats, Ints, Mask
 from py_scheduler.engine.nodes.blockers import Blocked, Blockers
 from py_scheduler.engine.nodes.census import Census, Query, selects
-from py_scheduler.engine.nodes.cluster import Cluster, Tally
+from py_scheduler.engine.nodes.cluster import Cluster
 from py_scheduler.engine.nodes.coupling import UNCOUPLED, Coupling
 from py_scheduler.engine.nodes.layout import Domains, Layout
 from py_scheduler.engine.nodes.plugin import MAX_SCORE, Change, Cure, Filter, Refusal, Score
+from py_scheduler.engine.nodes.tally import Tally
 from py_scheduler.engine.nodes.view import Nodes
 from py_scheduler.model import keys
 from py_scheduler.model.pods import Pod

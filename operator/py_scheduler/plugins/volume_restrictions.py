@@ -7,9 +7,10 @@ import numpy as np
 
 from py_scheduler.engine.nodes.arrays import Ints
 from py_scheduler.engine.nodes.blockers import Blocked, Blockers, anywhere, pods_on, taken
-from py_scheduler.engine.nodes.cluster import Cluster, Placement, Tally
+from py_scheduler.engine.nodes.cluster import Cluster, Placement
 from py_scheduler.engine.nodes.coupling import Coupling
 from py_scheduler.engine.nodes.plugin import Change, Cure, Filter, Refusal
+from py_scheduler.engine.nodes.tally import Tally
 from py_scheduler.engine.nodes.view import Nodes
 from py_scheduler.model.meta import Ref
 from py_scheduler.model.pods import Pod

@@ -7,8 +7,9 @@ import numpy as np
 
 from py_scheduler.engine import work
 from py_scheduler.engine.nodes.arrays import Ints, Mask
-from py_scheduler.engine.nodes.cluster import Cluster, Placement, Tally
+from py_scheduler.engine.nodes.cluster import Cluster, Placement
 from py_scheduler.engine.nodes.plugin import Cure, Refusal
+from py_scheduler.engine.nodes.tally import Tally
 from py_scheduler.engine.nodes.view import Nodes
 from py_scheduler.model.pods import Pod
 

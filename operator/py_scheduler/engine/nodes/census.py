@@ -6,9 +6,10 @@ from typing import NamedTuple
 
 from py_scheduler.engine import work
 from py_scheduler.engine.nodes.by_selector import BySelector
-from py_scheduler.engine.nodes.cluster import Cluster, Placement, Tally
+from py_scheduler.engine.nodes.cluster import Cluster, Placement
 from py_scheduler.engine.nodes.cohorts import Cohort, Cohorts, NodeNumbers, draining
 from py_scheduler.engine.nodes.recent import Recent
+from py_scheduler.engine.nodes.tally import Tally
 from py_scheduler.model.context import Namespace
 from py_scheduler.model.meta import Ref
 from py_scheduler.model.pods import Pod

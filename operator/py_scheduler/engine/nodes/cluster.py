@@ -9,24 +9,21 @@ from collections.abc import Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol, TypeVar, cast, runtime_checkable
-from weakref import ref
 
 import msgspec
-import numpy as np
 
 from py_scheduler.engine import work
 from py_scheduler.engine.nodes.arrays import Ints
-from py_scheduler.engine.nodes.layout import MOST_CHANGED, Domains, Edition, Layout
+from py_scheduler.engine.nodes.images import Images
+from py_scheduler.engine.nodes.layout import MOST_CHANGED, Layout
 from py_scheduler.engine.nodes.store import Store
+from py_scheduler.engine.nodes.tally import Tally, drop_empty
 from py_scheduler.model.nodes import Node
 from py_scheduler.model.pods import Pod
-from py_scheduler.model.quantity import LARGEST
 
-KEPT_SUMS = 8
 PLACEMENT_TICKS = 12  # to add one placement, or to remove it
 _INDEXING_TICKS = 2  # to show one placement to a new index
 _INDEXED_AT_ONCE = 8
-_NO_COLUMN = np.zeros(0, np.int64)
 
 
 @dataclass(frozen=True)
@@ -93,85 +90,13 @@ class _Unfinished(NamedTuple):
     changed: dict[str, Placement | None]  # by UID, the placement that it knows instead
 
 
-class Tally:
-    """An exact count for each node: sparse by name, and as arrays by node or domain once someone asks for them."""
-
-    __slots__ = ("_column", "_edition", "_layout", "_missed", "_totals", "by_node")
-
-    def __init__(self, by_node: dict[str, int] | None = None) -> None:
-        self.by_node = {} if by_node is None else by_node
-        self._layout: ref[Layout] | None = None  # weak, or each idle tally could keep another old layout alive
-        self._column: Ints = _NO_COLUMN
-        self._totals: dict[Domains, Ints] = {}
-        self._edition: Edition | None = None  # of the column, if it is worth carrying over to the next layout
-        self._missed: tuple[str, ...] = ()  # the nodes whose counts changed after the column's layout was gone
-
-    def __bool__(self) -> bool:
-        return bool(self.by_node)
-
-    def add(self, node: str, change: int) -> None:
-        value = self.by_node.get(node, 0) + change
-        if value:
-            self.by_node[node] = value
-        else:
-            self.by_node.pop(node, None)
-        layout = self._layout() if self._layout else None
-        if layout is not None and (position := layout.position.get(node)) is not None:
-            self._column[position] = value if value < LARGEST else LARGEST
-            for domains, totals in self._totals.items():
-                if domain := domains.ids[position]:
-                    totals[domain] += change
-        elif layout is None and self._edition is not None:
-            self._missed += (node,)
-            if len(self._missed) > MOST_CHANGED:
-                self._edition, self._missed = None, ()
-
-    def column(self, layout: Layout) -> Ints:
-        """The live array: it changes with the tally."""
-        if self._layout is None or self._layout() is not layout:
-            self._column = self._column_for(layout)
-            self._layout, self._edition, self._totals, self._missed = ref(layout), layout.edition, {}, ()
-        return self._column
-
-    def _column_for(self, layout: Layout) -> Ints:
-        carry = layout.carry(self._edition) if self._edition and len(self.by_node) > MOST_CHANGED else None
-        if carry is None:
-            work.spend(len(counts := self.by_node) / 30)
-            if max(counts.values(), default=0) > LARGEST:
-                counts = {node: min(value, LARGEST) for node, value in counts.items()}
-            return layout.column(counts)
-        work.spend(5 + len(layout) / 500 + len(carry.changed) + len(self._missed))
-        column = self._column[carry.source]
-        for node in (*self._missed, *(layout.names[position] for position in carry.changed)):
-            if node in layout.position:
-                column[layout.position[node]] = min(self.by_node.get(node, 0), LARGEST)
-        return column
-
-    def by_domain(self, layout: Layout, domains: Domains) -> Ints:
-        """The live sums by domain id. Nodes without the label are left out."""
-        column = self.column(layout)
-        totals = self._totals.get(domains)
-        if totals is None:
-            work.spend(5 + len(layout) / 200)
-            if len(self._totals) >= KEPT_SUMS:
-                del self._totals[next(iter(self._totals))]
-            totals = self._totals[domains] = domains.total(column)
-            totals[0] = 0
-        return totals
-
-
-def drop_empty(tallies: dict[str, Tally]) -> None:
-    for key in [key for key, tally in tallies.items() if not tally]:
-        del tallies[key]
-
-
 class Cluster:
     def __init__(self) -> None:
         self.nodes: dict[str, Node] = {}
         self.objects = Store()
         self.placements: dict[str, Placement] = {}  # by the pod's UID
         self.held_nodes: Counter[str] = Counter()  # the held placements on each; whoever adds them counts them
-        self.image_revision = 0
+        self.images = Images(self.nodes)
         self._on_node: dict[str, dict[str, Placement]] = {}
         self._used: defaultdict[str, Tally] = defaultdict(Tally)
         # What scores charge beyond the requests, for containers that leave theirs out.
@@ -201,14 +126,14 @@ class Cluster:
         old = self.nodes.get(node.name)
         self.nodes[node.name] = node
         self._changed_nodes.add(node.name)
+        self.images.change(node.name, old.images if old else {}, node.images)
         if old is not None and msgspec.structs.replace(old, images=node.images) == node:
-            self.image_revision += old.images != node.images
             return False
         self._outdate_layout()
         return True
 
     def remove_node(self, name: str) -> None:
-        del self.nodes[name]
+        self.images.change(name, self.nodes.pop(name).images, {})
         self._changed_nodes.add(name)
         self._outdate_layout()
 
@@ -338,14 +263,15 @@ class Cluster:
     def copy_objects(self, source: "Cluster") -> None:
         """Takes over another cluster's nodes, and all its other objects but the pods."""
         self._layout = source.layout
-        self.nodes, self.image_revision = dict(source.nodes), source.image_revision
+        self.nodes = dict(source.nodes)
+        self.images = source.images.copy(self.nodes)
         self.objects.copy_from(source.objects)
 
     def sweep(self) -> None:
         """Drops the cached answers that nobody has asked for since the last sweep, and unused resources."""
         for tallies in (self._used, self._assumed_use):
             drop_empty(tallies)
-        for holder in (self._layout, *self._indexes.values()):
+        for holder in (self._layout, self.images, *self._indexes.values()):
             if isinstance(holder, Cache):
                 holder.sweep()
 

@@ -41,7 +41,7 @@ class Edition:
 class Carry(NamedTuple):
     """How to turn a column of an earlier layout into one of this layout."""
 
-    source: Ints  # each node's earlier position; 0 for the `changed`
+    source: Ints  # each node's earlier position; any for the `changed`
     changed: list[int]  # the positions of the nodes that are new or differ
 
 
@@ -103,6 +103,11 @@ class Layout:
         """None if too much has changed since."""
 
         def build() -> Carry | None:
+            if len(earlier.serials) == len(self):  # mostly, every node is where it was
+                work.spend(5 + len(self) / 500)
+                changed = (earlier.serials != self.edition.serials).nonzero()[0]
+                if len(changed) <= MOST_CHANGED:
+                    return Carry(self.memo("positions", lambda: np.arange(len(self))), changed.tolist())
             work.spend(10 + len(self) / 25)
             _, here, there = np.intersect1d(self.edition.serials, earlier.serials, True, return_indices=True)
             if not len(here) or len(self) - len(here) > MOST_CHANGED:

@@ -17,6 +17,12 @@ class Recent(Generic[K, V]):
         self._used: OrderedDict[K, V] = OrderedDict()
         self._idle: OrderedDict[K, V] = OrderedDict()
 
+    def __len__(self) -> int:
+        return len(self._used) + len(self._idle)
+
+    def __contains__(self, key: K) -> bool:
+        return key in self._used or key in self._idle
+
     def get(self, key: K, build: Callable[[], V]) -> V:
         try:
             value = self._used[key]

@@ -9,9 +9,10 @@ import numpy as np
 
 from py_scheduler.engine import work
 from py_scheduler.engine.nodes.arrays import PLENTY, Floats, Ints
-from py_scheduler.engine.nodes.cluster import Cluster, Placement, Tally, drop_empty
+from py_scheduler.engine.nodes.cluster import Cluster, Placement
 from py_scheduler.engine.nodes.layout import Layout
 from py_scheduler.engine.nodes.plugin import Cure
+from py_scheduler.engine.nodes.tally import Tally, drop_empty
 from py_scheduler.engine.nodes.view import Nodes
 from py_scheduler.engine.search.problem import Peers, Problem
 from py_scheduler.engine.survival import is_recreated

@@ -67,6 +67,8 @@ class Prospects:
         while unchecked and checks.open and self._gangs_matter():
             with checks.charged():
                 self._check(unchecked.pop(), stock)
+            if not unchecked:
+                unchecked.clear()  # an emptied set keeps its size, and `pop` would search through all of that
             yield None
 
     def is_due(self, now: float) -> bool:

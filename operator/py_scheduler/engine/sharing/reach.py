@@ -4,13 +4,15 @@ Only that is shared out. Otherwise idle accelerators behind a taint would swell 
 a borrower, and no guarantee could be reclaimed. It goes by running and waiting work alike, so evictions don't move it.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from typing import NamedTuple
 
 import numpy as np
 
 from py_scheduler.engine import work
-from py_scheduler.engine.nodes.arrays import Ints, Mask
+from py_scheduler.engine.nodes.arrays import Floats, Ints, Mask
+from py_scheduler.engine.nodes.layout import Domains
 from py_scheduler.engine.nodes.plugin import PluginError
 from py_scheduler.engine.nodes.rules import Rules
 from py_scheduler.engine.nodes.view import Nodes
@@ -40,27 +42,62 @@ class Reach(str):
 
 
 class Pools:
-    """The nodes, split so that the same work can use all those of one pool."""
+    """The nodes, split so that the same work can use all those of one pool.
 
-    def __init__(self, demand: Mapping[Reach, int], rules: Mapping[str, Rules], nodes: Nodes) -> None:
+    A *part* is the nodes of one model in one pool. A model is given by its domain id, or as None for all models.
+    """
+
+    def __init__(self, demand: Mapping[Reach, int], rules: Mapping[str, Rules], nodes: Nodes, models: Domains) -> None:
         short = (reach for reach in demand if len(reach) <= LONGEST_NAME)
         wanted = sorted(short, key=lambda reach: (-demand[reach], reach))[:MOST_REACHES]
-        work.count(20 + len(demand) + (5 + len(wanted)) * 2 * nodes.pass_ticks)
-        bits, largest = np.zeros(len(nodes), np.int64), list[Reach]()
+        work.count(20 + len(demand) + len(wanted) * nodes.pass_ticks)
+        allowed: dict[Reach, Mask] = {}
         with suppress(work.Overrun), work.allowance(POOL_TICKS):
             for reach in sorted(wanted, key=len):
-                bits |= _allowed(reach.pod, rules[reach.pod.scheduler], nodes).astype(np.int64) << len(largest)
-                largest.append(reach)
-        self.open_to_all: Mask = bits == (1 << len(largest)) - 1
-        pools, self._pool_of = np.unique(bits, return_inverse=True)
-        self._demand = np.full(len(pools), float(sum(demand.values()) - sum(demand[reach] for reach in largest)))
+                allowed[reach] = _allowed(reach.pod, rules[reach.pod.scheduler], nodes)
+        largest = sorted(allowed)
+        key = "pools", models, *[(reach.pod.scheduler, reach.pod.shape) for reach in largest]
+        self._split = split = nodes.layout.memo(key, lambda: _split([allowed[each] for each in largest], models, nodes))
+        self._demand = np.full(len(split.pools), float(sum(demand.values()) - sum(demand[reach] for reach in largest)))
         for bit, reach in enumerate(largest):
-            self._demand += (pools >> bit & 1) * float(demand[reach])
+            self._demand += (split.pools >> bit & 1) * float(demand[reach])
+        self._open_to_all = split.pools == (1 << len(largest)) - 1
 
-    def usable(self, offered: Ints, used: Ints, apart: Ints) -> int:
-        """No more than this can be in use at once. The arrays are by node, and `apart` is use that is in no demand."""
-        offered_in, used_in, apart_in = (np.bincount(self._pool_of, each) for each in (offered, used, apart))
+    def total(self, amounts: Ints) -> Floats:
+        """The sum of an amount for each node, by part."""
+        work.count(5 + len(amounts) / 300)
+        return np.bincount(self._split.part_of, amounts).astype(np.float64, copy=False)
+
+    def usable(self, model: int | None, offered: Floats, used: Floats, apart: Floats) -> int:
+        """No more than this can be in use at once. The arrays are by part, and `apart` is use that is in no demand."""
+        offered_in, used_in, apart_in = (self._by_pool(each, model) for each in (offered, used, apart))
         return int(np.minimum(offered_in, np.maximum(used_in, self._demand + apart_in)).sum())
+
+    def open_to_all(self, model: int | None, offered: Floats) -> int:
+        """What is offered on the nodes that all the work may use."""
+        return int(self._by_pool(offered, model)[self._open_to_all].sum())
+
+    def _by_pool(self, by_part: Floats, model: int | None) -> Floats:
+        work.count(5 + len(by_part) / 100)
+        counted = by_part if model is None else by_part * (self._split.models == model)
+        return np.bincount(self._split.pool_of, counted).astype(np.float64, copy=False)
+
+
+class _Split(NamedTuple):
+    pools: Ints  # each has a bit for each reach that allows its nodes
+    part_of: Ints  # by node
+    pool_of: Ints  # by part, an index into `pools`
+    models: Ints  # by part
+
+
+def _split(allowed: Sequence[Mask], models: Domains, nodes: Nodes) -> _Split:
+    work.count((10 + len(allowed)) * 2 * nodes.pass_ticks)
+    bits = np.zeros(len(nodes), np.int64)
+    for bit, mask in enumerate(allowed):
+        bits |= mask.astype(np.int64) << bit
+    pools, pool_of_node = np.unique(bits, return_inverse=True)
+    parts, part_of = np.unique(pool_of_node * len(models.values) + models.ids, return_inverse=True)
+    return _Split(pools, part_of, *np.divmod(parts, len(models.values)))
 
 
 def _allowed(pod: Pod, rules: Rules, nodes: Nodes) -> Mask:

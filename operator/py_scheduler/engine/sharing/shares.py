@@ -107,6 +107,7 @@ class Shares:
             elif work.spent() > spent + TICKS_AT_ONCE:
                 spent = work.spent()
                 yield None
+        self.stale.clear()  # an emptied set keeps its size, and `pop` would search through all of that
         if books.alarm <= now:
             books.keep_time(now)
         if prospects.is_due(now):

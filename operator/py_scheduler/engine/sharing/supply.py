@@ -152,20 +152,21 @@ class Supply:
     ) -> Capacity:
         """`reaching` is the demand by reach. `apart` is the use that is in no demand, by resource and node."""
         nodes, found = Nodes(self._cluster), Capacity({}, {})
-        working = nodes.layout.each("takes pods", _takes_pods, np.bool_)
+        layout = nodes.layout
+        working, models = layout.each("takes pods", _takes_pods, np.bool_), layout.domains(self.label)
+        ids = {model: number for number, model in enumerate(models.values)}
         for name in dict.fromkeys(key.resource for key in keys):
             demand = {
                 reach: n for (resource, reach), n in reaching.items() if resource == name and type(reach) is Reach
             }
-            pools = Pools(demand, self._rules, nodes)
-            used = np.minimum(nodes.allocatable(name), nodes.used(name))
-            outside = nodes.layout.column({node: min(n, LARGEST) for node, n in apart.get(name, {}).items()})
-            columns = np.where(working, nodes.allocatable(name), used), used, outside
+            pools = Pools(demand, self._rules, nodes, models)
+            in_use = np.minimum(nodes.allocatable(name), nodes.used(name))
+            offered, used = pools.total(np.where(working, nodes.allocatable(name), in_use)), pools.total(in_use)
+            outside = pools.total(layout.column({node: min(n, LARGEST) for node, n in apart.get(name, {}).items()}))
             for key in (key for key in keys if key.resource == name):
-                work.count(20 + len(nodes) / 30)
-                among = nodes.has_label(self.label, key.model) if key.model else nodes.everywhere()
-                found.usable[key] = pools.usable(*(column * among for column in columns))
-                found.open_to_all[key] = int(columns[0][among & pools.open_to_all].sum(dtype=np.float64))
+                model = ids.get(key.model, -1) if key.model else None
+                found.usable[key] = pools.usable(model, offered, used, outside)
+                found.open_to_all[key] = pools.open_to_all(model, offered)
         return found
 
     def _demand(self, pod: Pod, in_a_gang: bool) -> Charges | None:

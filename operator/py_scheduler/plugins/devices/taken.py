@@ -10,8 +10,9 @@ from py_scheduler.engine import work
 from py_scheduler.engine.devices.grants import DeviceGrant
 from py_scheduler.engine.devices.usage import Usage
 from py_scheduler.engine.nodes.arrays import Ints
-from py_scheduler.engine.nodes.cluster import Cluster, Placement, Tally, drop_empty
+from py_scheduler.engine.nodes.cluster import Cluster, Placement
 from py_scheduler.engine.nodes.layout import Layout
+from py_scheduler.engine.nodes.tally import Tally, drop_empty
 from py_scheduler.model.devices.claims import CLAIM, Allocation, Claim
 from py_scheduler.model.devices.shelves import NO_PART, NO_SHELF, Part, Shelf
 from py_scheduler.model.devices.slices import PoolKey

@@ -5,7 +5,7 @@ The result does not depend on the order of the documents.
 
 import hashlib
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -16,18 +16,15 @@ from py_scheduler.files import defaults, expansion, missing_owners, operators, s
 from py_scheduler.files.fields import Field
 from py_scheduler.files.groups import checked_group_object, job_scheduling
 from py_scheduler.files.manifests import pod_templates
+from py_scheduler.files.missing_pods import MissingPods
 from py_scheduler.files.snapshots import RUNTIME_CLASS, Json
-from py_scheduler.model import jobsets, leaderworkersets, storage, upstream
+from py_scheduler.model import storage, upstream
 from py_scheduler.model.context import Namespace, PriorityClass
 from py_scheduler.model.errors import BadInput
-from py_scheduler.model.foreign.keys import GROUP_NAMES, KUEUE_NAME
 from py_scheduler.model.groups import Group
-from py_scheduler.model.jobs import Job
 from py_scheduler.model.kinds import KINDS, kind_of
 from py_scheduler.model.meta import Object, Ref
-from py_scheduler.model.owners import Controller
-from py_scheduler.model.pods import JOBSET, LEADERWORKERSET, Pod
-from py_scheduler.model.slips import POD_KEYS
+from py_scheduler.model.pods import Pod
 
 # These make pods although they need hold no pod template.
 _NOT_EXPANDED = ("DaemonSet", "CronJob", "TrainJob")
@@ -103,7 +100,6 @@ class _Loader:
         self._namespace = namespace
         self._generated: Counter[bytes] = Counter()
         self._undated: list[Ref] = []
-        self._made = 0  # pods
 
     def load(self, documents: Sequence[Field]) -> None:
         written = self._written(documents)
@@ -120,17 +116,14 @@ class _Loader:
             self._records.setdefault(ref, PriorityClass(expansion.made_up_uid(*ref), ref, value))
         priorities = (record for record in self._records.values() if isinstance(record, PriorityClass))
         admission = defaults.Admission(priorities, self._inventory.classes.values())
-        expander = expansion.Expander(admission)
         for ref, obj in written.items():
             if ref.kind in ("Pod", storage.CLAIM):
                 (admission.pod if ref.kind == "Pod" else admission.claim)(obj)
                 self._decode(obj)
-        for ref, obj in written.items():
-            if ref.kind == "Pod":
-                self._add_made(expander.ephemeral_claims(obj), expander)
-        self._expand(written, expander)
-        self._expand_operated({ref: obj for ref, obj in written.items() if operators.is_expanded(obj)}, expander)
-        self._inventory.warnings += missing_owners.complete(self._records, written.keys())
+        warnings = self._inventory.warnings
+        pods = MissingPods(self._records, warnings, decode=self._decode, admission=admission, most_pods=self._most_pods)
+        pods.add(written)
+        warnings += missing_owners.complete(self._records, written.keys())
         for name in {ref.namespace for ref in self._records} - {""}:
             ref, labels = Ref("Namespace", "", name), {"kubernetes.io/metadata.name": name}
             self._records.setdefault(ref, Namespace(expansion.made_up_uid(*ref), ref, labels))
@@ -195,78 +188,6 @@ class _Loader:
         if "creationTimestamp" not in body["metadata"]:
             self._undated.append(record.ref)
 
-    def _add_made(self, made: Iterable[Field], expander: expansion.Expander) -> None:
-        for obj in made:
-            kind, meta = obj.value["kind"], obj.value["metadata"]
-            if kind == "Pod":
-                # A Job's pods get a random suffix in a cluster, so a clash of names is our own doing.
-                while Ref("Pod", meta["namespace"], meta["name"]) in self._records:
-                    meta["name"] += "x"
-                self._add_made(expander.ephemeral_claims(obj), expander)
-            if Ref(kind, meta["namespace"], meta["name"]) not in self._records:
-                self._decode(obj)
-
-    def _expand(self, written: dict[Ref, Field], expander: expansion.Expander) -> None:
-        """First the workloads that nothing has been created for yet, then what the others lack."""
-        owners = {
-            ref: obj
-            for ref, obj in written.items()
-            if ref.kind in expansion.OWNERS and LEADERWORKERSET + "name" not in obj["metadata"]["labels"].mapping()
-        }
-        served = {ref for record in self._records.values() for ref in _owners_of(record)} if owners else set()
-        fresh = [obj for ref, obj in owners.items() if ref not in served]
-        for obj in fresh:
-            self._count(obj, expansion.pod_count(obj))
-        for obj in fresh:
-            self._add_made(expander.expand(obj), expander)
-        # What has a controller of its own is left to that, or both would make the same pods.
-        started = [ref for ref, obj in owners.items() if ref in served and not _is_controlled(obj)]
-        for ref, present in self._pods_of(started).items():
-            self._top_up(ref, owners[ref], present, expander)
-
-    def _expand_operated(self, owners: dict[Ref, Field], expander: expansion.Expander) -> None:
-        pods = (record for record in self._records.values() if isinstance(record, Pod)) if owners else ()
-        labels = (operators.RAY_CLUSTER, operators.KUBEFLOW_JOB)
-        started = {(pod.namespace, key, pod.labels.get(key)) for pod in pods for key in labels}
-        for ref, owner in owners.items():
-            if (ref.namespace, *operators.pod_label(owner)) in started:
-                self._inventory.warnings.append(f"{ref} already has pods, so no more are made for it")
-            elif not _is_controlled(owner):
-                roles = list(operators.roles(owner))
-                self._count(owner, count := sum(role.pods for role in roles))
-                self._add_made(expander.roles(owner, roles), expander)
-                if count > 1 and not any(_names_a_group(role.template) for role in roles):
-                    self._inventory.warnings.append(f"{ref} names no group in its pod templates, so it is no gang here")
-
-    def _count(self, owner: Field, pods: int) -> None:
-        self._made += pods
-        if self._made > self._most_pods:
-            raise owner["spec"].mistake(f"the workloads come to more than {self._most_pods:,} pods")
-
-    def _pods_of(self, owners: list[Ref]) -> dict[Ref, list[Pod]]:
-        found: dict[Ref, list[Pod]] = {ref: [] for ref in owners}
-        for pod in self._records.values() if owners else ():
-            if isinstance(pod, Pod):
-                near = set(_owners_of(pod))
-                far = {ref for each in near if each in self._records for ref in _owners_of(self._records[each])}
-                for ref in filter(found.__contains__, near | far):
-                    found[ref].append(pod)
-        return found
-
-    def _top_up(self, ref: Ref, owner: Field, present: list[Pod], expander: expansion.Expander) -> None:
-        lacking, warnings = expansion.pod_count(owner, present), self._inventory.warnings
-        if not lacking or ref.kind in expansion.NOT_TOPPED_UP:
-            if lacking or not owner["metadata"]["resourceVersion"].given:
-                warnings.append(f"{ref} already has pods, so no more are made for it")
-            return
-        self._count(owner, lacking)
-        uid = next((pod.owner.uid for pod in present if pod.owner and pod.owner.kind == ref.kind), None)
-        record = self._records.get(ref)
-        if uid and isinstance(record, Job | Controller) and record.uid == expansion.made_up_uid(*ref):
-            self._records[ref], owner.value["metadata"]["uid"] = replace(record, uid=uid), uid
-        warnings.append(f"{ref} keeps its pods as they are, and gets {lacking} more")
-        self._add_made(expander.expand(owner, present), expander)
-
     def _date(self) -> None:
         """What has no creation time is created now. Without a cluster, that is just after all that has one."""
         if self._inventory.now is None:
@@ -282,28 +203,6 @@ def _makes_pods(document: Field) -> bool:
     if isinstance(metadata := document.value.get("metadata"), dict) and "uid" in metadata:
         return False
     return document.value["kind"] in _NOT_EXPANDED or next(pod_templates(document), None) is not None
-
-
-def _names_a_group(template: Field) -> bool:
-    marks = template["metadata"]["annotations"].mapping() | template["metadata"]["labels"].mapping()
-    fields = template["spec"].mapping().keys() & {"schedulingGroup", "workloadRef"}
-    return bool(fields or marks.keys() & {*POD_KEYS, *GROUP_NAMES, KUEUE_NAME})
-
-
-def _is_controlled(obj: Field) -> bool:
-    return any(owner["controller"].value is True for owner in obj["metadata"]["ownerReferences"].items())
-
-
-def _owners_of(record: Object) -> Iterator[Ref]:
-    namespace = record.ref.namespace
-    if isinstance(record, Pod | Job | Controller) and (owner := record.owner):
-        yield Ref(owner.kind, namespace, owner.name)
-        if isinstance(record, Pod) and (rolled_by := record.rolled_by):
-            yield rolled_by
-    if isinstance(record, Pod):
-        for kind, key in ((jobsets.KIND, JOBSET + "jobset-name"), (leaderworkersets.KIND, LEADERWORKERSET + "name")):
-            if key in record.labels:
-                yield Ref(kind, namespace, record.labels[key])
 
 
 def _problem(record: Object | None) -> str | None:

@@ -183,8 +183,9 @@ class Pages:
         bound = [pod for pod in found.pods if pod.uses_node]
         own = cluster_map.use_by_node(scheduler, ((pod, THIS_WORKLOAD) for pod in bound))
         names = {pod.node for pod in bound} | found.kept_nodes
-        racks = {(node.view.zone, node.view.rack) for node in self._nodes() if node.view.name in names}
-        near = [node for node in self._nodes() if (node.view.zone, node.view.rack) in racks]
+        every = self._nodes() if names else []
+        racks = {(node.view.zone, node.view.rack) for node in every if node.view.name in names}
+        near = [node for node in every if (node.view.zone, node.view.rack) in racks]
         drawn = cluster_map.draw(
             [node._replace(used=own.get(node.view.name, {})) for node in near], {THIS_WORKLOAD: "team-0"}
         )

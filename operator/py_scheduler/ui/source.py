@@ -44,8 +44,10 @@ class Source:
         self.show(scheduler_for(inventory, self.settings))
 
     def show(self, scheduler: Scheduler) -> None:
+        """It also takes the notes of changes that the world keeps for a scheduler that plans, or they would pile up."""
         scheduler.policy.hear(scheduler.world.take_news())
         scheduler.world.forest.derived.changed.clear()
+        _ = scheduler.world.cluster.layout  # Reading it empties the cluster's set of changed nodes.
         for _ in scheduler.policy.keep_up(self.now):
             pass
         self.scheduler = scheduler

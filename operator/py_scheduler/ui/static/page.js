@@ -1,6 +1,7 @@
 // Keeps the page current: it fetches its own URL again, and replaces each part marked data-live that has changed.
 
 const PAUSE_MS = 1000;
+const LISTING_PAUSE_MS = 100; // while the cluster is first read, so that the view comes as soon as it can
 const shown = new Map([...document.querySelectorAll("[data-live]")].map((part) => [part.id, part.innerHTML]));
 
 function isInUse(part) {
@@ -34,8 +35,9 @@ async function refresh() {
 // The answer to a form that was refused is not what its URL shows, so it is left as it is.
 const isRefusal = document.querySelector("main").dataset.view === "notice" && location.pathname === "/what-if";
 
-let pause = PAUSE_MS;
+let rest = 0;
 while (!isRefusal) {
+  const pause = document.getElementById("listing") ? LISTING_PAUSE_MS : PAUSE_MS + rest;
   await new Promise((resolve) => setTimeout(resolve, pause));
   if (document.hidden) continue;
   const began = performance.now();
@@ -43,5 +45,5 @@ while (!isRefusal) {
     () => true,
     () => false,
   );
-  pause = PAUSE_MS + Math.min(10_000, 3 * (performance.now() - began)); // a large page rests for longer
+  rest = Math.min(10_000, 3 * (performance.now() - began)); // a large page rests for longer
 }

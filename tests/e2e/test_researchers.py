@@ -7,20 +7,12 @@ import sys
 
 import pytest
 
-from py_scheduler.kube.times import timestamp
-from py_scheduler.model import keys
 from py_scheduler.model.kinds import KINDS
 from py_scheduler.sandbox.client import Client
 from tests.support import users
-from tests.support.cluster import group, members, owner, pod
+from tests.support.cluster import group, members, whole_node_job
 from tests.support.operator import configuration
 from tests.support.waiting import wait_until
-
-
-def gang(name, size, **spec):
-    job = owner("Job", name, pod(name, gpus=8), parallelism=size, completions=size, **spec)
-    job["metadata"]["annotations"] = {keys.GANG: "true"}
-    return job
 
 
 def command(kubeconfig, *arguments, status=0):
@@ -36,17 +28,16 @@ def test_an_editor_gets_the_reason_and_the_position_and_no_name_from_elsewhere(
     operator(configuration(tmp_path / "config", gang={"reserveAfterSeconds": 0.1}))
     cluster.add_nodes(2)
     with new_cluster() as other:
-        other.create(gang("secret-old", 1, activeDeadlineSeconds=7200))
+        other.create(whole_node_job("secret-old", 1, activeDeadlineSeconds=7200))
         other.wait_until(other.placements)
-        other.create(gang("secret", 2))
+        other.create(whole_node_job("secret", 2))
         start = other.wait_until(
             lambda: [s for g in other.list("PodGroup") if (s := g.get("status", {}).get("estimatedStart"))]
         )
         assert start[0]["basis"] == "Bound"
 
-        # Creation times are whole seconds, and the later job must not tie with the earlier.
-        cluster.wait_until(lambda: timestamp() > max(p["metadata"]["creationTimestamp"] for p in other.list("Pod")))
-        cluster.create(gang("mine", 1))
+        other.wait_until_pods_are_older()
+        cluster.create(whole_node_job("mine", 1))
         cluster.wait_until(
             lambda: [g for g in cluster.list("PodGroup") if g.get("status", {}).get("queuePosition") == 2]
         )

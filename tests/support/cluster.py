@@ -16,6 +16,7 @@ from py_scheduler.kube.resources import (
     PODS,
     WORKLOADS,
 )
+from py_scheduler.kube.times import timestamp
 from py_scheduler.model import keys
 from py_scheduler.sandbox.client import Client
 from py_scheduler.sandbox.devices import classes, with_devices
@@ -58,6 +59,13 @@ def owner(kind, name, template, *, api_version="apps/v1", **spec):
     else:
         spec["selector"] = {"matchLabels": {"app": name}}
     return {"apiVersion": api_version, "kind": kind, "metadata": {"name": name}, "spec": {"template": pods, **spec}}
+
+
+def whole_node_job(name, size, *, pods=None, **spec):
+    """A Job that is a gang, and whose pods take 8 GPUs each. `pods` has further fields of their spec."""
+    job = owner("Job", name, pod(name, gpus=8, **(pods or {})), parallelism=size, completions=size, **spec)
+    job["metadata"]["annotations"] = {keys.GANG: "true"}
+    return job
 
 
 class Cluster(Client):
@@ -145,6 +153,11 @@ class Cluster(Client):
     def wait_until(self, condition, what=None, *, timeout=TIMEOUT):
         __tracebackhide__ = True
         return wait_until(condition, what, timeout=timeout, details=self.describe)
+
+    def wait_until_pods_are_older(self):
+        """Creation times are whole seconds. What is created after this call queues behind our pods, with no tie."""
+        latest = max(each["metadata"]["creationTimestamp"] for each in self.list(PODS))
+        self.wait_until(lambda: timestamp() > latest)
 
     def describe(self):
         """The namespace's groups and pods, a line each."""

@@ -83,6 +83,15 @@ rules:
     resources: [resourceclaims/status, resourceclaims/binding]
     verbs: [update, patch]
 
+  # Seeing whether anything could refuse a bind. Without this rule every gang's binds are first sent as dry runs.
+  - apiGroups: [admissionregistration.k8s.io]
+    resources:
+      - validatingwebhookconfigurations
+      - mutatingwebhookconfigurations
+      - validatingadmissionpolicies
+      - mutatingadmissionpolicies
+    verbs: [list, watch]
+
   # Our own kinds.
   - apiGroups: [scheduling.py-scheduler.io]
     resources: [workloads, podgroups, compositepodgroups]

@@ -9,38 +9,14 @@ from pathlib import Path
 
 import yaml
 
-from py_scheduler.kube.api import ApiError
-from py_scheduler.kube.resources import PODS
 from py_scheduler.model import keys
+from tests.support.admission import forbid_binds
 from tests.support.cluster import group, members, owner, pod
 from tests.support.operator import configuration
 from tests.support.proxy import Fault
 from tests.support.teams import fair_queue
 
 MONITORING = Path(__file__).parents[2] / "manifests" / "monitoring"
-ADMISSION = "admissionregistration.k8s.io/v1"
-
-
-def dry_run_answer(cluster, name):
-    binding = {"metadata": {"name": name}, "target": {"name": "node-0"}}
-    try:
-        cluster.run(cluster.api.create(PODS.path(cluster.namespace, name, "binding"), binding, dry_run=True))
-    except ApiError as error:
-        return error.message
-    return ""
-
-
-def forbid_binds(cluster, name):
-    """Makes the API server refuse every bind of one pod, which must exist. Returns what lifts that."""
-    rule = {"apiGroups": [""], "apiVersions": ["v1"], "operations": ["CREATE"], "resources": ["pods/binding"]}
-    check = {"expression": f"object.metadata.name != '{name}'", "message": "not this one"}
-    header = {"apiVersion": ADMISSION, "metadata": {"name": cluster.namespace}}
-    policy = {"matchConstraints": {"resourceRules": [rule]}, "validations": [check]}
-    cluster.create(header | {"kind": "ValidatingAdmissionPolicy", "spec": policy})
-    binding = {"policyName": cluster.namespace, "validationActions": ["Deny"]}
-    cluster.create(header | {"kind": "ValidatingAdmissionPolicyBinding", "spec": binding})
-    cluster.wait_until(lambda: "not this one" in dry_run_answer(cluster, name))
-    return lambda: cluster.delete("ValidatingAdmissionPolicyBinding", cluster.namespace)
 
 
 def bind_of(name):
@@ -83,10 +59,10 @@ def test_nobody_is_evicted_for_a_pod_that_may_not_be_bound_or_that_is_gone(clust
     cluster.delete("PriorityClass", "urgent")
 
 
-def test_a_server_that_refuses_dry_runs_as_such_still_gets_its_gangs(cluster, operator, proxy):
+def test_a_server_that_refuses_dry_runs_as_such_still_gets_its_gangs(cluster, operator, proxy, tmp_path):
     cluster.add_nodes(1)
     proxy.inject(Fault.NO_DRY_RUN, lambda request: "dryRun" in request.query, times=math.inf)
-    operator(through=proxy)
+    operator(configuration(tmp_path / "config", gang={"alwaysDryRun": True}), through=proxy)
     cluster.create_all([group("train", 2), *members("train", 2)])
     cluster.wait_until(lambda: len(cluster.placements()) == 2)
     assert proxy.faults[Fault.NO_DRY_RUN] == 2
@@ -171,7 +147,7 @@ def test_sigterm_finishes_the_binds_in_flight_and_hands_over_and_a_standby_write
     cluster.add_nodes(1)
     leader = operator(election, through=proxy)
     standby = operator(election, through=proxy, ready=False)
-    standby.wait_for("standing by")
+    standby.wait_for("warm")
     assert (standby.get("/readyz")[0], standby.metric("leader_election_master_status")) == (200, 0)
     assert {request.json()["spec"]["holderIdentity"] for request in proxy.writes} == {
         leader.logged("leading")[0]["identity"]

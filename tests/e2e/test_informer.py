@@ -33,6 +33,7 @@ def config_maps(cluster, proxy, **options):
 @in_loop
 async def test_it_lists_in_pages_and_then_follows_changes(cluster, proxy, monkeypatch):
     monkeypatch.setattr(informers, "PAGE_SIZE", 2)
+    monkeypatch.setattr(informers, "PAGE_BYTES", 0)
     cluster.create_all(config_map(name) for name in "abcde")
     proxy.inject(Fault.GONE)
     async with config_maps(cluster, proxy) as (informer, store):
@@ -50,6 +51,7 @@ async def test_it_lists_in_pages_and_then_follows_changes(cluster, proxy, monkey
 @in_loop
 async def test_a_list_whose_pages_always_expire_is_read_whole(cluster, proxy, monkeypatch):
     monkeypatch.setattr(informers, "PAGE_SIZE", 2)
+    monkeypatch.setattr(informers, "PAGE_BYTES", 0)
     cluster.create_all(config_map(name) for name in "abcde")
 
     def expire(request):

@@ -31,6 +31,7 @@ class Fault(Enum):
     ERROR = auto()  # 500
     UNAUTHORIZED = auto()  # 401
     NO_DRY_RUN = auto()  # what a webhook with side effects, which can no longer be created, makes of a dry run
+    FORBIDDEN = auto()  # 403, as from an admission rule that the API doesn't show
     GONE = auto()  # 410; only for a watch, or a list's later pages
     DROPPED = auto()  # the connection is closed
     # It does.
@@ -54,6 +55,7 @@ _STATUSES = {
     Fault.ERROR: (500, "InternalError"),
     Fault.UNAUTHORIZED: (401, "Unauthorized"),
     Fault.NO_DRY_RUN: (400, "BadRequest"),
+    Fault.FORBIDDEN: (403, "Forbidden"),
     Fault.GONE: (410, "Expired"),
 }
 
@@ -65,6 +67,7 @@ class Request:
     query: dict
     body: bytes = field(repr=False)
     authorization: str = field(repr=False)
+    metadata_only: bool = False
     at: float = field(default_factory=time.monotonic)
     fault: Fault | None = None
     status: int | None = None  # the real server's answer, once there is one
@@ -226,7 +229,8 @@ class Proxy:
     async def _relay(self, incoming):
         body = await incoming.content.read()
         authorization = incoming.headers.get("Authorization", "")
-        request = Request(incoming.method, incoming.path, dict(incoming.query), body, authorization)
+        metadata_only = "PartialObjectMetadata" in incoming.headers.get("Accept", "")
+        request = Request(incoming.method, incoming.path, dict(incoming.query), body, authorization, metadata_only)
         self.requests.append(request)
         ordered = await asyncio.to_thread(self.hook, request) if self.hook else None
         fault = self._count(request, ordered or self._choose(request))

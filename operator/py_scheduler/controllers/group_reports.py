@@ -17,8 +17,10 @@ from msgspec.structs import replace
 from py_scheduler.controllers.failures import Failures
 from py_scheduler.controllers.positions import NO_OUTLOOK, WAITING, Positions
 from py_scheduler.controllers.slices import SLICE, rest_after, sliced
+from py_scheduler.controllers.waits import SETTLING, SETTLING_SECONDS
 from py_scheduler.engine.groups.tree import Subtree
 from py_scheduler.engine.scheduler import Scheduler
+from py_scheduler.engine.status import QUEUED, why_it_waits
 from py_scheduler.engine.view import status_or_failure
 from py_scheduler.kube.api import Api, Json
 from py_scheduler.kube.events import cut
@@ -55,7 +57,8 @@ class GroupReports:
         self._changed: set[Ref] = set()  # the tops of the trees that are due
         self._begun: set[Ref] = set()  # with a pass under way, or resting after one
         self._passes: deque[_Pass] = deque()
-        self._moved: set[Ref] = set()  # the roots whose position or estimate is to be corrected
+        self._moved: set[Ref] = set()  # the groups to write even if nothing but their position may have changed
+        self._settling: set[Ref] = set()  # new groups whose first status is held back
         self.positions = Positions(scheduler, self._correct)
         self.due = asyncio.Event()
 
@@ -134,6 +137,9 @@ class GroupReports:
         status, failure = status_or_failure(tree, subtree, scheduler.verdict, holds, homes)
         if failure is not None:
             self._failures.log(failure, root=str(top))
+        if not (group.status.phase or moved) and status.phase == "Pending" and self._may_bind_at_once(subtree):
+            self._hold_back(ref)
+            return
         status = replace(status, conditions=_conditions(group, status))
         if queued := status.phase in WAITING and self._is_queued(subtree):
             stored = group.status
@@ -143,10 +149,26 @@ class GroupReports:
         else:
             self._writer.submit(("status", group.uid), partial(self._write, group, status, queued=queued))
 
+    def _may_bind_at_once(self, subtree: Subtree) -> bool:
+        """Whether it only waits for its turn, or for objects that are probably being created."""
+        verdict = why_it_waits(subtree, self._scheduler.verdict)
+        return verdict is QUEUED or verdict.reason in SETTLING
+
+    def _hold_back(self, ref: Ref) -> None:
+        """So that a gang which binds at once needs one write."""
+        if ref not in self._settling:
+            self._settling.add(ref)
+            asyncio.get_running_loop().call_later(SETTLING_SECONDS, self._settled, ref)
+
+    def _settled(self, ref: Ref) -> None:
+        self._settling.remove(ref)
+        if (group := self._scheduler.world.forest.group(ref)) and not group.status.phase:
+            self._correct(ref)
+
     def _is_queued(self, subtree: Subtree) -> bool:
         """Whether it is a root with pods to bind. The last round of positions may be too old to tell."""
         ref = subtree.group.ref
-        return self._scheduler.world.forest.root(ref) == ref and any(part.members.pending for part in subtree.walk())
+        return self._scheduler.world.forest.root(ref) == ref and subtree.pending_pods > 0
 
     def _too_early(self, subtree: Subtree) -> bool:
         """Pods whose binds are under way count as bound, and must not be reported so. Nor may a guess be."""

@@ -9,23 +9,22 @@ from typing import Any
 
 import structlog
 
-from py_scheduler.controllers import group_events, memory
+from py_scheduler.controllers import group_events
 from py_scheduler.controllers.derived_groups import DerivedGroups
 from py_scheduler.controllers.extenders import ExtenderClient
+from py_scheduler.controllers.follower import Follower
 from py_scheduler.controllers.journal import Journal
 from py_scheduler.controllers.loop import Loop
 from py_scheduler.controllers.metrics import Metrics
-from py_scheduler.controllers.permissions import Granted
 from py_scheduler.controllers.queue_reports import QueueReports
 from py_scheduler.controllers.resumer import Resumer
-from py_scheduler.controllers.scale_in import ScaleIn, with_scores
+from py_scheduler.controllers.scale_in import ScaleIn
 from py_scheduler.controllers.slices import sliced
 from py_scheduler.engine.scheduler import Scheduler
 from py_scheduler.engine.sharing.picture import Share
 from py_scheduler.kube.api import Api
 from py_scheduler.kube.crds import install_crds
 from py_scheduler.kube.events import Recorder
-from py_scheduler.kube.feed import Feed
 from py_scheduler.kube.resources import POD_GROUPS
 from py_scheduler.model.groups import COMPOSITE, LEAF, Group
 
@@ -39,48 +38,33 @@ log = structlog.get_logger()
 
 class Leader:
     def __init__(
-        self, api: Api, scheduler: Scheduler, granted: Granted, extenders: ExtenderClient, metrics: Metrics
+        self, api: Api, scheduler: Scheduler, follower: Follower, extenders: ExtenderClient, metrics: Metrics
     ) -> None:
         self._api = api
         self._scheduler = scheduler
-        scheduler.world.suspendable_kinds = granted.suspendable_kinds
-        scheduler.world.bar_devices(granted.no_devices)
-        kinds = [with_scores(kind, scheduler.settings) for kind in granted.kinds]
-        self._feed = Feed(api, scheduler.world, kinds, may_watch_crds=granted.may_watch_crds)
-        self._loop = Loop(api, scheduler, self._feed, extenders, Journal(metrics, scheduler))
+        self._follower = follower
+        self._feed = follower.feed
+        self._loop = Loop(api, scheduler, self._feed, follower.admission, extenders, Journal(metrics, scheduler))
         self._derived = DerivedGroups(api, scheduler.world, self._feed, Recorder(api, self._loop.writer))
         self._scale_in = ScaleIn(api, scheduler.world, self._feed, scheduler.settings, self._loop.binding)
         self._resumer = Resumer(api, scheduler.world, self._feed)
         self._queues = QueueReports(api, scheduler, self._loop.writer, metrics)
         self._measure(metrics)
-
-    def problems(self) -> list[str]:
-        found = []
-        for informer in self._feed.informers:
-            if informer.error:
-                found.append(f"{informer.resource}: {informer.error}")
-            elif not informer.synced.is_set():
-                found.append(f"{informer.resource}: not listed yet")
-            elif not informer.healthy:
-                found.append(f"{informer.resource}: nothing heard for {informer.age:.0f} s")
-        return found
+        self._feed.replay()
 
     async def run(self, stop: asyncio.Event, reclaim_signals: Callable[[], None]) -> None:
         """Returns after `stop` is set and the binds in flight are done. If it is cancelled, everything ends at once."""
         tasks: list[asyncio.Task[Any]] = []
-        memory.collect_rarely()
 
         def start(*jobs: Coroutine[Any, Any, Any]) -> None:
             tasks.extend(map(asyncio.create_task, jobs))
 
         async def work() -> None:
             await install_crds(self._api)
-            start(*self._feed.jobs(), self._loop.writer.run())
-            start(group_events.watch(self._api, self._derived.handle, reclaim_signals))
-            await self._feed.listed()
-            memory.settle()
+            start(self._loop.writer.run(), group_events.watch(self._api, self._derived.handle, reclaim_signals))
+            await self._follower.take_over()
             self._announce()
-            start(memory.keep_level(), self._loop.rollouts.run(), self._loop.pods.run(), self._resumer.run())
+            start(self._loop.rollouts.run(), self._loop.pods.run(), self._resumer.run())
             start(self._loop.groups.run(), self._loop.waits.run(), self._derived.run(), self._scale_in.run())
             start(self._queues.run(), self._loop.devices.releaser.run(), self._loop.groups.positions.run())
             await self._loop.run()
@@ -135,6 +119,12 @@ class Leader:
             "Binds by outcome. An unknown one is counted again once it is settled.",
             lambda: {outcome: loop.binder.counts[outcome] for outcome in ("done", "refused", "unknown")},
             "outcome",
+        )
+        metrics.gauge(
+            "py_scheduler_binds_in_flight_limit", "How many binds may be in flight.", lambda: loop.binder.window.limit
+        )
+        metrics.gauge(
+            "py_scheduler_dry_runs", "1 while a gang's binds get dry runs, else 0.", lambda: int(loop.binder.rehearses)
         )
         for name in Share._fields:
             text, labels = f"The amount of a FairQueue that its status calls {name}.", ("queue", "resource", "model")

@@ -27,16 +27,19 @@ from py_scheduler.engine.scheduler import Scheduler
 from py_scheduler.engine.survival import Suspension, suspensions
 from py_scheduler.engine.verdicts.facts import AwaitsBinds
 from py_scheduler.engine.verdicts.wording import named_in
+from py_scheduler.kube.admission import Admission
 from py_scheduler.kube.api import Api
 from py_scheduler.kube.binder import Binder, Outcome
 from py_scheduler.kube.events import Recorder
 from py_scheduler.kube.evictor import EvictionRefused, Evictor, Progress
 from py_scheduler.kube.feed import Feed
+from py_scheduler.kube.window import AT_THE_SERVER
 from py_scheduler.kube.writer import Writer
 from py_scheduler.model.kinds import Kind
 from py_scheduler.model.meta import Object, Ref
 
 # Planning pauses while this many plans are being sent, so that an urgent root never queues behind thousands of binds.
+# Those on their way to a distant server come on top.
 PLANS_AHEAD = 96
 # It resumes at this many. Plans made in a row cost less than plans made between requests, since the caches stay warm.
 PLANS_LOW = 56
@@ -48,8 +51,16 @@ log = structlog.get_logger()
 
 
 class Loop:
-    def __init__(self, api: Api, scheduler: Scheduler, feed: Feed, extenders: ExtenderClient, journal: Journal) -> None:
-        self.binder = Binder(api, scheduler.settings.client)
+    def __init__(
+        self,
+        api: Api,
+        scheduler: Scheduler,
+        feed: Feed,
+        admission: Admission,
+        extenders: ExtenderClient,
+        journal: Journal,
+    ) -> None:
+        self.binder = Binder(api, scheduler.settings, admission, scheduler.world.shown)
         self.writer = Writer(busy=self.binding)
         self.groups = GroupReports(api, scheduler, self.writer)
         self.waits = Waits(scheduler, self._report, self.binding)
@@ -76,8 +87,12 @@ class Loop:
         """Whether other writes should give way."""
         return self.binder.sending > 0 or (self._scheduler.queue.ready > 0 and self._feed.current)
 
+    @property
+    def _plans_queued(self) -> int:
+        return self.binder.sending - max(0, self.binder.window.limit - AT_THE_SERVER)
+
     def nudge(self) -> None:
-        if not self._ahead or self.binder.sending <= PLANS_LOW:
+        if not self._ahead or self._plans_queued <= PLANS_LOW:
             self._nudged.set()
 
     async def run(self) -> None:
@@ -106,7 +121,7 @@ class Loop:
         scheduler = self._scheduler
         began = last = time.perf_counter()
         started, self._ahead = 0, False
-        while self.binder.sending + started < PLANS_AHEAD:
+        while self._plans_queued + started < PLANS_AHEAD:
             decision = self._step()
             self.groups.due.set()
             more = self.gangs.report_some()

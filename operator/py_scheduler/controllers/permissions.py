@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import structlog
 
-from py_scheduler.kube import access
+from py_scheduler.kube import access, admission
 from py_scheduler.kube.access import Need
 from py_scheduler.kube.api import Api, ApiError, Unreachable
 from py_scheduler.kube.claims import CLAIMS
@@ -26,6 +26,7 @@ from py_scheduler.model.settings import Settings
 READ = ("list", "watch")
 # For each kind, what it takes to suspend and resume it.
 SUSPENDING = {kind: [Need(verb, resource_of(KINDS[kind])) for verb in ("get", "patch")] for kind in ("Job", "JobSet")}
+ADMISSION_RIGHTS = [Need(verb, versions[0]) for versions in admission.KINDS for verb in READ]
 # Rights that the roles of an earlier release lack, and what is off without each.
 NEWER_RIGHTS = {
     Need("patch", resource_of(KINDS["ReplicaSet"]), "scale"): "rolling a Deployment out past pods that never ran",
@@ -39,6 +40,7 @@ NEWER_RIGHTS = {
     **{Need(verb, FAIR_QUEUES): "FairQueues" for verb in READ},
     Need("patch", FAIR_QUEUES): "keeping a deleted FairQueue until its work has ended",
     Need("patch", FAIR_QUEUES, "status"): "the status of FairQueues",
+    **dict.fromkeys(ADMISSION_RIGHTS, "binding gangs without dry runs"),
 }
 # Devices are allocated only with all of these. `binding` is a permission that has no endpoint of its own.
 DEVICE_RIGHTS = [
@@ -55,6 +57,7 @@ class Granted(NamedTuple):
     may_watch_crds: bool
     suspendable_kinds: frozenset[str]
     no_devices: str  # why none can be allocated, if so
+    may_watch_admission: bool
 
 
 async def check(api: Api, settings: Settings) -> Granted:
@@ -77,7 +80,7 @@ async def check(api: Api, settings: Settings) -> Granted:
             left_out.append(kind)
     suspendable = frozenset(kind for kind, needs in SUSPENDING.items() if set(needs).isdisjoint(lacking))
     kinds = [kind for kind in KINDS.values() if kind not in left_out]
-    return Granted(kinds, CRDS not in denied, suspendable, no_devices)
+    return Granted(kinds, CRDS not in denied, suspendable, no_devices, set(ADMISSION_RIGHTS).isdisjoint(lacking))
 
 
 async def _why_no_devices(api: Api) -> str:

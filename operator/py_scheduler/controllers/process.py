@@ -1,4 +1,4 @@
-"""The life of the operator's process: check access, wait for the Lease, lead, and let go.
+"""The life of the operator's process: check access, stand by until it has the Lease, lead, and let go.
 
 The Lease, the HTTP endpoints and the watchdog are on the side loop, with their own client, so no step holds them up.
 """
@@ -6,12 +6,14 @@ The Lease, the HTTP endpoints and the watchdog are on the side loop, with their 
 import asyncio
 import signal
 from collections.abc import Coroutine
+from functools import partial
 from typing import Any
 
 import structlog
 
 from py_scheduler.controllers import endpoints, permissions
 from py_scheduler.controllers.extenders import ExtenderClient
+from py_scheduler.controllers.follower import Follower
 from py_scheduler.controllers.leader import Leader
 from py_scheduler.controllers.metrics import Metrics
 from py_scheduler.controllers.side_loop import Relay, SideLoop
@@ -37,7 +39,7 @@ class Process:
         self._scheduler = scheduler
         self._metrics = Metrics()
         self._stop = asyncio.Event()
-        self._leader: Leader | None = None
+        self._follower: Follower | None = None
         self._standing_by = False
         self._own_problems = Relay(self._read_problems, ["starting"])
         self._watchdog = Watchdog(self._own_problems, lambda: scheduler.last_root)
@@ -66,24 +68,32 @@ class Process:
                 "name",
             )
             log.info("started", server=api.connection.server, http=f"{host}:{port}")
+            self._follower = follower = Follower(api, self._scheduler, granted)
             try:
-                renewal = []
-                if lease is not None:
-                    api.guard, self._standing_by = lease.check, True
-                    await _first(side.run(lease.acquire()), self._stop.wait())
-                    if self._stop.is_set():
-                        return
-                    log.info("leading", identity=lease.identity)
-                    self._standing_by, self._watchdog.lease = False, lease
-                    renewal = [side.run(lease.hold())]
-                # Lists begin only now, so that no decision rests on a view older than the Lease.
-                self._leader = Leader(api, self._scheduler, granted, extenders, self._metrics)
-                await _first(*renewal, self._leader.run(self._stop, self._claim_signals))
+                await _first(self._lead(follower, lease, side, extenders), follower.run())
             finally:
                 self._watchdog.lease = None
                 if lease is not None:
                     await side.run(lease.release())
         log.info("stopped")
+
+    async def _lead(self, follower: Follower, lease: Lease | None, side: SideLoop, extenders: ExtenderClient) -> None:
+        """Waits for the Lease, if there is one, and then schedules until the process is stopped."""
+        renewal = []
+        if lease is not None:
+            self._api.guard, self._standing_by = lease.check, True
+            stand_by = partial(asyncio.get_running_loop().call_soon_threadsafe, follower.stand_by)
+            await _first(side.run(lease.acquire(stand_by)), self._stop.wait())
+            if self._stop.is_set():
+                return
+            self._standing_by, self._watchdog.lease = False, lease
+            log.info("leading", identity=lease.identity)
+            renewal = [side.run(lease.hold())]
+        await _first(*renewal, self._schedule(follower, extenders))
+
+    async def _schedule(self, follower: Follower, extenders: ExtenderClient) -> None:
+        leader = Leader(self._api, self._scheduler, follower, extenders, self._metrics)
+        await leader.run(self._stop, self._claim_signals)
 
     def _claim_signals(self) -> None:
         for number in (signal.SIGTERM, signal.SIGINT):
@@ -92,9 +102,7 @@ class Process:
     async def _read_problems(self) -> list[str]:
         if self._stop.is_set():
             return ["shutting down"]
-        if self._leader is not None:
-            return self._leader.problems()
-        return [] if self._standing_by else ["starting"]
+        return self._follower.problems(standing_by=self._standing_by) if self._follower else ["starting"]
 
     async def _problems(self) -> list[str]:
         """Runs on the side loop."""

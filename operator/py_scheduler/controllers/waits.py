@@ -13,7 +13,7 @@ from py_scheduler.model.meta import Ref
 
 # A job's pods and groups take a moment to be created. Until then, what it lacks is not news.
 SETTLING_SECONDS = 1.0
-_SETTLING = (Reason.WAITING_FOR_MEMBERS, Reason.MISSING_OBJECT)
+SETTLING = (Reason.WAITING_FOR_MEMBERS, Reason.MISSING_OBJECT)
 LONG_QUEUE = 200
 YIELDING_SECONDS = 2.0  # how long a report gives way to binds
 POLL_SECONDS = 0.05
@@ -41,7 +41,7 @@ class Waits:
         if earlier is not None and not earlier.wait.repeated:
             wait = replace(wait, repeated=False)  # nobody has been told yet
         reason = wait.verdict.reason
-        if reason in _SETTLING or (reason is Reason.UNSCHEDULABLE and self._scheduler.queue.ready > LONG_QUEUE):
+        if reason in SETTLING or (reason is Reason.UNSCHEDULABLE and self._scheduler.queue.ready > LONG_QUEUE):
             self._held[wait.root] = _Held(wait, ms, earlier.since if earlier else time.monotonic())
             self._any.set()
         else:

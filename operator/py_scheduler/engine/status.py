@@ -29,7 +29,7 @@ def status_of(
     group, members = subtree.group, subtree.members
     phase = _phase(tree, subtree)
     count = subtree.counted if not group.leaf else len(members.bound) + subtree.elsewhere
-    verdict = tree_verdict(tree) or (None if subtree.satisfied else _why(subtree, verdict_of))
+    verdict = tree_verdict(tree) or (None if subtree.satisfied else why_it_waits(subtree, verdict_of))
     scheduled = _scheduled(subtree, phase, verdict)
     waiting = len(members.pending) + members.gated
     return GroupStatus(
@@ -75,7 +75,7 @@ def _phase(tree: Tree, subtree: Subtree) -> str:
     return "Degraded" if subtree.nodes else "Pending"
 
 
-def _why(subtree: Subtree, verdict_of: VerdictOf) -> Verdict:
+def why_it_waits(subtree: Subtree, verdict_of: VerdictOf) -> Verdict:
     """The verdict on the root that the group's pods queue under, or else what the group lacks."""
     if not subtree.pending_pods:
         return Verdict(Reason.WAITING_FOR_MEMBERS, LacksMembers(absent(_thresholds(subtree))))

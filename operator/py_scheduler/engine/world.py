@@ -198,6 +198,11 @@ class World:
     def uids(self, kind: str) -> Collection[str]:
         return (self.pods if kind == "Pod" else self._refs[kind]).keys()
 
+    def records(self, kind: str) -> list[Object]:
+        if kind in ("Pod", "Node"):
+            return list((self.pods if kind == "Pod" else self.cluster.nodes).values())
+        return list(filter(None, map(self.cluster.objects.find, self._refs[kind].values())))
+
     def shown(self, uid: str) -> Pod | None:
         """A pod as the API server showed it."""
         return self._shown.get(uid) or self.pods.get(uid)

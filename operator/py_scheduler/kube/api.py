@@ -124,19 +124,23 @@ class Api:
         accept: str = JSON,
         timeout: float = REQUEST_SECONDS,
         guarded: bool = True,
+        throttled: Callable[[], None] | None = None,
     ) -> bytes:
-        """One request, and its answer undecoded. Only the Lease and access reviews have reason to be unguarded."""
+        """One request, and its answer undecoded. Only the Lease and access reviews have reason to be unguarded.
+
+        `throttled` is called at each 429, before the wait for the next attempt.
+        """
         data = body if body is None or isinstance(body, bytes) else msgspec.json.encode(body)
         try:
             if method in ("POST", "PATCH") and self.connection.proxy is None:
                 headers = f"Accept: {accept}\r\nContent-Type: {content_type}\r\n"
                 exchange = partial(self._exchange, method, _query(path, params), headers, data or b"", timeout, guarded)
-                return await self._insist(method, exchange)
+                return await self._insist(method, exchange, throttled)
             limits = aiohttp.ClientTimeout(total=timeout, connect=CONNECT_SECONDS)
             session = self._guarded if guarded and method != "GET" else self._unguarded
             fields = {"Accept": accept, "Content-Type": content_type}
             opening = partial(self._open, session, method, _query(path, params), data, fields, limits)
-            async with await self._insist(method, opening) as response:
+            async with await self._insist(method, opening, throttled) as response:
                 return await response.read()
         except (aiohttp.ClientError, OSError, NotConnected) as error:
             raise self._unreachable(error, method) from error
@@ -215,7 +219,12 @@ class Api:
             body = await response.read()
         return Reply(response.status, response.reason or "", response.headers.get("Retry-After"), body)
 
-    async def _insist(self, method: str, attempt: Callable[[Credentials], Awaitable[T | Reply]]) -> T:
+    async def _insist(
+        self,
+        method: str,
+        attempt: Callable[[Credentials], Awaitable[T | Reply]],
+        throttled: Callable[[], None] | None = None,
+    ) -> T:
         """The attempt returns a `Reply` if it was refused."""
         retries, reloaded = 0, False
         while True:
@@ -231,6 +240,8 @@ class Api:
                     await self.reload_credentials()
             elif busy and not error.over_budget and retries < MAX_RETRIES:
                 retries += 1
+                if throttled is not None:
+                    throttled()
                 await asyncio.sleep(1.0 if error.retry_after is None else error.retry_after)
             else:
                 raise error

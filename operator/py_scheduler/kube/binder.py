@@ -1,6 +1,7 @@
 """Sends a plan's binds.
 
-- A bind can't be undone, so a plan of several pods is first sent with dryRun, and one refusal drops all of it.
+- A bind can't be undone. So wherever admission could refuse one, a plan of several pods is first sent with dryRun, and
+  one refusal drops all of it. So does a member of its minimum that we have seen go since it was planned.
 - Each bind carries the pod's UID. One whose outcome is unknown is pursued until the server gives an answer.
 - A stage begins only when the stages before it are whole. Within a stage, nothing new is sent after a refusal.
 """
@@ -9,27 +10,27 @@ import asyncio
 import itertools
 import secrets
 import time
-from collections import Counter
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections import Counter, deque
+from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 
-import msgspec
-
 from py_scheduler.engine.decisions import Bind
 from py_scheduler.engine.nodes.cluster import Placement
+from py_scheduler.kube.admission import Admission
 from py_scheduler.kube.api import Api, ApiError, Unreachable
 from py_scheduler.kube.pacing import ATTEMPTS, Pace, pause, retrying
 from py_scheduler.kube.resources import PODS
+from py_scheduler.kube.window import Window
 from py_scheduler.model import keys
 from py_scheduler.model.plans import PlanMark
-from py_scheduler.model.settings import ClientSettings
+from py_scheduler.model.pods import Pod, State
+from py_scheduler.model.settings import Settings
 
-IN_FLIGHT = 32
-# Fewer than all, so that a plan whose binds hang leaves room for the others.
-IN_FLIGHT_FOR_A_PLAN = 24
+# Of the binds in flight. Fewer than all, so that a plan whose binds hang leaves room for the others.
+SHARE_OF_A_PLAN = 0.75
 
-Send = Callable[[Placement], Awaitable[str | None]]
+Send = Callable[[Placement], Awaitable[None]]
 Marks = Callable[[Placement], PlanMark | None]
 # Runs between the dry runs and the binds, and returns why it failed, by the UID of each pod that it failed for.
 Prepare = Callable[[Bind], Awaitable[Mapping[str, str]]]
@@ -43,84 +44,122 @@ class Outcome:
 
 
 class Binder:
-    def __init__(self, api: Api, client: ClientSettings) -> None:
+    def __init__(self, api: Api, settings: Settings, admission: Admission, shown: Callable[[str], Pod | None]) -> None:
+        """`shown` gives a pod, by its UID, as the server last showed it."""
+        client = settings.client
         self._api = api
-        self._slots = asyncio.Semaphore(IN_FLIGHT)
+        self._admission = admission
+        self._always_rehearse = settings.gang.always_dry_run
+        self._shown = shown
+        self.window = Window()
         self._qps = client.qps
         self._pace = Pace(((client.burst or 1) - 1) / (client.qps or 1))
         self.sending = 0  # plans with requests in flight, or waiting for their turn
         self.counts: Counter[str] = Counter()  # of real binds: done, refused, unknown
 
+    @property
+    def rehearses(self) -> bool:
+        return self._always_rehearse or self._admission.could_refuse
+
     async def carry_out(self, plan: Bind, outcome: Outcome, prepare: Prepare) -> None:
         """Fills in `outcome`. The surplus is prepared only after the minimums are bound, so it can't hold them up."""
         refused = outcome.refused
-        if len(placements := plan.placements) > 1:
+        if len(placements := plan.placements) > 1 and self.rehearses:
             refused.update(await self.rehearse(placements))
         if plan.stages and not refused:
             refused.update(await prepare(replace(plan, surplus=[]) if plan.surplus else plan))
+        minimum = [placement for stage in plan.stages for placement in stage] if len(placements) > 1 else []
         for stage in plan.stages:
-            await self._commit(stage, _marks(stage) if plan.root.kind != "Pod" else _unmarked, outcome)
+            marks = _marks(stage) if plan.root.kind != "Pod" else _unmarked
+            await self._all(partial(self._bind, marks, minimum, outcome), stage, refused)
         if plan.surplus and not refused:
             outcome.committed = False
             refused.update(await prepare(replace(plan, stages=[])))
-            await self._commit(plan.surplus, _unmarked, outcome)
+            await self._all(partial(self._bind, _unmarked, [], outcome), plan.surplus, refused)
 
     async def rehearse(self, placements: Sequence[Placement]) -> dict[str, str]:
         """Sends only dry runs. Returns the server's words, by the UID of each pod that it refused."""
         refused: dict[str, str] = {}
-        await self._all(self._dry_run, placements, refused)
+        await self._all(partial(self._dry_run, refused), placements, refused)
         return refused
 
-    async def _commit(self, stage: Sequence[Placement], marks: Marks, outcome: Outcome) -> None:
-        if not outcome.refused:
-            outcome.committed = True
-            outcome.bound += await self._all(partial(self._bind, marks), stage, outcome.refused)
+    async def _all(self, send: Send, placements: Sequence[Placement], refused: Mapping[str, str]) -> None:
+        """Sends for each until there is a refusal. As many are under way as the plan's share of the window allows."""
+        queue = deque(placements)
+        tasks: list[asyncio.Task[None]] = []
+        workers = 0
 
-    async def _all(self, send: Send, placements: Sequence[Placement], refused: dict[str, str]) -> list[Placement]:
-        queue = iter(placements)
-        done: list[Placement] = []
+        def share() -> int:
+            return max(1, int(self.window.limit * SHARE_OF_A_PLAN))
 
         async def work() -> None:
-            while not refused and (placement := next(queue, None)) is not None:
-                if (refusal := await send(placement)) is None:
-                    done.append(placement)
-                else:
-                    refused[placement.pod.uid] = refusal
+            nonlocal workers
+            while queue and not refused and workers <= share():
+                placement = queue.popleft()
+                if queue and workers < share():
+                    workers += 1
+                    tasks.append(asyncio.create_task(work()))
+                await send(placement)
+            workers -= 1
 
         self.sending += 1
         try:
-            if len(placements) == 1:
-                await work()
-            else:
-                await asyncio.gather(*(work() for _ in placements[:IN_FLIGHT_FOR_A_PLAN]))
+            workers = 1
+            await work()
+            for task in tasks:  # which may grow meanwhile
+                await task
+        except BaseException:
+            for task in tasks:
+                task.cancel()
+            await asyncio.gather(*tasks, return_exceptions=True)
+            raise
         finally:
             self.sending -= 1
-        return done
 
-    async def _dry_run(self, placement: Placement) -> str | None:
+    async def _dry_run(self, refused: dict[str, str], placement: Placement) -> None:
+        async def attempt() -> None:
+            await self._post(placement, None, await self._turn(), "?dryRun=All")
+
         try:
-            await retrying(partial(self._post, placement, None, "?dryRun=All"))
+            await retrying(attempt)
         except (ApiError, Unreachable) as error:
-            return None if isinstance(error, ApiError) and error.refuses_dry_run else str(error)
-        return None
+            if not (isinstance(error, ApiError) and error.refuses_dry_run):
+                refused[placement.pod.uid] = str(error)
 
-    async def _bind(self, marks: Marks, placement: Placement) -> str | None:
-        refusal = await self._pursue(placement, marks(placement))
+    async def _bind(self, marks: Marks, minimum: Sequence[Placement], outcome: Outcome, placement: Placement) -> None:
+        """`minimum` is checked at the last moment before the plan's first bind."""
+        turn = await self._turn()
+        if not (outcome.committed or outcome.refused):
+            outcome.refused.update(self._unbindable(minimum))
+        if outcome.refused:
+            self.window.leave(None)
+            return
+        outcome.committed = True
+        refusal = await self._pursue(placement, marks(placement), turn)
         self.counts["done" if refusal is None else "refused"] += 1
-        return refusal
+        if refusal is None:
+            outcome.bound.append(placement)
+        else:
+            outcome.refused[placement.pod.uid] = refusal
 
-    async def _pursue(self, placement: Placement, mark: PlanMark | None) -> str | None:
+    def _unbindable(self, placements: Sequence[Placement]) -> Iterator[tuple[str, str]]:
+        for uid in (placement.pod.uid for placement in placements):
+            if (pod := self._shown(uid)) is None or pod.state is not State.PENDING:
+                yield uid, _taken(pod.node if pod else None)
+
+    async def _pursue(self, placement: Placement, mark: PlanMark | None, turn: float) -> str | None:
         """A request that got no answer may yet land, so the same bind is sent again until one is answered."""
         failures, doubt = 0, False
         for attempt in itertools.count(1):
             refusal = None
             try:
-                await self._post(placement, mark)
+                await self._post(placement, mark, turn)
                 break
             except ApiError as error:
                 failures += error.status != 504
                 if not error.transient or failures >= ATTEMPTS:
                     refusal = str(error)
+                    self._admission.refused(error)
                 unknown = error.status >= 500
             except Unreachable as error:
                 unknown = error.sent
@@ -130,8 +169,9 @@ class Binder:
             if node == placement.node:
                 break
             if node != "" or refusal is not None:
-                return refusal or ("the pod is gone" if node is None else f"it was bound to {node} by someone else")
+                return refusal or _taken(node)
             await pause(attempt)
+            turn = await self._turn()
         return None
 
     async def _node_of(self, placement: Placement) -> str | None:
@@ -148,17 +188,28 @@ class Binder:
             attempt += 1
             await pause(attempt)
 
-    async def _post(self, placement: Placement, mark: PlanMark | None, query: str = "") -> None:
+    async def _turn(self) -> float:
+        """Waits for a place in the window, which `_post` gives back."""
+        if self._qps:
+            await self._pace.turn(self._qps)
+        return await self.window.enter()
+
+    async def _post(self, placement: Placement, mark: PlanMark | None, turn: float, query: str = "") -> None:
         pod = placement.pod
         metadata: dict[str, object] = {"name": pod.name, "uid": pod.uid}
         if mark is not None:
             metadata["annotations"] = {keys.PLAN: str(mark)}
         binding = {"apiVersion": "v1", "kind": "Binding", "metadata": metadata, "target": {"name": placement.node}}
-        if self._qps:
-            await self._pace.turn(self._qps)
-        async with self._slots:
-            path = PODS.path(pod.namespace, pod.name, "binding") + query
-            await self._api.send("POST", path, msgspec.json.encode(binding))
+        path, answered = PODS.path(pod.namespace, pod.name, "binding") + query, False
+        try:
+            await self._api.send("POST", path, binding, throttled=partial(self.window.throttled, turn))
+            answered = True
+        finally:
+            self.window.leave(turn if answered else None)
+
+
+def _taken(node: str | None) -> str:
+    return f"it was bound to {node} by someone else" if node else "the pod is gone"
 
 
 def _marks(stage: Sequence[Placement]) -> Marks:

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Callable, Coroutine, Iterable
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 import msgspec
@@ -48,6 +49,7 @@ class _Source:
         self._world = world
         self._notify = notify
         self.informer = self._informer(resource_of(kind))
+        self.distrusted = False  # its proof is overdue
         self._set_listed(False)
 
     def check(self) -> None:
@@ -72,6 +74,19 @@ class _Source:
         for uid in [uid for uid in self._world.uids(self.kind.name) if uid not in uids]:
             self.delete(uid)
         self._set_listed(True)
+
+    async def prove_current(self) -> None:
+        """An informer that takes over for another version lists anew, which is proof enough."""
+        informer = self.informer
+        proof = asyncio.create_task(informer.prove_current(partial(self._world.uids, self.kind.name)))
+        try:
+            while not proof.done() and (self.informer is informer or not self.informer.synced.is_set()):
+                await asyncio.wait([proof], timeout=CHECK_SECONDS)
+        finally:
+            proof.cancel()
+        if proof.done():
+            proof.result()
+        self.distrusted = False
 
     async def run(self) -> None:
         if len(self.kind.versions) == 1:
@@ -98,6 +113,7 @@ class _Source:
                     return
 
     def _set_listed(self, listed: bool) -> None:
+        listed = listed and not self.distrusted
         if self.kind.optional and listed == (self.kind.name in self._world.forest.unlisted):
             self._world.set_listed(self.kind.name, listed)
             self._notify(self.kind, "", None)
@@ -119,7 +135,9 @@ class Feed:
     def __init__(self, api: Api, world: World, kinds: Iterable[Kind], *, may_watch_crds: bool) -> None:
         self.listeners: list[Listener] = []
         self.on_crd_change: list[Callable[[], None]] = [self._wake_absent]
+        self._world = world
         self._sources = [_Source(api, kind, world, self._notify) for kind in kinds]
+        self._proofs: dict[_Source, asyncio.Task[None]] = {}
         self._crds = Informer(api, CRDS, _Hint(self._crd_changed), metadata_only=True) if may_watch_crds else None
 
     @property
@@ -151,6 +169,29 @@ class Feed:
                 while not self.synced:
                     await asyncio.sleep(0.01)
 
+    @property
+    def unproven(self) -> list[str]:
+        """The kinds that `prove_current` still waits for."""
+        return [source.kind.name for source, proof in self._proofs.items() if not proof.done()]
+
+    async def prove_current(self) -> None:
+        """Waits until the world shows all that happened before this call.
+
+        An optional kind that takes much longer than the others counts as not listed until it does too.
+        """
+        self._proofs = proofs = {source: asyncio.create_task(source.prove_current()) for source in self._sources}
+        await asyncio.gather(*(proof for source, proof in proofs.items() if not source.kind.optional))
+        await asyncio.wait(proofs.values(), timeout=OPTIONAL_SECONDS)
+        for source, proof in proofs.items():
+            source.distrusted = not proof.done() or proof.exception() is not None
+            source.check()
+
+    def replay(self) -> None:
+        """Tells the listeners of every object, as a first list would. For those that were added since."""
+        for source in self._sources:
+            for record in self._world.records(source.kind.name):
+                self._notify(source.kind, record.uid, record)
+
     async def catch_up(self, kind: str, version: str) -> None:
         """Waits a while for the world to show a change that another watch has reported."""
         source = next(source for source in self._sources if source.kind.name == kind)
@@ -178,10 +219,14 @@ class Feed:
                 informer.wake()
 
     async def _check(self) -> None:
-        while True:
-            await asyncio.sleep(CHECK_SECONDS)
-            for source in self._sources:
-                source.check()
+        try:
+            while True:
+                await asyncio.sleep(CHECK_SECONDS)
+                for source in self._sources:
+                    source.check()
+        finally:
+            for proof in self._proofs.values():
+                proof.cancel()
 
     async def _poll(self) -> None:
         while True:

@@ -5,10 +5,11 @@ after `watch_seconds`: an orderly end proves that the connection was alive, and 
 """
 
 import asyncio
+import itertools
 import random
 import time
-from collections.abc import AsyncIterator
-from contextlib import suppress
+from collections.abc import AsyncGenerator, Callable, Collection
+from contextlib import aclosing, suppress
 from typing import Protocol
 
 import msgspec
@@ -19,8 +20,12 @@ from py_scheduler.kube.errors import refusal
 from py_scheduler.kube.nesting import at_any_depth, shallow
 from py_scheduler.model.backoff import backoff
 
-PAGE_SIZE = 500
+PAGE_SIZE = 500  # objects in the first page, and at least in any other
+# Later pages are about this large. For each page etcd counts all the rest, so small ones make a long list quadratic.
+PAGE_BYTES = 8 << 20
+PUT_AT_ONCE = 100  # between two turns of the event loop, in which the next page comes in
 LIST_SECONDS = 90.0
+PROOF_POLL_SECONDS = 0.02
 FIRST_BACKOFF_SECONDS, MAX_BACKOFF_SECONDS = 0.1, 5.0
 # A CRD is announced a moment before it is served, so after a hint we ask again after each of these pauses.
 APPEARANCE_PAUSES = (0.1, 0.2, 0.5, 1.0, 2.0, 5.0)
@@ -71,11 +76,18 @@ _page = at_any_depth(msgspec.json.Decoder(_Page).decode)
 _events = at_any_depth(msgspec.json.Decoder(_Event).decode_lines)
 
 
+def _in_order(version: str) -> tuple[int, str]:
+    """A resourceVersion is a decimal number of any length."""
+    return len(version), version
+
+
 def _selectors(fields: str, labels: str) -> dict[str, str | int]:
     return {name: value for name, value in (("fieldSelector", fields), ("labelSelector", labels)) if value}
 
 
-async def _pages(api: Api, path: str, selectors: dict[str, str | int], metadata_only: bool) -> AsyncIterator[_Page]:
+async def _pages(
+    api: Api, path: str, selectors: dict[str, str | int], metadata_only: bool
+) -> AsyncGenerator[_Page, None]:
     """The server works on the next page while the caller reads this one.
 
     If the list takes so long that its token expires, the last page is the whole list. Starting over in pages could
@@ -91,7 +103,7 @@ async def _pages(api: Api, path: str, selectors: dict[str, str | int], metadata_
     try:
         while True:
             try:
-                page = _page(await asked)
+                page = _page(body := await asked)
             except ApiError as error:
                 if error.status != 410 or not continuing:
                     raise
@@ -101,7 +113,8 @@ async def _pages(api: Api, path: str, selectors: dict[str, str | int], metadata_
                 raise Unreachable(f"the answer to a list of {path} is not a list: {error}") from error
             page.first = not continuing
             if continuing := bool(page.metadata.more):
-                asked = ask(limit=PAGE_SIZE, **{"continue": page.metadata.more})
+                limit = max(PAGE_SIZE, len(page.items or ()) * PAGE_BYTES // len(body))
+                asked = ask(limit=limit, **{"continue": page.metadata.more})
                 await asyncio.sleep(0.001)  # lets the request go out
             yield page
             if not page.metadata.more:
@@ -138,6 +151,24 @@ async def list_raw(
 async def _is_absent(api: Api, resource: Resource, error: ApiError) -> bool:
     # Permission is checked before existence, so a 403 may hide a 404.
     return error.status == 404 or (error.status == 403 and not await api.serves(resource))
+
+
+class _Listing:
+    """What a consistent list says of a kind, as far as it has been read."""
+
+    def __init__(self) -> None:
+        self.version = ""
+        self.newest = "0"  # the version of the object that changed last
+        self.uids: set[str] = set()
+
+    async def read(self, api: Api, path: str, selectors: dict[str, str | int]) -> None:
+        async with aclosing(_pages(api, path, selectors, metadata_only=True)) as pages:
+            async for page in pages:
+                listed = [_object(raw).metadata for raw in page.items or ()]
+                if page.first:
+                    self.version, self.uids = page.metadata.version, set()
+                self.uids.update(each.uid for each in listed)
+                self.newest = max([self.newest, *(each.version for each in listed)], key=_in_order)
 
 
 class Informer:
@@ -193,7 +224,42 @@ class Informer:
 
     def has_seen(self, version: str) -> bool:
         """Whether the handler has been given all changes up to a resourceVersion of this kind."""
-        return (len(self._version), self._version) >= (len(version), version)  # decimal numbers of any length
+        return _in_order(self._version) >= _in_order(version)
+
+    async def prove_current(self, held: Callable[[], Collection[str]]) -> None:
+        """Returns once the handler has been given all that happened before this call. `held` gives the UIDs it holds.
+
+        A consistent list says how new that is. Any later event proves it, and a quiet watch is compared with the list.
+        """
+        for failures in itertools.count(1):
+            try:
+                await self._compare(held)
+                return
+            except (ApiError, Unreachable) as error:
+                with suppress(ApiError, Unreachable):
+                    if (
+                        self.absent
+                        and isinstance(error, ApiError)
+                        and await _is_absent(self._api, self.resource, error)
+                    ):
+                        return
+            await asyncio.sleep(backoff(failures, FIRST_BACKOFF_SECONDS, MAX_BACKOFF_SECONDS))
+
+    async def _compare(self, held: Callable[[], Collection[str]]) -> None:
+        listing = _Listing()
+        reading = asyncio.create_task(listing.read(self._api, self.resource.path(), self._selectors))
+        try:
+            while not (listing.version and self.has_seen(listing.version)):
+                if reading.done():
+                    reading.result()
+                    if self.has_seen(listing.newest) and listing.uids.issuperset(held()):
+                        return
+                if listing.version and self.absent:
+                    self.wake()
+                await asyncio.sleep(PROOF_POLL_SECONDS)
+        finally:
+            reading.cancel()
+            await asyncio.gather(reading, return_exceptions=True)
 
     async def run(self) -> None:
         while True:
@@ -222,10 +288,10 @@ class Informer:
             if page.first:
                 uids.clear()
             items = page.items or []
-            for start in range(0, len(items), PAGE_SIZE):
+            for start in range(0, len(items), PUT_AT_ONCE):
                 if start:
                     await asyncio.sleep(0)
-                uids.update(map(self._put, items[start : start + PAGE_SIZE]))
+                uids.update(map(self._put, items[start : start + PUT_AT_ONCE]))
             version = page.metadata.version
         self._version = version
         self.lists += 1

@@ -11,6 +11,7 @@ import math
 import socket
 import time
 import uuid
+from collections.abc import Callable
 from contextlib import suppress
 
 import msgspec
@@ -75,8 +76,8 @@ class Lease:
             seconds = self._settings.renew_deadline_seconds
             raise LeaseLost(f"lost the {self._title}: not renewed for {seconds:g} s: {self._trouble}")
 
-    async def acquire(self) -> None:
-        """Wait until we lead."""
+    async def acquire(self, standing_by: Callable[[], object] = lambda: None) -> None:
+        """Wait until we lead. `standing_by` is called whenever another holder is seen."""
         seen, free_at, failures = None, -math.inf, 0
         while True:
             try:
@@ -89,6 +90,7 @@ class Lease:
                         free_at = -math.inf if _holder(lease) in ("", self.identity) else _now() + duration
                         if _holder(lease) not in ("", self.identity, self.leader):
                             log.info("standing by", leader=_holder(lease))
+                            standing_by()
                         self.leader = _holder(lease)
                     if _now() >= free_at:
                         self._deadline = await self._claim(lease)

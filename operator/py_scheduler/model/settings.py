@@ -106,6 +106,7 @@ class GangSettings(Record, frozen=True, kw_only=True):
     hold_seconds: Seconds = 600
     recover_after_seconds: Seconds = 0
     defragment: bool = False
+    always_dry_run: bool = False
 
     @property
     def foreign_victims_below(self) -> float:

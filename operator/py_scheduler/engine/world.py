@@ -31,7 +31,7 @@ from py_scheduler.model.kinds import DEVICE_KINDS
 from py_scheduler.model.meta import Object, Ref
 from py_scheduler.model.nodes import Node
 from py_scheduler.model.owners import Controller
-from py_scheduler.model.pods import Pod, State
+from py_scheduler.model.pods import BOUND, PENDING, TERMINATING, Pod, State
 from py_scheduler.model.settings import DEFAULT_ACCELERATORS
 from py_scheduler.model.workloads import NATIVE_WORKLOAD, WORKLOAD
 
@@ -260,17 +260,10 @@ class World:
 
     def _renew(self, outdated: Outdated) -> None:
         """Takes in again the records that follow from the objects of devices."""
-        for node in filter(None, map(self.cluster.nodes.get, sorted(outdated.nodes))):
-            self.put(node)
-            if self.recounted is not None:
-                self.recounted.append(node)
-        for claim in filter(None, map(self.devices.claim, outdated.claims)):
-            self.put(claim)
-        every = [uid for uid, pod in self.pods.items() if self.devices.concerns(pod)] if outdated.all_pods else ()
-        for pod in filter(None, map(self.shown, (*outdated.pods, *every))):
-            self._put_pod(pod)
-            if self.recounted is not None:
-                self.recounted.append(pod)
+        for record in self.devices.records(outdated, self.pods):
+            self.put(record)
+            if self.recounted is not None and not isinstance(record, Claim):
+                self.recounted.append(record)
         if outdated.freed:
             self.news.room_freed((), far=True)
             self.news.changes |= Change.OBJECT
@@ -288,23 +281,39 @@ class World:
     def _lay_over(self, shown: Pod) -> None:
         uid, pod = shown.uid, shown
         if uid in self._binding:
-            if pod.state in (State.PENDING, State.WITHHELD):
-                state = State.BOUND if pod.deleted is None else State.TERMINATING
+            if pod.state in (PENDING, State.WITHHELD):
+                state = BOUND if pod.deleted is None else TERMINATING
                 pod = replace(pod, state=state, node=self._binding[uid])
             else:
                 del self._binding[uid]
         if uid in self._grants and pod.node and (uid in self._binding or self.devices.makes_claims):
             pod = as_placed(Placement(pod, pod.node, once_placed(self._grants[uid], pod.shape.requests)))
         if uid in self._evicting:
-            if pod.state is State.BOUND:
-                pod = replace(pod, state=State.TERMINATING)
+            if pod.state is BOUND:
+                pod = replace(pod, state=TERMINATING)
             else:
                 self._evicting.remove(uid)
         if pod is shown:
             self._shown.pop(uid, None)
         else:
             self._shown[uid] = shown
-        self._swap(self.pods.get(uid), pod)
+        old = self.pods.get(uid)
+        if old and _only_progressed(old, pod) and self.forest.is_settled(uid):
+            self._refresh(pod)
+        else:
+            self._swap(old, pod)
+
+    def _refresh(self, pod: Pod) -> None:
+        """Does what `_swap` would, for a pod that stays where it is filed and charged."""
+        self.revision += 1
+        if self.changed_pods is not None:
+            self.changed_pods.add(pod.uid)
+        self.cluster.refresh(pod)
+        del self.pods[pod.uid]  # the latest to change comes last
+        self.pods[pod.uid] = pod
+        if leaf := self.forest.refresh(pod):
+            self.trees.members_changed(leaf)
+            self.news.touched.add(leaf)
 
     def _swap(self, old: Pod | None, new: Pod | None) -> None:
         self.revision += 1
@@ -314,40 +323,44 @@ class World:
         if old and self._has_ended(old, new):
             self.news.ended.append(old)
         counted_before = self.forest.rollouts.counted_by(old.uid) if old else ()
-        filed_under = [self._unfile(old) if old else None, self._file(new) if new else None]
+        before, after = self._unfile(old) if old else None, self._file(new) if new else None
         if counted_before != (counted_now := self.forest.rollouts.counted_by(new.uid) if new else ()):
             for leaf in (*counted_before, *counted_now):
                 self.trees.members_changed(leaf)
                 self.news.leaves.add(leaf)
-        material = (
-            old is None or new is None or filed_under[0] != filed_under[1] or _as_planned(old) != _as_planned(new)
-        )
-        if material and isinstance(filed_under[0], Ref):
-            self.forest.vacate(filed_under[0])
-        if material and filed_under != [None, None]:
-            self._note_move(old, new, *filed_under)
-        for pod, place in zip((old, new), filed_under, strict=True):
-            if isinstance(place, Ref):
-                self.trees.members_changed(place)
-                self.news.touched.add(place)
-                if material:
-                    self.news.leaves.add(place)
-            if material and pod is not None and self._ours_to_bind(pod):
+        material = old is None or new is None or before != after or _as_planned(old) != _as_planned(new)
+        if before or after:
+            self._note_filing(old, new, before, after, material=material)
+        for pod in (old, new) if material else ():
+            if pod is not None and self._ours_to_bind(pod):
                 self.news.pods.add(pod.ref)
 
+    def _note_filing(self, old: Pod | None, new: Pod | None, before: object, after: object, *, material: bool) -> None:
+        """`before` and `after` are the pod's leaf, or why it has none yet. Plans read a `material` change."""
+        if material:
+            if isinstance(before, Ref):
+                self.forest.vacate(before)
+            self._note_move(old, new, before, after)
+        for leaf in (before, after):
+            if isinstance(leaf, Ref):
+                self.trees.members_changed(leaf)
+                self.news.touched.add(leaf)
+                if material:
+                    self.news.leaves.add(leaf)
+
     def _has_ended(self, old: Pod, new: Pod | None) -> bool:
-        ran = old.state is State.BOUND and (new is None or new.state is not State.BOUND)
+        ran = old.state is BOUND and (new is None or new.state is not BOUND)
         return ran and old.uid not in self._evicting and (new or old).disruption is None
 
     def _note_move(self, old: Pod | None, new: Pod | None, before: object, after: object) -> None:
         """A bound pod is lost when it ends, and already when it leaves its leaf because its owner is being deleted."""
-        was_in = before if old and old.state is State.BOUND and isinstance(before, Ref) else None
-        is_in = after if new and new.state is State.BOUND and isinstance(after, Ref) else None
+        was_in = before if old and old.state is BOUND and isinstance(before, Ref) else None
+        is_in = after if new and new.state is BOUND and isinstance(after, Ref) else None
         if new and is_in and is_in != was_in:
             self.homes.note(is_in, Move(new, arrived=True))
         elif old and was_in and not is_in and old.uid not in self._binding:
-            doomed = new and new.state is State.BOUND and owner_is_gone(new, self.cluster.objects.find)
-            if new is None or new.state in (State.TERMINATING, State.FAILED) or doomed:
+            doomed = new and new.state is BOUND and owner_is_gone(new, self.cluster.objects.find)
+            if new is None or new.state in (TERMINATING, State.FAILED) or doomed:
                 self.homes.note(was_in, Move(new or old, arrived=False, evicted=old.uid in self._evicting))
 
     def _file(self, pod: Pod) -> object:
@@ -355,7 +368,7 @@ class World:
         self.job_pods.add(pod)
         if self._ours_to_bind(pod):
             self.pending[pod.ref] = pod
-        if pod.nominated and pod.state is State.PENDING:
+        if pod.nominated and pod.state is PENDING:
             self.nominated[pod.uid] = pod
             self.news.nominations = True
         return self.forest.join(pod) or self.forest.unresolved.get(pod.uid)
@@ -363,7 +376,7 @@ class World:
     def _unfile(self, pod: Pod) -> object:
         del self.pods[pod.uid]
         self.job_pods.remove(pod)
-        if pod.state is State.PENDING:
+        if pod.state is PENDING:
             self.news.nominations |= self.nominated.pop(pod.uid, None) is not None
             if self.pending.get(pod.ref) is pod:
                 del self.pending[pod.ref]
@@ -371,7 +384,7 @@ class World:
         return self.forest.leave(pod) or unresolved
 
     def _ours_to_bind(self, pod: Pod) -> bool:
-        return pod.state is State.PENDING and pod.scheduler in self.forest.scheduler_names
+        return pod.state is PENDING and pod.scheduler in self.forest.scheduler_names
 
     def _recharge(self, old: Pod | None, new: Pod | None) -> None:
         old = old if old and old.uses_node else None
@@ -467,8 +480,22 @@ def _progress(found: Object | None) -> object:
     return (found.size, found.rollout.desired) if isinstance(found, Controller) else None
 
 
+def _only_progressed(old: Pod, new: Pod) -> bool:
+    """Whether a bound pod differs only in what its bind and its kubelet have written, and no index reads."""
+    if old.state is not BOUND or new.claims or new.extended_claim:
+        return False
+    return new == replace(
+        old,
+        started=new.started,
+        ready=new.ready,
+        version=new.version,
+        nominated=new.nominated,
+        unscheduled=new.unscheduled,
+    )
+
+
 def _as_planned(pod: Pod) -> tuple[object, ...]:
     """What a plan for the pod's root reads of it."""
-    if pod.state is not State.PENDING:
+    if pod.state is not PENDING:
         return pod.state, pod.node, pod.deleted is None
     return pod.state, pod.shape, pod.labels, pod.annotations, pod.owner, pod.deadline_seconds, pod.unready

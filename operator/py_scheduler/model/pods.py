@@ -70,6 +70,10 @@ class State(Enum):
     __hash__ = object.__hash__  # Enum's own is written in Python, and states key a table on the hot path
 
 
+# In Python 3.11 it is slow to look up a member of an enum, and that is done many times for each pod.
+PENDING, BOUND, TERMINATING = State.PENDING, State.BOUND, State.TERMINATING
+
+
 class WorkloadRef(Record, frozen=True):
     name: str
     pod_group: str
@@ -90,7 +94,7 @@ class Pod(Record, frozen=True, kw_only=True):
     namespace: str
     name: str
     shape: Shape
-    state: State = State.PENDING
+    state: State = PENDING
     node: str | None = None
     labels: dict[str, str] = {}
     annotations: dict[str, str] = {}  # all while the pod is unbound, afterwards only READ_ANNOTATIONS
@@ -123,7 +127,7 @@ class Pod(Record, frozen=True, kw_only=True):
 
     @property
     def uses_node(self) -> bool:
-        return self.state is State.BOUND or self.state is State.TERMINATING
+        return self.state is BOUND or self.state is TERMINATING
 
     def value(self, key: str) -> str | None:
         """A key that works as a label or as an annotation."""
@@ -291,8 +295,8 @@ def _state(pod: PodJSON) -> State:
     if pod.status.phase == "Failed":
         return State.FAILED
     if pod.spec.node_name:
-        return State.TERMINATING if pod.metadata.deletion_timestamp else State.BOUND
-    return State.WITHHELD if pod.metadata.deletion_timestamp or pod.spec.scheduling_gates else State.PENDING
+        return TERMINATING if pod.metadata.deletion_timestamp else BOUND
+    return State.WITHHELD if pod.metadata.deletion_timestamp or pod.spec.scheduling_gates else PENDING
 
 
 def _was_stopped(pod: PodJSON) -> bool:

@@ -49,7 +49,10 @@ class Selector(Record, frozen=True, cache_hash=True):
         return cls(tuple(Requirement(key, "In", (value,)) for key, value in sorted(labels.items())))
 
     def matches(self, labels: Labels) -> bool:
-        return all(requirement.accepts(labels.get(requirement.key)) for requirement in self.requirements)
+        for requirement in self.requirements:  # noqa: SIM110 (it takes half the time of `all`)
+            if not requirement.accepts(labels.get(requirement.key)):
+                return False
+        return True
 
     def __and__(self, other: "Selector") -> "Selector":
         return Selector(tuple(dict.fromkeys(self.requirements + other.requirements)))

@@ -34,6 +34,8 @@ class Wishes(Record, frozen=True):
 
     def over(self, other: "Wishes") -> "Wishes":
         """These, with what they leave open taken from the other."""
+        if self is other is NO_WISHES:
+            return self
         decides = other if self.gang is None else self
         return Wishes(
             decides.gang,
@@ -89,9 +91,9 @@ def pod_template(template: TemplateJSON) -> PodTemplate:
 
 
 def wishes_of(marks: dict[str, str]) -> Wishes:
-    gang, topology, preferred, mode = (
+    gang, topology, preferred, mode = [
         marks.get(key, "").strip() for key in (keys.GANG, keys.TOPOLOGY, keys.PREFERRED_TOPOLOGY, keys.DISRUPTION_MODE)
-    )
+    ]
     if not (gang or topology or preferred or mode):
         return NO_WISHES
     if gang.lower() == "false":

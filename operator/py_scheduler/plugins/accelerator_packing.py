@@ -9,12 +9,13 @@ A pod without accelerators stays off nodes that have any, while there is room el
 """
 
 from collections import Counter
+from collections.abc import Sequence
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from py_scheduler.engine.nodes.arrays import Floats
+from py_scheduler.engine.nodes.arrays import Floats, Mask
 from py_scheduler.engine.nodes.cluster import Cluster, Placement
 from py_scheduler.engine.nodes.layout import Layout
 from py_scheduler.engine.nodes.plugin import MAX_SCORE, Score, ShapePlugin
@@ -64,11 +65,9 @@ class AcceleratorPacking(ShapePlugin, Score):
         if not kinds:
             return None
         if requests.keys().isdisjoint(kinds):
-            plain = layout.memo(
-                ("plain", self._patterns), lambda: np.all([layout.allocatable(k) == 0 for k in kinds], 0)
-            )
-            if count := np.count_nonzero(plain := nodes.pick(plain)):
-                return None if count == len(nodes) else plain * float(MAX_SCORE)
+            plain = layout.memo(("plain", self._patterns), lambda: _without(kinds, layout))
+            if plain is not None and (count := np.count_nonzero(plain := nodes.pick(plain))):
+                return None if count == len(nodes) else np.multiply(plain, MAX_SCORE, dtype=np.float64)
         harm = _harm(kinds[0], pod, nodes)
         for kind in kinds[1:]:
             harm += _harm(kind, pod, nodes)
@@ -83,6 +82,12 @@ class AcceleratorPacking(ShapePlugin, Score):
         if not kinds or not pod.shape.requests.keys().isdisjoint(kinds):
             return None
         return np.where(np.any([nodes.allocatable(kind) > 0 for kind in kinds], axis=0), 0.0, MAX_SCORE)
+
+
+def _without(kinds: Sequence[str], layout: Layout) -> Mask | None:
+    """The nodes that have no accelerators, or None if there are no such nodes."""
+    plain = np.logical_and.reduce([layout.allocatable(kind) == 0 for kind in kinds])
+    return plain if plain.any() else None
 
 
 def _harm(kind: str, pod: Pod, nodes: Nodes) -> Floats:

@@ -28,5 +28,5 @@ def default_selector(pod: Pod, cluster: Cluster) -> Selector | None:
     if owner and (owner.api_version, owner.kind) in SPREADING_OWNERS:
         controller = cluster.objects.get(Ref(owner.kind, pod.namespace, owner.name), Controller)
         if controller:
-            selector &= controller.selector
+            selector = selector & controller.selector if services else controller.selector
     return selector if selector.requirements else None

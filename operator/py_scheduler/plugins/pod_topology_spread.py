@@ -23,7 +23,9 @@ from py_scheduler.engine.nodes.plugin import MAX_SCORE, Change, Cure, Filter, Re
 from py_scheduler.engine.nodes.tally import Tally
 from py_scheduler.engine.nodes.view import Nodes
 from py_scheduler.model import keys
+from py_scheduler.model.memos import memo
 from py_scheduler.model.pods import Pod
+from py_scheduler.model.selectors import Selector
 from py_scheduler.model.settings import DefaultSpread
 from py_scheduler.model.shapes import Shape
 from py_scheduler.model.terms import PodMatch, Spread
@@ -44,7 +46,7 @@ class PodTopologySpread(Filter, Score):
     def __init__(self, defaults: tuple[DefaultSpread, ...] | None) -> None:
         self._system = defaults is None
         every = SYSTEM_DEFAULTS if defaults is None else defaults
-        self._defaults = {hard: [default for default in every if default.hard == hard] for hard in (False, True)}
+        self._defaults = {hard: tuple(each for each in every if each.hard == hard) for hard in (False, True)}
 
     def identity(self, pod: Pod, cluster: Cluster) -> Hashable:
         if pod.shape.spread:
@@ -104,8 +106,8 @@ class PodTopologySpread(Filter, Score):
             return None
         # The system defaults must work on nodes that have no zone.
         required = () if self.generic(pod) else _keys(spreads)
-        labelled = nodes.pick(_with_keys(required, nodes.layout))
-        scored = nodes.where(labelled)
+        labelled = nodes.pick(_with_keys(required, nodes.layout)) if required else None
+        scored = nodes if labelled is None else nodes.where(labelled)
         if not scored:
             return None
         raw = _weighted_counts(pod, spreads[0], required, scored)
@@ -114,7 +116,13 @@ class PodTopologySpread(Filter, Score):
         raw += 0.5
         np.floor(raw, out=raw)
         low, high = raw.min(), raw.max()
-        points = np.floor(MAX_SCORE * (high + low - raw) / high) if high else np.full(len(raw), float(MAX_SCORE))
+        points: Floats = np.subtract(high + low, raw, out=raw)
+        if high:
+            points *= MAX_SCORE
+            points /= high
+            np.floor(points, out=points)
+        else:
+            points.fill(MAX_SCORE)
         if scored is nodes:
             return points
         scores = np.zeros(len(nodes))
@@ -127,8 +135,14 @@ class PodTopologySpread(Filter, Score):
         defaults = self._defaults[hard]
         if not defaults or (selector := default_selector(pod, cluster)) is None:
             return ()
-        pods = PodMatch(selector, (pod.namespace,))
-        return [Spread(pods, default.topology_key, default.max_skew, hard) for default in defaults]
+        return _default_spreads(selector, pod.namespace, defaults)
+
+
+@memo
+def _default_spreads(selector: Selector, namespace: str, defaults: tuple[DefaultSpread, ...]) -> Sequence[Spread]:
+    """The pods of one controller get the very same objects, which are quick to look up in caches."""
+    pods = PodMatch(selector, (namespace,))
+    return [Spread(pods, default.topology_key, default.max_skew, default.hard) for default in defaults]
 
 
 def _weighted_counts(pod: Pod, spread: Spread, required: tuple[str, ...], nodes: Nodes) -> Floats:
@@ -148,7 +162,7 @@ def _weighted_counts(pod: Pod, spread: Spread, required: tuple[str, ...], nodes:
     weighted = np.multiply(_totals(pod, spread, required, nodes)[0], math.log(size + 2))
     weighted += spread.max_skew - 1
     weighted[0] = 0
-    return weighted[ids]
+    return weighted.take(ids, mode="clip")
 
 
 def _crowd(spread: Spread, excess: Ints, nodes: Nodes) -> Blockers:

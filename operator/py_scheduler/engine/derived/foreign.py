@@ -16,6 +16,7 @@ from py_scheduler.model.wishes import Wishes, wishes_of
 LISTED_PARTS = 8
 FIELDS_IGNORED = "FieldsIgnored"
 
+_NAMING = frozenset({*theirs.GROUP_NAMES, theirs.KUEUE_NAME})
 # All three take a gang's surplus pods one by one, and Kueue evicts its groups itself.
 _ONE_BY_ONE = Wishes(disrupt_all=False)
 _ORDERED = Note("NoGang", "With podManagementPolicy: OrderedReady the pods come one by one, and are bound so.", True)
@@ -23,6 +24,8 @@ _ORDERED = Note("NoGang", "With podManagementPolicy: OrderedReady the pods come 
 
 def named_group(pod: Pod) -> Ref | None:
     """The other scheduler's group that the pod names. KAI's own pods may be in a group of Kueue too."""
+    if _NAMING.isdisjoint(pod.labels) and _NAMING.isdisjoint(pod.annotations):
+        return None
     for key, kind in theirs.GROUP_NAMES.items():
         if name := pod.value(key):
             return Ref(kind, pod.namespace, name)

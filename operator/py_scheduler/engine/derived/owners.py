@@ -33,12 +33,13 @@ def from_owner(pod: Pod, lookup: Lookup, native: Wishes | None = None) -> Bluepr
     if isinstance(found, Controller) and found.deployment:
         owner = found.deployment
         found = _seen(owner, pod.namespace, lookup)
-    source = Source(owner.ref(pod.namespace), owner.uid, owner.api_version)
     if found is None:
+        source = Source(owner.ref(pod.namespace), owner.uid, owner.api_version)
         return Unresolved(f"Waiting to see {source}, which owns the pod and says whether it is in a gang.")
     outer, inner = found.wishes.over(_of_cron_job(found, lookup)), found.template.wishes
-    if outer.gang is False or inner.gang is False:
+    if outer.gang is False or inner.gang is False or (isinstance(found, Controller) and outer == inner == NO_WISHES):
         return None
+    source = Source(found.ref, owner.uid, owner.api_version)
     if native is not None and not inner.over(outer).asks:
         return None
     if isinstance(found, Job):

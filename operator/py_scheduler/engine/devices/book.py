@@ -8,7 +8,7 @@ is reserved only for unbound pods of ours. Any other allocation is `lasting`, an
 
 import dataclasses
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from typing import NamedTuple, TypeVar
 
 from msgspec.structs import replace
@@ -24,6 +24,7 @@ from py_scheduler.model.devices.entries import ClaimEntry
 from py_scheduler.model.devices.slices import CLASS, GROUP, SLICE, DeviceClass, PoolKey, Slice, TaintRule
 from py_scheduler.model.kinds import DEVICE_KINDS, KINDS
 from py_scheduler.model.meta import Object, Ref
+from py_scheduler.model.nodes import Node
 from py_scheduler.model.pods import Pod
 
 T = TypeVar("T")
@@ -54,6 +55,7 @@ class DeviceBook:
         self._obstacle = ""  # why we can allocate no device at all
         self.makes_claims = False  # offline no controller runs, so a template stands for the claim made from it
         self.allocated_in: defaultdict[PoolKey, set[Ref]] = defaultdict(set)  # claims
+        self._nodes = cluster.nodes
         self._objects = cluster.objects
         self._shown = shown
         self._users = Users()
@@ -66,6 +68,13 @@ class DeviceBook:
         if shape.resource_claims or pod.claims or pod.extended_claim or shape.written or pod.uid in self._reserved_for:
             return True
         return bool(shape.extended) and shaping.needs_devices(shape, self.supply.catalog)
+
+    def records(self, outdated: Outdated, pods: Mapping[str, Pod]) -> Iterator[Node | Claim | Pod]:
+        """The records to take in again. Each is looked up only once the one before has been taken in."""
+        yield from filter(None, map(self._nodes.get, sorted(outdated.nodes)))
+        yield from filter(None, map(self.claim, outdated.claims))
+        every = [uid for uid, pod in pods.items() if self.concerns(pod)] if outdated.all_pods else ()
+        yield from filter(None, map(self._shown, (*outdated.pods, *every)))
 
     def claim(self, ref: Ref) -> Claim | None:
         return self._objects.get(ref, Claim)

@@ -17,13 +17,13 @@ from py_scheduler.model.groups import MOST_LEVELS, Group
 from py_scheduler.model.kinds import KINDS
 from py_scheduler.model.meta import Object, Ref
 from py_scheduler.model.owners import Controller
-from py_scheduler.model.pods import Pod, State
+from py_scheduler.model.pods import PENDING, TERMINATING, Pod, State
 
 # Parents are followed only this far, so nothing costs more, or recurses further, because a chain of groups is long.
 # A group that lies deeper is in no tree with the others: it makes an invalid tree by itself.
 FOLLOWED_LEVELS = 2 * MOST_LEVELS
 
-_ENDED = (State.TERMINATING, State.SUCCEEDED, State.FAILED)
+_ENDED = (TERMINATING, State.SUCCEEDED, State.FAILED)
 
 
 class _Position(NamedTuple):
@@ -89,6 +89,17 @@ class Forest:
         if leaf is not None:
             self.members[leaf].remove(pod)
             self._prune(leaf)
+        return leaf
+
+    def is_settled(self, uid: str) -> bool:
+        """Whether filing the pod again would change nothing. A pod in a derived leaf asks for that leaf anew."""
+        return uid not in self.unresolved and self.leaf_of.get(uid) not in self.derived.blueprints
+
+    def refresh(self, pod: Pod) -> Ref | None:
+        """Takes a newer record of a pod, which differs in nothing that membership reads. Returns its leaf."""
+        if leaf := self.leaf_of.get(pod.uid):
+            self.members[leaf].remove(pod)
+            self.members[leaf].add(pod)
         return leaf
 
     def vacate(self, leaf: Ref) -> None:
@@ -200,7 +211,7 @@ class Forest:
             overruled = pod.state in _ENDED and members is not None and (members.pending or members.bound)
             if not overruled or leaf not in self.derived.blueprints:
                 self.derived.ask(blueprint)
-            if pod.state is State.PENDING and self.group(leaf) is None:
+            if pod.state is PENDING and self.group(leaf) is None:
                 self.unresolved[pod.uid] = Unresolved(being_created(blueprint.leaf.source))
         return leaf
 

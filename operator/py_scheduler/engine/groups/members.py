@@ -5,7 +5,7 @@ from typing import TypeVar
 
 from py_scheduler.engine.groups.successes import Successes
 from py_scheduler.model.meta import Owner, Ref
-from py_scheduler.model.pods import Pod, State
+from py_scheduler.model.pods import BOUND, PENDING, Pod, State
 
 K = TypeVar("K")
 
@@ -28,11 +28,11 @@ class Members:
 
     @property
     def pending(self) -> dict[str, Pod]:
-        return self.by_state[State.PENDING]
+        return self.by_state[PENDING]
 
     @property
     def bound(self) -> dict[str, Pod]:
-        return self.by_state[State.BOUND]
+        return self.by_state[BOUND]
 
     @property
     def succeeded(self) -> dict[str, Pod]:
@@ -57,7 +57,7 @@ class Members:
             return
         if before is None:
             successes.take_back(pod)
-        if pod.state is State.BOUND or (pod.state is State.SUCCEEDED and before is not None):
+        if pod.state is BOUND or (pod.state is State.SUCCEEDED and before is not None):
             successes.begin({pod.run, *self.bound_runs})
         if pod.state is State.SUCCEEDED:
             successes.add(pod)
@@ -65,14 +65,14 @@ class Members:
     def _count(self, pod: Pod, change: int) -> None:
         if pod.state is State.WITHHELD and pod.deleted is None:
             self.gated += change
-        if pod.state is State.BOUND or pod.state is State.PENDING:
-            tally(self.bound_runs if pod.state is State.BOUND else self.pending_runs, pod.run, change)
+        if pod.state is BOUND or pod.state is PENDING:
+            tally(self.bound_runs if pod.state is BOUND else self.pending_runs, pod.run, change)
             tally(self.owners, pod.owner, change)
-        if pod.state is State.PENDING and (owner := pod.rolled_by):
+        if pod.state is PENDING and (owner := pod.rolled_by):
             tally(self.rolled_by, owner, change)
-        if pod.state is State.BOUND and pod.node:
+        if pod.state is BOUND and pod.node:
             tally(self.nodes, pod.node, change)
-        elif pod.node is None and pod.deleted is None and pod.state in (State.PENDING, State.WITHHELD):
+        elif pod.node is None and pod.deleted is None and pod.state in (PENDING, State.WITHHELD):
             tally(self.unbound, (pod.scheduler, pod.priority), change)
         elif pod.uncounted and pod.owner:
             tally(self.uncounted, pod.owner.uid, change)

@@ -19,7 +19,7 @@ from py_scheduler.model.jobsets import JobSet
 from py_scheduler.model.leaderworkersets import LeaderWorkerSet
 from py_scheduler.model.meta import Ref
 from py_scheduler.model.owners import Controller
-from py_scheduler.model.pods import JOBSET, LEADERWORKERSET, Pod, State, Unready
+from py_scheduler.model.pods import JOBSET, LEADERWORKERSET, PENDING, Pod, Unready
 from py_scheduler.model.wishes import NO_WISHES, Wishes
 
 __all__ = ["Found", "Lookup", "Unresolved", "membership", "owner_is_gone", "resolve"]
@@ -37,14 +37,17 @@ def membership(pod: Pod, lookup: Lookup, scheduler_names: frozenset[str] = _USUA
 
 def resolve(pod: Pod, lookup: Lookup, scheduler_names: frozenset[str], unlisted: Collection[str] = ()) -> Found:
     """Like `membership`, but a derived leaf comes with all that it takes to create it."""
-    found = unless_unlisted(partial(_first_way, pod, scheduler_names), lookup, unlisted)
+    if unlisted:
+        found = unless_unlisted(partial(_first_way, pod, scheduler_names), lookup, unlisted)
+    else:
+        found = _first_way(pod, scheduler_names, lookup)
     if isinstance(found, Blueprint):
         found = _unless_taken(found, lookup)
     if isinstance(found, Unresolved):
         return found
     if found is not None and (gone := owner_is_gone(pod, lookup)):
         return gone._replace(former_leaf=found.leaf.ref if isinstance(found, Blueprint) else found)
-    if pod.state is State.PENDING and pod.scheduler in scheduler_names:
+    if pod.state is PENDING and pod.scheduler in scheduler_names:
         held = unread_request(pod, found, lookup) or unmet_request(pod, found)
         return held or (_unready(pod.unready) if pod.unready else found)
     return found

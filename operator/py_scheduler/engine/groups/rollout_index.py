@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from py_scheduler.engine.groups.members import tally
 from py_scheduler.model.meta import Ref
-from py_scheduler.model.pods import REVISION_HASH, TEMPLATE_HASH, Pod, State
+from py_scheduler.model.pods import BOUND, PENDING, REVISION_HASH, TEMPLATE_HASH, Pod
 
 
 class _Entry(NamedTuple):
@@ -47,9 +47,9 @@ class RolloutIndex:
 
     def add(self, pod: Pod, owner: Ref, home: Ref | None, *, counts: bool) -> None:
         """`home` is the pod's leaf, if that is its owner's home. A pod whose owner may be gone `counts` nowhere."""
-        bound = pod.state is State.BOUND
+        bound = pod.state is BOUND
         unbound_in = (revision(pod) or "") if pod.node is None and pod.deleted is None else None
-        at_home = home if bound or pod.state is State.PENDING else None
+        at_home = home if bound or pod.state is PENDING else None
         entry = _Entry(owner, at_home, counts and bound and not home, unbound_in)
         self._entries[pod.uid] = entry
         self._pods.setdefault(owner, set()).add(pod.uid)

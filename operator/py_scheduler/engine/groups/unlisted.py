@@ -24,8 +24,6 @@ _ON_THE_WAY = frozenset({NATIVE_LEAF, NATIVE_COMPOSITE, NATIVE_WORKLOAD})
 
 def unless_unlisted(find: Callable[[Lookup], T], lookup: Lookup, unlisted: Collection[str]) -> T | Unresolved:
     """What `find` gives, unless it has looked up an object of an unlisted kind."""
-    if not unlisted:
-        return find(lookup)
     unknown: list[Ref] = []
 
     def noting(ref: Ref) -> Object | None:

@@ -9,14 +9,13 @@ import numpy as np
 from py_scheduler.engine import work
 from py_scheduler.engine.nodes.arrays import Ints
 from py_scheduler.engine.nodes.cluster import HeldPlacement, Placement
-from py_scheduler.model.pods import State
+from py_scheduler.model.pods import TERMINATING
 from py_scheduler.model.terms import PodMatch
 
 T = TypeVar("T")
 
 # A selector that leaves no more cohorts than this is not narrowed further, which could take another index.
 FEW_COHORTS = 8
-_TERMINATING = State.TERMINATING  # reading a member of an Enum is slow
 
 
 class Cohort:
@@ -31,7 +30,7 @@ class Cohort:
         self.namespace = first.pod.namespace
         self.labels = first.pod.labels
         self.held = first.held
-        self.terminating = first.pod.state is State.TERMINATING
+        self.terminating = first.pod.state is TERMINATING
         self._nodes: tuple[str, str] | dict[str, str] = first.pod.uid, first.node  # many have one pod: this is smaller
 
     @property
@@ -158,7 +157,7 @@ def draining(items: set[T], ticks: float) -> Iterator[T]:
 def _identity(placement: Placement) -> int:
     """Of its cohort within its namespace. One number takes less memory than a tuple."""
     pod = placement.pod
-    return 4 * id(pod.labels) + 2 * (type(placement) is HeldPlacement) + (pod.state is _TERMINATING)
+    return 4 * id(pod.labels) + 2 * (type(placement) is HeldPlacement) + (pod.state is TERMINATING)
 
 
 def _size(sets: Sequence[Collection[Cohort]]) -> int:

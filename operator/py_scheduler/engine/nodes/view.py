@@ -67,7 +67,7 @@ class Nodes:
         column = cluster.index(Loads).column(key, resources, lambda positions: measure(Nodes(cluster, positions)))
         if column is None:
             return measure(self)
-        return column.copy() if self._positions is None else column[self._positions]
+        return column.copy() if self._positions is None else self.pick(column)
 
     def everywhere(self) -> Mask:
         return np.ones(len(self), np.bool_)
@@ -87,12 +87,15 @@ class Nodes:
 
     def pick(self, column: ArrayT) -> ArrayT:
         """The entries in view, of an array over all nodes."""
-        return column if self._positions is None else column[self._positions]  # type: ignore[return-value]
+        if self._positions is None:
+            return column
+        # The positions are valid, and `clip` halves the time by not checking them.
+        return column.take(self._positions, 0, None, "clip")  # type: ignore[return-value]
 
     def where(self, mask: Mask) -> "Nodes":
-        chosen = mask.nonzero()[0]
-        if len(chosen) == len(mask):
+        if np.count_nonzero(mask) == len(mask):
             return self
+        chosen = mask.nonzero()[0]
         return self._at(chosen if self._positions is None else self._positions[chosen])
 
     def only(self, name: str) -> "Nodes":

@@ -16,7 +16,7 @@ from py_scheduler.engine.nodes.tally import Tally, drop_empty
 from py_scheduler.engine.nodes.view import Nodes
 from py_scheduler.engine.search.problem import Peers, Problem
 from py_scheduler.engine.survival import is_recreated
-from py_scheduler.model.pods import MIRROR, Pod, State
+from py_scheduler.model.pods import MIRROR, TERMINATING, Pod
 from py_scheduler.model.quantity import LARGEST
 
 KEPT_SUMS = 8
@@ -47,7 +47,7 @@ def class_of(placement: Placement) -> PodClass | None:
     pod = placement.pod
     if placement.held or not pod.uses_node or permanent(pod):
         return None
-    terminating = pod.state is State.TERMINATING
+    terminating = pod.state is TERMINATING
     return PodClass(pod.priority, pod.scheduler, terminating, not (terminating or is_recreated(pod)))
 
 

@@ -16,12 +16,10 @@ from py_scheduler.engine.sharing.hierarchy import Choice, Hierarchy
 from py_scheduler.engine.sharing.supply import Supply
 from py_scheduler.engine.world import World
 from py_scheduler.model.meta import Ref
-from py_scheduler.model.pods import Pod, State
+from py_scheduler.model.pods import BOUND, PENDING, TERMINATING, Pod, State
 
 POD_TICKS = 12  # for `Books.refile`
 RECREATION_SECONDS = 60.0  # for which a victim's demand is kept after it has gone
-# In Python 3.11 it is slow to look up a member of an enum, and that is done many times for each pod.
-PENDING, BOUND, TERMINATING = State.PENDING, State.BOUND, State.TERMINATING
 
 
 class Entry(Struct, frozen=True, gc=False):  # there is one for each pod, and nothing in it leads back to it

@@ -18,11 +18,12 @@ from py_scheduler.engine.room.vacant_room import later_members
 from py_scheduler.engine.roots import root_at, root_of
 from py_scheduler.engine.search.bounds import CapacityBounds
 from py_scheduler.engine.sharing.account import Account, Charges, amounts
-from py_scheduler.engine.sharing.books import PENDING, POD_TICKS, Books, over_a_limit
+from py_scheduler.engine.sharing.books import POD_TICKS, Books, over_a_limit
 from py_scheduler.engine.sharing.supply import CHECK_TICKS, Supply
 from py_scheduler.engine.world import World
 from py_scheduler.model.fair_queues import Key
 from py_scheduler.model.meta import Ref
+from py_scheduler.model.pods import PENDING
 from py_scheduler.model.settings import Settings
 
 # A review of all waiting work begins this soon after a change, and this often if some of it could not fit.

@@ -107,9 +107,9 @@ bench-sharing: $(READY)
 bench-sharing-cost: $(READY)
 	$(BIN)/python -m benchmarks.sharing_cost
 
-.PHONY: test-ui bench-page
+.PHONY: test-ui bench-page bench-positions
 test-ui: $(READY)
 	$(BIN)/pytest -q tests/ui/test_page.py
 
-bench-page: $(READY)
-	$(BIN)/python -m benchmarks.page $(ARGS)
+bench-page bench-positions: bench-%: $(READY)
+	$(BIN)/python -m benchmarks.$* $(ARGS)

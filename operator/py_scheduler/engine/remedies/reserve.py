@@ -4,8 +4,7 @@ The nodes are those that are expected to be free soonest. Their room is idle unt
 take, the longer the root must have waited. A reservation from which no pod leaves for a long time lapses, and its root
 pauses before it reserves again.
 
-A gang that was whole and has lost members reserves at once, however many others do. So does a gang for which
-nodes are joining, but only on those (`room/new_nodes.py`).
+A gang that was whole and has lost members reserves at once, however many others do.
 
 A root that a limit keeps waiting reserves what comes free under that limit instead, by the same rules.
 """
@@ -22,8 +21,7 @@ from py_scheduler.engine.room.backfill import Backfill, time_to_collect
 from py_scheduler.engine.room.displacement import displace
 from py_scheduler.engine.room.finishers import Finishers
 from py_scheduler.engine.room.group_stakes import subtree_of
-from py_scheduler.engine.room.holds import Hold
-from py_scheduler.engine.room.new_nodes import NewNodes, lapses_at, places_on_new_nodes
+from py_scheduler.engine.room.holds import Hold, Kept
 from py_scheduler.engine.room.reserved_quota import QuotaReservation, ReservedQuota
 from py_scheduler.engine.room.reserved_room import ReservedRoom, uids_of
 from py_scheduler.engine.room.stays import HOUR, NEVER, expected_stay
@@ -69,29 +67,11 @@ class Reserve(Remedy):
     """It also adds to the verdict whose room keeps the root out."""
 
     def propose(self, case: Case, so_far: Proposal) -> Proposal:
-        collected = so_far.hold if isinstance(so_far.hold, NewNodes) else None
-        so_far = self._reserve(case, replace(so_far, hold=None) if collected else so_far)
-        if so_far.hold is None and case.needs_room and len(case.root.pods) > 1 and self.due(case.root) < math.inf:
-            return self._collect(case, so_far, collected)
-        return so_far
-
-    def _collect(self, case: Case, so_far: Proposal, former: Hold | None) -> Proposal:
-        """Keeps what the gang can use of the nodes that have joined since it began to wait."""
-        placements = places_on_new_nodes(case.goal, case.rules, case.nodes, waiting_since(case.root), case.now)
-        if not placements:
-            return so_far
-        if former and former.placements == placements:
-            placements = former.placements
-        since, lapses = former.since if former else case.now, lapses_at(placements, case.nodes)
-        hold = NewNodes(order=case.order, placements=placements, since=since, reservation=True, lapses=lapses)
-        return replace(so_far, hold=hold).noting(facts.Reserving(tuple(hold.nodes)), until=lapses)
-
-    def _reserve(self, case: Case, so_far: Proposal) -> Proposal:
         if not (case.needs_room or _may_starve_at_a_limit(case)):
             return so_far.noting(*_about_others(case)) if case.over_limit else so_far
         # A reservation serves only for what the root lacks now: quota, or room.
         hold = self.holds.by_root.get(case.root.ref) if case.over_limit else so_far.hold
-        if hold and isinstance(hold, QuotaReservation) == case.over_limit:
+        if hold and hold.keeps is _lacking(case):
             so_far = self._review(case, so_far, hold)
         elif so_far.hold:
             so_far = replace(so_far, hold=None)
@@ -146,8 +126,7 @@ class Reserve(Remedy):
     def _rivals(self, case: Case) -> list[Order]:
         """The other roots that share its `maxReservations`. Those that reserve quota share it within a line."""
         pool = (lambda order: order.line) if case.over_limit else self.policy.reservation_pool
-        alike = (hold for hold in self.holds.reservations if isinstance(hold, QuotaReservation) == case.over_limit)
-        counted = (hold for hold in alike if not (hold.mending or isinstance(hold, NewNodes)))
+        counted = (hold for hold in self.holds.reservations if hold.keeps is _lacking(case) and not hold.mending)
         others = (hold.order for hold in counted if hold.order.ref != case.root.ref)
         return [order for order in others if pool(order) == pool(case.order)]
 
@@ -221,6 +200,10 @@ class Reserve(Remedy):
     def _longest_stay(self, case: Case, hold: Hold) -> float:
         stays = (expected_stay(pod, self.world, case.now) for pod in work.each(_blockers(case, hold), 2))
         return max((stay for stay in stays if stay < NEVER), default=0)
+
+
+def _lacking(case: Case) -> Kept:
+    return Kept.QUOTA if case.over_limit else Kept.ROOM
 
 
 def _limit_met(case: Case) -> facts.OverHeadroom | None:

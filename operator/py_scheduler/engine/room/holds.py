@@ -11,6 +11,8 @@ A hold takes effect as stand-in pods in the cluster. `arrange` puts in those tha
 import math
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
+from enum import Enum, auto
+from typing import ClassVar
 
 from py_scheduler.engine import work
 from py_scheduler.engine.nodes.cluster import Placement
@@ -27,8 +29,18 @@ from py_scheduler.model.meta import Ref
 NO_BACKFILL = Backfill()
 
 
+class Kept(Enum):
+    """What a hold keeps for its root."""
+
+    ROOM = auto()  # for the whole of a plan, or for vacancies
+    QUOTA = auto()  # what comes free under a limit
+    NEW_NODES = auto()  # room for some of a gang's pods, on nodes that have just joined
+
+
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Hold:
+    keeps: ClassVar[Kept] = Kept.ROOM
+
     order: Order  # of the root that it is for
     placements: list[Placement]
     since: float

@@ -14,7 +14,7 @@ from py_scheduler.engine.nodes.cluster import Placement
 from py_scheduler.engine.nodes.plugin import Cure
 from py_scheduler.engine.nodes.rules import Rules
 from py_scheduler.engine.nodes.view import Nodes
-from py_scheduler.engine.room.holds import Hold
+from py_scheduler.engine.room.holds import Hold, Kept
 from py_scheduler.engine.search.goal import Goal
 from py_scheduler.model.nodes import NEW_SECONDS
 from py_scheduler.model.pods import Pod
@@ -26,6 +26,8 @@ MOST_COLLECTED = 4096  # pods of one gang
 @dataclass(frozen=True, eq=False, kw_only=True)
 class NewNodes(Hold):
     """A reservation for only some of a gang's pods. It lapses once no node has come for a while."""
+
+    keeps = Kept.NEW_NODES
 
 
 def places_on_new_nodes(goal: Goal, rules: Rules, nodes: Nodes, since: float, now: float) -> list[Placement]:

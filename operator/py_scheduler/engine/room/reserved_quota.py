@@ -9,7 +9,7 @@ from py_scheduler.engine import work
 from py_scheduler.engine.nodes.cluster import Cluster, Placement
 from py_scheduler.engine.policy import Limit
 from py_scheduler.engine.room.finishers import Finishers
-from py_scheduler.engine.room.holds import Hold
+from py_scheduler.engine.room.holds import Hold, Kept
 from py_scheduler.engine.room.quota_victims import Overdraft
 from py_scheduler.engine.room.reserved_room import uids_of
 from py_scheduler.engine.search.goal import Goal
@@ -19,6 +19,8 @@ from py_scheduler.engine.search.replay import current
 @dataclass(frozen=True, eq=False, kw_only=True)
 class QuotaReservation(Hold):
     """It has no `placements`, so it keeps nobody off a node."""
+
+    keeps = Kept.QUOTA
 
     plan: list[Placement]  # what counts against the limits
 

@@ -37,6 +37,7 @@ def cases():
     yield "256 aligned pairs in a rack", {}, leaf(256, topology=RACK, **like("aligned")), Bind, None
     yield "32 of 31", {"gpus": 31}, pod("p", **like("many")), None, None
     yield "32 of 31, with a new selector", {"gpus": 31}, pod("p", **like("many-h100")), None, None
+    yield "a claim after a node joins", {}, [machine("joined", 8, 4), pod("p", **like("gpus-1"))], Bind, None
     yield "a preemptor", {"full": True}, pod("p", priority=9, **like("gpus-1")), Evict, None
 
 

@@ -65,3 +65,24 @@ def test_a_root_reclaims_once_a_review_has_found_that_it_could_fit():
     result = schedule(nodes(1, gpu=8), fair_queue("a"), fair_queue("b", 4), lone("a", 8)).run(RIPE)
     result.put(node("other"), lone("b", 1, nodeSelector={"pool": "x"})).run(1)
     assert use(result.put(node("n0", gpu=8, labels={"pool": "x"})).run(15)) == {"a": 7, "b": 1}
+
+
+def test_gangs_are_asked_again_whether_they_could_fit_after_a_node_changes_but_not_to_correct_guesses(monkeypatch):
+    monkeypatch.setattr(supply, "CHECK_BURST", 1)
+    asked = []
+
+    class Bounds(prospects.CapacityBounds):
+        def rules_out(self, goal):
+            asked.append(goal.ref.name)
+            return super().rules_out(goal)
+
+    monkeypatch.setattr(prospects, "CapacityBounds", Bounds)
+    cluster, names = with_a_queue(4), [f"job-{number}" for number in range(9)]
+    cluster.put(machine(1, labels={"changed": "yes"})).work(1)  # so the next review comes after the first checks
+    for name in names:
+        template = pod(name, gpu=8, group=name, memory=f"{name[4:]}1Mi")
+        cluster.put(group(name, 2)).add(copies(template, (f"{name}-0", f"{name}-1")))
+    cluster.work(30)
+    assert sorted(asked) == names
+    cluster.put(machine(0, labels={"changed": "yes"})).work(30)
+    assert sorted(asked) == sorted(2 * names)

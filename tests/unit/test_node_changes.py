@@ -4,15 +4,17 @@ import random
 
 import numpy as np
 import pytest
+from msgspec.structs import replace
 
 from py_scheduler.engine.nodes.view import Nodes
 from py_scheduler.engine.sharing.reach import Pools, Reach
 from py_scheduler.engine.waking.slots import Slots
 from py_scheduler.model import keys
-from py_scheduler.model.pods import Pod
-from tests.support import living
+from py_scheduler.model.pods import Pod, State
+from py_scheduler.plugins.dynamic_resources import DynamicResources
+from tests.support import devices, living
 from tests.support.crowded import ticks
-from tests.support.scenario import GPU, Scenario, record
+from tests.support.scenario import GPU, Scenario, node, pod, record
 from tests.support.teams import MODEL
 
 NODES = 240
@@ -37,10 +39,10 @@ def changed(rng, number):
     return made
 
 
-def answers(scenario, pod):
+def answers(scenario, new):
     rules, nodes = scenario.scheduler.rules[keys.SCHEDULER_NAME], Nodes(scenario.world.cluster)
-    feasible = nodes.where(rules.feasible(pod, nodes))
-    scores = rules.weighted_scores(pod, feasible) if feasible else {}
+    feasible = nodes.where(rules.feasible(new, nodes))
+    scores = rules.weighted_scores(new, feasible) if feasible else {}
     return list(feasible.names), {name: points.tolist() for name, points in scores.items()}
 
 
@@ -66,9 +68,9 @@ def test_filters_and_scores_after_changes_equal_those_of_a_new_start(seed):
                 machines[number] = changed(rng, number)
                 old.put(machines[number])
         cluster, fresh = old.world.cluster, started()
-        for pod in rng.sample(PODS, 12) * 2:  # some arrays are kept only from their second use
-            found = answers(old, pod)
-            assert found == answers(fresh, pod)
+        for new in rng.sample(PODS, 12) * 2:  # some arrays are kept only from their second use
+            found = answers(old, new)
+            assert found == answers(fresh, new)
             scored.update(found[1])
         slots.renew(old.world.take_news().nodes, cluster.nodes)
         assert [{slot} for slot in slots.by_position(cluster.layout)] == [slots.of([n]) for n in cluster.layout.names]
@@ -119,3 +121,53 @@ def test_what_pools_can_use_follows_the_nodes(seed):
                 )
                 assert pools.usable(model, total, nothing, nothing) == sum(by_pool)
                 assert pools.open_to_all(model, total) == counted[allowed.all(axis=1)].sum()
+
+
+def with_devices(count):
+    sizes = [devices.template(f"gpus-{size}", gpu=size) for size in (1, 2, 3)]
+    return devices.WithDevices(sizes, devices.machines(count), pod("first", **devices.like("gpus-1"))).run()
+
+
+@pytest.mark.parametrize("count", [3, 130])
+@pytest.mark.parametrize("seed", range(3))
+def test_answers_about_devices_after_changes_equal_those_of_a_new_index(seed, count):
+    rng, scenario, seen = random.Random(seed), with_devices(count), set()
+    for turn in range(30):
+        for _ in range(rng.choice([0, 1, 1, 3, 200])):
+            name = f"n{rng.randrange(count + 2)}"
+            match rng.randrange(3):
+                case 0:
+                    scenario.delete("Node", name)
+                case 1:
+                    scenario.put(node(name, cpu=64, zone=f"z{turn}"))
+                case 2:
+                    scenario.put(devices.machine(name, rng.randrange(1, 5)))
+        if rng.random() < 0.4:
+            scenario.delete("Pod", f"p{rng.randrange(turn + 1)}")
+        scenario.put(pod(f"p{turn}", **devices.like(f"gpus-{rng.randint(1, 3)}"))).run()
+        cluster, demand = scenario.world.cluster, scenario.pod(f"p{turn}")
+        kept, fresh = (device_answers(scenario, demand, each) for each in (cluster, cluster.copy()))
+        assert kept == fresh
+        seen.update(kept[0])
+    assert len(seen) > 1
+
+
+def device_answers(scenario, like, cluster):
+    """For one more pod of that kind: the room on each node, and the refusals."""
+    (plugin,) = (
+        each for each in scenario.scheduler.rules[keys.SCHEDULER_NAME].filters if type(each) is DynamicResources
+    )
+    probe, nodes = replace(like, uid="probe", node=None, state=State.PENDING), Nodes(cluster)
+    refusals = {each.reason: each.nodes.tolist() for each in plugin.filter(probe, nodes) if each.nodes.any()}
+    return plugin.room(probe, nodes, np.full(len(nodes), 100)).tolist(), refusals
+
+
+def test_the_pod_with_a_claim_after_a_change_of_one_node_does_not_ask_all_nodes_again():
+    scenario = with_devices(500)
+
+    def cost(name):
+        return ticks(scenario.put(pod(name, **devices.like("gpus-2"))).run)
+
+    first = cost("a")
+    scenario.put(node("n7", cpu=64, zone="b"))
+    assert cost("b") < first / 2

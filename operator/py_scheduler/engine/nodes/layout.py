@@ -44,6 +44,12 @@ class Carry(NamedTuple):
     source: Ints  # each node's earlier position; any for the `changed`
     changed: list[int]  # the positions of the nodes that are new or differ
 
+    def dropped(self, earlier_length: int) -> list[int]:
+        """The earlier positions of the nodes that are gone or differ."""
+        dropped = np.ones(earlier_length, np.bool_)
+        dropped[np.delete(self.source, self.changed)] = False
+        return dropped.nonzero()[0].tolist()
+
 
 @dataclass(frozen=True, eq=False)
 class Domains:

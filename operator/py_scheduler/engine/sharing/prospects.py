@@ -12,6 +12,7 @@ from py_scheduler.engine import work
 from py_scheduler.engine.nodes.rules import Rules
 from py_scheduler.engine.nodes.view import Nodes
 from py_scheduler.engine.pace import Ration
+from py_scheduler.engine.room.group_stakes import subtree_of
 from py_scheduler.engine.room.holds import Holds
 from py_scheduler.engine.room.occupancy import NodesAfterEvictions, PodClasses, ProblemAfterEvictions
 from py_scheduler.engine.room.vacant_room import later_members
@@ -91,14 +92,26 @@ class Prospects:
             yield changed
 
     def _begin_review(self, now: float) -> None:
-        """What is no demand so far comes first, since it can't reclaim until it is."""
+        """What is no demand so far comes first, since it can't reclaim until it is.
+
+        A review that only has guesses to correct passes over the gangs that were found to fit. That answer rests on no
+        guess, unless the gang has members to come.
+        """
         books, entries = self._books, self._books.entries
+        only_guesses = self._supply.guessed and not self.outdated
         self.outdated, self._reviewed_at = False, now
         self._supply.doubt_demands()
         work.count(len(self._world.pending) / 2 + len(books.gangs))
         waiting = (pod.uid for pod in self._world.pending.values() if pod.uid in entries)
         self._pods = sorted(waiting, key=lambda uid: entries[uid].charges is None)
-        self._gangs = sorted(books.gangs, key=lambda ref: not all(gang.counted for gang in books.gangs[ref].values()))
+        counted = {ref: all(gang.counted for gang in by_queue.values()) for ref, by_queue in books.gangs.items()}
+        due = (ref for ref in counted if not (only_guesses and counted[ref]) or self._may_grow(ref))
+        self._gangs = sorted(due, key=lambda ref: not counted[ref])
+
+    def _may_grow(self, ref: Ref) -> bool:
+        """Whether a gang may have members to come. Only one with a home does."""
+        homes = self._world.homes
+        return bool(homes.by_ref) and homes.of(subtree_of(ref, self._world)) is not None
 
     def _review_pod(self, now: float) -> Ref | None:
         work.count(POD_TICKS)

@@ -9,7 +9,7 @@ import numpy as np
 from py_scheduler.engine import work
 from py_scheduler.engine.nodes.arrays import PLENTY, Ints
 from py_scheduler.engine.nodes.cluster import Cluster, Placement
-from py_scheduler.engine.nodes.layout import Layout
+from py_scheduler.engine.nodes.layout import Edition, Layout
 from py_scheduler.engine.nodes.recent import Recent
 from py_scheduler.model.devices.claims import Ask, ClaimSpec
 from py_scheduler.model.devices.demands import Need, Served
@@ -73,7 +73,7 @@ class Answers:
     def __init__(self, order: Order) -> None:
         self._order, self._question = order, order.question
         self._known: dict[Hashable, Answer] = {}
-        self._layout: Layout | None = None
+        self._edition: Edition | None = None
         self._seen = np.zeros(0, np.int64)  # stamps
         self.table = np.zeros((5, 0), np.int64)
         self.refusals: list[Refused] = []
@@ -83,13 +83,25 @@ class Answers:
         """If it is interrupted, the next call goes on from there."""
         stamps = taken.stamps()
         ids, found = menus(self._question, layout)
-        if layout is not self._layout:
-            self._layout, self._seen = layout, np.full(len(layout), -1)
-            self.table, self.by_node = np.zeros((5, len(layout)), np.int64), [None] * len(layout)
+        if layout.edition is not self._edition:
+            self._follow(layout)
         for position in work.each((self._seen != stamps).nonzero()[0].tolist(), 3):
             shelf = layout.nodes[position].devices or NO_SHELF
             answer = self.by_node[position] = self._answer(found[ids.item(position)], taken.stock(shelf), shelf)
             self.table[:, position], self._seen[position] = answer.row, stamps[position]
+
+    def _follow(self, layout: Layout) -> None:
+        """Keeps the answers for the nodes that are as they were."""
+        carry = layout.carry(self._edition) if self._edition else None
+        work.spend(10 + len(layout) / 20)
+        if carry:
+            self._seen, self.table = self._seen[carry.source], self.table.take(carry.source, axis=1)
+            self._seen[carry.changed] = -1
+            self.by_node = list(map(self.by_node.__getitem__, carry.source.tolist()))
+        else:
+            self._seen, self.table = np.full(len(layout), -1), np.zeros((5, len(layout)), np.int64)
+            self.by_node = [None] * len(layout)
+        self._edition = layout.edition
 
     def _answer(self, menu: Menu, stock: Stock, shelf: Shelf) -> Answer:
         # Counters that are left can be equal on nodes that had different amounts to begin with.

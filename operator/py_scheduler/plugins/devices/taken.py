@@ -17,6 +17,7 @@ from py_scheduler.model.devices.claims import CLAIM, Allocation, Claim
 from py_scheduler.model.devices.shelves import NO_PART, NO_SHELF, Part, Shelf
 from py_scheduler.model.devices.slices import PoolKey
 from py_scheduler.model.meta import Object
+from py_scheduler.model.nodes import Node
 from py_scheduler.plugins.devices.menu import Vector
 
 
@@ -39,8 +40,9 @@ class TakenDevices:
         self._changes = cluster.objects.watch(CLAIM)
         self._stocks: dict[Part, Stock] = {}
         self._touched: set[PoolKey] = set()  # since `stamps` was last asked
-        self._layout: Layout | None = None
-        self._parts_of: dict[PoolKey, dict[Part, list[int]]] = {}  # with the positions of the nodes that have each
+        self._layout = Layout()  # whose nodes are filed in the next two
+        self._parts_of: dict[PoolKey, set[Part]] = {}
+        self._nodes_of: dict[Part, set[str]] = {}
         self._stamps = np.zeros(0, np.int64)
         self._clock = 0
         self.listed_use: defaultdict[str, Tally] = defaultdict(Tally)  # see `Demand.listed`
@@ -76,13 +78,14 @@ class TakenDevices:
             work.count(2)
             self._count_lasting(old, -1)
             self._count_lasting(new, 1)
-        if self._layout is not self._cluster.layout:
-            self._survey(self._cluster.layout)
         self._clock += 1
-        while self._touched:
-            for part, nodes in self._parts_of.get(self._touched.pop(), {}).items():
+        if self._layout is not self._cluster.layout:
+            self._follow(self._cluster.layout)
+        touched, self._touched = self._touched, set()
+        for pool in touched:
+            for part in self._parts_of.get(pool, ()):
                 self._stocks.pop(part, None)
-                self._stamps[nodes] = self._clock
+                self._stamps[list(map(self._layout.position.__getitem__, self._nodes_of[part]))] = self._clock
         return self._stamps
 
     def stock(self, shelf: Shelf) -> Stock:
@@ -95,19 +98,40 @@ class TakenDevices:
             stock = self._stocks[part] = _stock_of(part, self._usage)
         return stock
 
-    def _survey(self, layout: Layout) -> None:
-        work.spend(2 * len(layout))
-        nodes_of: defaultdict[Part, list[int]] = defaultdict(list)
-        for position, node in enumerate(layout.nodes):
-            shelf = node.devices or NO_SHELF
-            nodes_of[shelf.local].append(position)
-            nodes_of[shelf.remote].append(position)
-        self._parts_of = {}
-        for part, nodes in nodes_of.items():
-            for pool in part.pools:
-                self._parts_of.setdefault(pool, {})[part] = nodes
-        self._stocks = {part: stock for part, stock in self._stocks.items() if part in nodes_of}
-        self._layout, self._stamps = layout, np.zeros(len(layout), np.int64)
+    def _follow(self, layout: Layout) -> None:
+        """Files the nodes that are new or differ, and gives them a new stamp."""
+        former = self._layout
+        if carry := layout.carry(former.edition):
+            gone = [former.nodes[position] for position in carry.dropped(len(former))]
+            changed, stamps = carry.changed, self._stamps[carry.source]
+        else:
+            gone, changed, stamps = former.nodes, list(range(len(layout))), np.zeros(len(layout), np.int64)
+        work.spend(10 + len(layout) / 200 + 2 * (len(gone) + len(changed)))
+        for node in gone:
+            self._unfile(node)
+        for position in changed:
+            self._file(layout.nodes[position])
+        stamps[changed] = self._clock
+        self._layout, self._stamps = layout, stamps
+
+    def _file(self, node: Node) -> None:
+        for part in _parts(node):
+            if part not in self._nodes_of:
+                self._nodes_of[part] = set()
+                for pool in part.pools:
+                    self._parts_of.setdefault(pool, set()).add(part)
+            self._nodes_of[part].add(node.name)
+
+    def _unfile(self, node: Node) -> None:
+        for part in _parts(node):
+            self._nodes_of[part].remove(node.name)
+            if not self._nodes_of[part]:
+                del self._nodes_of[part]
+                self._stocks.pop(part, None)
+                for pool in part.pools:
+                    self._parts_of[pool].remove(part)
+                    if not self._parts_of[pool]:
+                        del self._parts_of[pool]
 
     def _count_lasting(self, claim: Object | None, change: int) -> None:
         if isinstance(claim, Claim) and claim.lasting and claim.allocation:
@@ -125,6 +149,11 @@ class TakenDevices:
             work.count(2 * len(allocation.picks))
             self._usage.add(allocation.picks, change)
             self._touched.update([pick.pool for pick in allocation.picks])
+
+
+def _parts(node: Node) -> set[Part]:
+    shelf = node.devices or NO_SHELF
+    return {shelf.local, shelf.remote} - {NO_PART}
 
 
 def untouched(shelf: Shelf) -> Stock:

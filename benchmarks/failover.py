@@ -20,7 +20,7 @@ def main():
             seconds = []
             for run in range(RUNS):
                 standby = Operator(sandbox, sandbox.kubeconfig, "--leader-elect")
-                standby.wait_for("standing by")
+                standby.wait_for("warm")
                 struck, name, bound = time.time(), f"{blow.name.lower()}-{run}", len(watcher.times)
                 leader.signal(blow)
                 leader.process.popen.wait()

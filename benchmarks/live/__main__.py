@@ -5,9 +5,12 @@ from statistics import median
 
 from benchmarks.live import contest
 from benchmarks.live.contest import BARE, OURS, THEIRS
+from benchmarks.live.living import contest as living
 from benchmarks.live.workloads import WORKLOADS
 
-CASES = [*WORKLOADS, "latency", "start"]
+DISTANT = {"distant-gangs": "gangs", "distant-giant": "giant"}
+DISTANCES = {"at 0 ms": 0, "at 100 ms": 0.1}
+CASES = [*(name for name in WORKLOADS if name != "giant"), *DISTANT, "living", "latency", "start"]
 # The machine's speed drifts, so the two sides of a ratio take turns.
 UNHINDERED = "ours, plain"
 
@@ -16,11 +19,17 @@ def measure(case, node_count, runs):
     """For each contestant, the result of each run."""
     if case == "start":
         return contest.start_up([THEIRS, OURS], node_count, runs)
-    contestants = {"plain": [THEIRS, OURS, BARE], "behind": [OURS, UNHINDERED]}.get(case, [THEIRS, OURS])
+    if case == "living":
+        return living.measure([THEIRS, OURS, BARE], node_count, runs)
+    contestants = [*DISTANCES] if case in DISTANT else [OURS, UNHINDERED] if case == "behind" else [THEIRS, OURS]
+    contestants += [BARE] * (case in ("plain", "gangs"))
     results = {contestant: [] for contestant in contestants}
     for contestant in contestants * runs:
         if case == "latency":
             results[contestant].append(contest.latency(contestant, node_count))
+        elif case in DISTANT:
+            workload = WORKLOADS[DISTANT[case]]
+            results[contestant].append(contest.throughput(workload, OURS, node_count, DISTANCES[contestant]))
         elif contestant == UNHINDERED:
             results[contestant].append(contest.throughput(WORKLOADS["plain"], OURS, node_count))
         else:
@@ -29,17 +38,21 @@ def measure(case, node_count, runs):
 
 
 def ratios(case, own):
-    if case == "plain":
-        yield f"{own[OURS]['rate'] / own[BARE]['rate']:.0%} of the ceiling"
+    if BARE in own:
+        ours, theirs, ceiling = (own[name]["rate"] for name in (OURS, THEIRS, BARE))
+        yield f"{ours / ceiling:.0%} of the ceiling, which is {ceiling / theirs:.1f} times theirs"
+    if case in DISTANT:
+        near, far = (own[name]["rate"] for name in DISTANCES)
+        yield f"{far / near:.0%} of the rate with no delay"
     if case in ("plain", "claims"):
         yield f"{own[OURS]['cpu ms'] / own[THEIRS]['cpu ms']:.0%} of kube-scheduler's CPU a pod"
     if case == "behind":
         yield f"{own[OURS]['rate'] / own[UNHINDERED]['rate']:.0%} of our plain rate"
-    if case in ("latency", "start"):
-        for name in ("median ms", "99th ms") if case == "latency" else ("first bind", "peak MB"):
+    for name in ("median ms", "99th ms", "first bind", "cpu s", "with start", "peak MB"):
+        if name in own.get(THEIRS, ()):
             yield f"{name}: {own[OURS][name] / own[THEIRS][name]:.0%} of kube-scheduler's"
     if "rate" in own.get(THEIRS, ()):
-        yield f"{own[OURS]['rate'] / own[THEIRS]['rate']:.1f} times kube-scheduler's pods/s"
+        yield f"{own[OURS]['rate'] / own[THEIRS]['rate']:.2f} times kube-scheduler's pods/s"
 
 
 def plot(medians, path):

@@ -1,6 +1,8 @@
 """One contestant on one fresh control plane."""
 
 import os
+import signal
+import socket
 import sys
 import time
 from contextlib import contextmanager
@@ -18,10 +20,13 @@ from py_scheduler.kube.resources import COMPOSITE_POD_GROUPS, EVENTS, POD_GROUPS
 from py_scheduler.model import keys
 from py_scheduler.sandbox.control_plane import Sandbox
 from py_scheduler.sandbox.devices import classes, with_devices
+from py_scheduler.sandbox.processes import free_port
 from tests.support.allocations import given_twice, lacking
 from tests.support.operator import Operator
+from tests.support.waiting import wait_until
 
 OURS, THEIRS, BARE = "py-scheduler", "kube-scheduler", "bare binds"
+STANDBY = "our standby"
 UNLIMITED = {"clientConnection": {"qps": 100_000, "burst": 100_000}}
 POLL_SECONDS = 0.5
 IDLE_SECONDS = RELEASE_SECONDS  # one whole period of our housekeeping
@@ -43,14 +48,30 @@ def addressed(pods, contestant):
     return [pod | {"spec": pod["spec"] | {"schedulerName": name}} for pod in pods]
 
 
-def start(sandbox, contestant):
-    """The process, and for ours also the Operator."""
+def start(sandbox, contestant, labels="", distance=None):
+    """The process, and for ours also the Operator. `labels` select the pods for bare binds.
+
+    With a `distance`, in seconds for a round trip, ours reaches the server through a relay.
+    """
     if contestant == OURS:
-        operator = Operator(sandbox, sandbox.kubeconfig)
+        operator = Operator(sandbox, sandbox.kubeconfig if distance is None else _relayed(sandbox, distance))
         return operator.process, operator
     if contestant == THEIRS:
         return sandbox.start_kube_scheduler(UNLIMITED), None
-    return sandbox.start("bare", [sys.executable, "-m", "benchmarks.live.bare", sandbox.kubeconfig]), None
+    return sandbox.start("bare", [sys.executable, "-m", "benchmarks.live.bare", sandbox.kubeconfig, labels]), None
+
+
+def _relayed(sandbox, distance):
+    port, path = free_port(), sandbox.directory / "relayed.kubeconfig"
+    sandbox.start("relay", [sys.executable, "-m", "benchmarks.live.relay", *map(str, (port, sandbox.port, distance))])
+    path.write_text(sandbox.kubeconfig.read_text().replace(sandbox.server, f"https://127.0.0.1:{port}"))
+
+    def listens():
+        with socket.socket() as probe:
+            return probe.connect_ex(("127.0.0.1", port)) == 0
+
+    wait_until(listens, "the relay")
+    return path
 
 
 def cpu_seconds(process):
@@ -64,12 +85,18 @@ def megabytes(process, *names):
     return sum(int(fields[name].split()[0]) for name in names) * 1024 / 1e6
 
 
-def throughput(workload, contestant, node_count):
-    """The pods are there before the contestant starts.
-
-    The clock starts at the first bind. Ours starts as soon as it has listed the cluster, which is earlier, so that
-    its first plan, its first dry runs and its pass over hopeless pods all count.
+def binding_seconds(watcher, operator):
+    """The clock starts at the first bind. Ours starts as soon as it has listed the cluster, which is earlier, so that
+    its first plan and its pass over hopeless pods count.
     """
+    began = min(watcher.times.values())
+    if operator:
+        began = min(began, datetime.fromisoformat(operator.logged("ready")[0]["timestamp"]).timestamp())
+    return max(watcher.times.values()) - began
+
+
+def throughput(workload, contestant, node_count, distance=None):
+    """The pods are there before the contestant starts."""
     with control_plane(min(node_count, workload.most_nodes), workload.claims()) as (sandbox, nodes):
         client = sandbox.client
         pods, hopeless = workload.pods(), workload.hopeless()
@@ -77,16 +104,16 @@ def throughput(workload, contestant, node_count):
         for batch in (groups, addressed(hopeless, contestant), addressed(pods, contestant)):
             client.create_all(batch)
         with Watcher(client) as watcher:
-            process, operator = start(sandbox, contestant)
+            process, operator = start(sandbox, contestant, distance=distance)
             watcher.wait_for(1, process)
             cpu_before = cpu_seconds(process)
             watcher.wait_for(len(pods), process)
-        began, ended = min(watcher.times.values()), max(watcher.times.values())
-        if operator:
-            began = min(began, datetime.fromisoformat(operator.logged("ready")[0]["timestamp"]).timestamp())
-        result = {"rate": len(pods) / (ended - began), "last bind": ended - began}
-        if contestant != BARE:
-            result["last write"] = _last_write(client, len(pods) + len(hopeless), groups) - began
+        seconds, ended = binding_seconds(watcher, operator), max(watcher.times.values())
+        result = {"rate": len(pods) / seconds, "last bind": seconds}
+        if distance is not None:  # without the plan, which takes as long at any distance
+            result = {"rate": len(pods) / binding_seconds(watcher, None)}
+        elif contestant != BARE:
+            result["last write"] = _last_write(client, len(pods) + len(hopeless), groups) - ended + seconds
             # CPU is counted from the first bind, by when we may have planned some pods already.
             counted = len(pods) - (PLANS_AHEAD if operator else 0)
             result["cpu ms"] = 1000 * (cpu_seconds(process) - cpu_before) / counted
@@ -159,4 +186,22 @@ def start_up(contestants, node_count, runs):
             result["idle %"] = 100 * (cpu_seconds(process) - before) / IDLE_SECONDS
             results[contestant].append(result | {"peak MB": megabytes(process, "VmHWM")})
             process.kill()
+        results[STANDBY] = list(_failovers(sandbox, runs))
     return results
+
+
+def _failovers(sandbox, runs):
+    """From SIGTERM to the leader until its standby has bound a pod that was created as the leader ended."""
+    leader = Operator(sandbox, sandbox.kubeconfig, "--leader-elect")
+    leader.wait_for("ready")
+    for run in range(runs):
+        standby = Operator(sandbox, sandbox.kubeconfig, "--leader-elect")
+        standby.wait_for("warm")
+        with Watcher(sandbox.client, f"after={run}") as watcher:
+            struck = time.time()
+            leader.signal(signal.SIGTERM)
+            wait_until(lambda old=leader: old.logged("stopped"), "the leader's end")
+            sandbox.client.create_all(addressed([workloads.pod(f"after-{run}", labels={"after": str(run)})], OURS))
+            watcher.wait_for(1, standby.process)
+        yield {"first bind": min(watcher.times.values()) - struck}
+        leader = standby

@@ -97,6 +97,7 @@ WORKLOADS = {
     "mixed": Workload("500 shapes", mixed),
     "gangs": Workload("1,000 gangs of 4", lambda: members(GANGS, 4), lambda: [group(name, 4) for name in GANGS]),
     "trees": Workload("4 trees of 1,024", lambda: members(TREE_LEAVES, 16), trees),
+    "giant": Workload("one gang of 4,000", lambda: members(["giant"], 4000), lambda: [group("giant", 4000)]),
     "claims": Workload(
         "claims for one GPU",
         lambda: [pod(name, **uses(name)) for name in CLAIMANTS],
@@ -107,22 +108,28 @@ WORKLOADS = {
 }
 
 
-def check(node_manifests, pods, groups, placed):
-    """Raises AssertionError unless every pod is on a node that all its required rules allow."""
+def check(node_manifests, pods, groups, placed, running=()):
+    """Raises AssertionError unless every pod is on a node that all its required rules allow. `running` were there."""
     labels = {node["metadata"]["name"]: node["metadata"]["labels"] for node in node_manifests}
+    tainted = {node["metadata"]["name"] for node in node_manifests if node["spec"]["taints"]}
+    with_gpus = {node["metadata"]["name"] for node in node_manifests if GPU in node["status"]["allocatable"]}
     assert placed.keys() == {each["metadata"]["name"] for each in pods}, "other pods were bound than those that fit"
     parents = {each["metadata"]["name"]: each["spec"].get("parentCompositePodGroupName") for each in groups}
     used, homes = defaultdict(Counter), defaultdict(list)
+    for each in (*running, *pods):
+        requests = each["spec"]["containers"][0]["resources"]["requests"]
+        node = each["spec"].get("nodeName") or placed[each["metadata"]["name"]]
+        used[node].update({name: int(value.rstrip("mMi")) for name, value in requests.items()})
     for each in pods:
         node, own = placed[each["metadata"]["name"]], each["metadata"]["labels"]
-        requests = each["spec"]["containers"][0]["resources"]["requests"]
-        used[node].update({name: int(value.rstrip("mMi")) for name, value in requests.items()})
+        assert node not in tainted or "tolerations" in each["spec"], f"the taint of {node} is not tolerated"
         assert each["spec"].get("nodeSelector", {}).items() <= labels[node].items(), f"the selector fails on {node}"
         name = own.get("app") or own[POD_GROUP]
         while name:
             homes[name].append(node)
             name = parents.get(name)
     assert all(amount <= NODE[name] for total in used.values() for name, amount in total.items()), "a node is overfull"
+    assert all(node in with_gpus for node, total in used.items() if total[GPU]), "a node without GPUs is overfull"
     for app, spec in {each["metadata"]["labels"].get("app"): each["spec"] for each in pods}.items():
         zones = Counter(labels[node][ZONE] for node in homes[app])
         if "podAntiAffinity" in spec.get("affinity", ()):

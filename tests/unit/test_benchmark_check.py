@@ -3,6 +3,7 @@
 import pytest
 
 from benchmarks.live import workloads
+from benchmarks.live.living import objects
 from py_scheduler.model.keys import HOSTNAME, RACK, ZONE
 from tests.support.cluster import group
 from tests.support.scenario import affinity
@@ -30,3 +31,21 @@ def test_a_wrong_placement_is_caught(pods, groups, right, wrong, fault):
     workloads.check(NODES, pods, groups, dict(zip(names, right, strict=True)))
     with pytest.raises(AssertionError, match=fault):
         workloads.check(NODES, pods, groups, dict(zip(names, wrong, strict=False)))
+
+
+@pytest.mark.parametrize(
+    ("fields", "wrong", "fault"),
+    [
+        ({}, "tainted", "not tolerated"),
+        ({"gpus": 1, "tolerations": objects.TOLERATES}, "general", "without GPUs"),
+        ({"cpu": 2000}, "busy", "overfull"),
+    ],
+)
+def test_a_wrong_placement_on_the_living_cluster_is_caught(fields, wrong, fault):
+    nodes = objects.nodes(300)
+    names = {"tainted": nodes[0], "busy": nodes[-2], "general": nodes[-1]}
+    names = {role: node["metadata"]["name"] for role, node in names.items()}
+    running, pods = [workloads.pod("old", cpu=31_000, nodeName=names["busy"])], [workloads.pod("new", **fields)]
+    workloads.check(nodes, pods, [], {"new": names["tainted" if "gpus" in fields else "general"]}, running)
+    with pytest.raises(AssertionError, match=fault):
+        workloads.check(nodes, pods, [], {"new": names[wrong]}, running)

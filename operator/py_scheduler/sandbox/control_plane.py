@@ -2,6 +2,7 @@
 
 import os
 import secrets
+import shutil
 import ssl
 import subprocess
 import sys
@@ -35,6 +36,7 @@ class Sandbox:
 
     With `crds`, ours are installed before the controller manager starts. Its garbage collector takes up to 30 s to
     notice kinds that are installed later. `device_gates` switches on what Kubernetes 1.36 has on for devices.
+    With `etcd_data` it starts on a copy of that directory, which is the `etcd_data` of a sandbox that has stopped.
     """
 
     def __init__(
@@ -45,10 +47,12 @@ class Sandbox:
         crds: bool = False,
         device_gates: bool = False,
         api_server_flags: Sequence[str] = (),
+        etcd_data: Path | None = None,
     ) -> None:
         self._with_controller_manager = controller_manager
         self._with_kubelet = kubelet
         self._with_crds = crds
+        self._first_data = etcd_data
         self._gates = ["--feature-gates=" + ",".join(f"{gate}=true" for gate in devices.GATES)] * device_gates
         taint_rules = ["--runtime-config=resource.k8s.io/v1alpha3=true"] * device_gates
         self._api_server_flags = [*self._gates, *taint_rules, *api_server_flags]
@@ -197,9 +201,12 @@ class Sandbox:
         with suppress(OSError):  # Starting it reports that.
             if subprocess.run([binaries.find("etcd"), *no_fsync, "--version"], capture_output=True, env=env).returncode:
                 no_fsync = []
+        self.etcd_data = self.directory / f"etcd-{self.port}"
+        if self._first_data:
+            shutil.copytree(self._first_data, self.etcd_data)
         command = [
             str(binaries.find("etcd")),
-            f"--data-dir={self.directory / f'etcd-{self.port}'}",
+            f"--data-dir={self.etcd_data}",
             f"--listen-client-urls={self._etcd}",
             f"--advertise-client-urls={self._etcd}",
             f"--listen-peer-urls={peer}",

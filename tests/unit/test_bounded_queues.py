@@ -86,3 +86,12 @@ def test_gangs_are_asked_again_whether_they_could_fit_after_a_node_changes_but_n
     assert sorted(asked) == names
     cluster.put(machine(0, labels={"changed": "yes"})).work(30)
     assert sorted(asked) == sorted(2 * names)
+
+
+def test_a_root_that_could_never_fit_does_not_read_the_pods_of_other_queues():
+    def cost(pods_each):
+        cluster = Crowded(100, pods_each=pods_each).put(fair_queue("default"), fair_queue("b", 400))
+        cluster.put(lone("b", 8, "fits-later")).work(10)  # so the queue is entitled to more than it uses
+        return cluster.open_account().put(lone("b", 1, nodeSelector={"pool": "none"})).work(1).ticks
+
+    assert cost(30) < 1.2 * cost(2)

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 from msgspec import Struct
 
@@ -17,8 +17,15 @@ from py_scheduler.engine.world import News
 from py_scheduler.model.meta import Ref
 from py_scheduler.model.pods import Pod
 
-# The least that a root takes of each resource. It is worked out on the first call.
-Ask = Callable[[], Mapping[str, int]]
+
+class Ask(Protocol):
+    """What a root needs. Each answer is worked out only if it is asked for."""
+
+    def least(self) -> Mapping[str, int]:
+        """Of each resource."""
+
+    def could_ever_fit(self) -> bool:
+        """False if it would not fit even if every pod were evicted."""
 
 
 class Limit(Struct, frozen=True):

@@ -2,7 +2,9 @@
 
 import math
 from collections import defaultdict
+from collections.abc import Mapping
 from dataclasses import replace
+from typing import NamedTuple
 
 from py_scheduler.engine import work
 from py_scheduler.engine.decisions import Cause, Evict
@@ -13,10 +15,12 @@ from py_scheduler.engine.remedies.evicting import EvictingRemedy, NominationAfte
 from py_scheduler.engine.remedies.remedy import Await, Case, Proposal, kept_for_others
 from py_scheduler.engine.room.displacement import displace
 from py_scheduler.engine.room.holds import Hold
-from py_scheduler.engine.room.occupancy import NodesAfterEvictions, PodClasses
+from py_scheduler.engine.room.occupancy import NodesAfterEvictions, PodClasses, ProblemAfterEvictions
 from py_scheduler.engine.room.quota_victims import within_limits
 from py_scheduler.engine.room.units import Displacement, cost
 from py_scheduler.engine.room.victims import OVERDUE_SECONDS, Harmless, Victims
+from py_scheduler.engine.search.bounds import CapacityBounds
+from py_scheduler.engine.search.goal import Goal
 from py_scheduler.engine.search.problem import Problem
 from py_scheduler.engine.search.replay import current, replay
 from py_scheduler.engine.search.solver import NoFit
@@ -30,6 +34,19 @@ from py_scheduler.model.quantity import LARGEST
 FIRST_PAUSE = 30.0
 # How soon to look again at a victim that was passed over because its own bind is still under way.
 UNCONFIRMED_SECONDS = 0.5
+
+
+class _Ask(NamedTuple):
+    goal: Goal
+    case: Case
+
+    def least(self) -> Mapping[str, int]:
+        return Problem(self.goal, self.case.rules, self.case.nodes).demand(self.goal)
+
+    def could_ever_fit(self) -> bool:
+        goal, case = self
+        emptied = NodesAfterEvictions.of(case.nodes, case.cluster.index(PodClasses).present)
+        return not CapacityBounds(ProblemAfterEvictions(goal, case.rules, case.nodes), emptied).rules_out(goal)
 
 
 class Preempt(EvictingRemedy):
@@ -75,9 +92,7 @@ class Preempt(EvictingRemedy):
     def _search(self, case: Case, so_far: Proposal) -> Proposal:
         smallest = case.surplus[-1].goal if case.surplus else case.goal
         held = kept_for_others(case.held_against)
-        rights = self.policy.rights(
-            case.order, lambda: Problem(smallest, case.rules, case.nodes).demand(smallest), held, case.now
-        )
+        rights = self.policy.rights(case.order, _Ask(smallest, case), held, case.now)
         failed = so_far
         for claim in rights.claims:
             failed = self._search_under(claim, case, so_far)

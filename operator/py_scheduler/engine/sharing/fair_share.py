@@ -157,7 +157,7 @@ class FairShare(Policy):
         account = shares.hierarchy.accounts.get(order.line) if shares else None
         if shares is None or account is None or order.priority >= SYSTEM_PRIORITY:
             return super().rights(order, ask, held, now)
-        least = dict(shares.supply.charges(ask()))
+        least = dict(shares.supply.charges(ask.least()))
         waiting = amounts(self._waiting(order.ref, account, shares))
         # It is tied to a model if all its pods are.
         tied = {
@@ -167,7 +167,8 @@ class FairShare(Policy):
             shares.make_exact()
         asked = {key: amount for key, amount in (tied | least).items() if amount}
         kept = held_under(account, held, shares)
-        rights = Reclaim(shares, self._world, account, order.priority, asked, kept).rights(now, self._settled_at)
+        reclaim = Reclaim(shares, self._world, account, order.priority, asked, kept)
+        rights = reclaim.rights(now, self._settled_at, ask.could_ever_fit)
         times = (self._takes_back_at(order, *each) for each in held)
         return rights._replace(until=min([rights.until, *(time for time in times if time > now)]))
 

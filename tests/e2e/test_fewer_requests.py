@@ -63,20 +63,34 @@ def test_a_policy_that_comes_later_brings_dry_runs_back_and_a_denied_bind_binds_
     assert cluster.namespace in started.logged("binds get dry runs")[0]["because"]
 
 
-def test_after_a_refusal_by_a_rule_that_we_cannot_see_every_gang_gets_dry_runs(cluster, trusting, proxy):
+# A webhook that can't be reached, or a compiled-in rule that fails, answers 500.
+@pytest.mark.parametrize("answer", [Fault.FORBIDDEN, Fault.ERROR])
+def test_after_a_refusal_by_a_rule_that_we_cannot_see_every_gang_gets_dry_runs(cluster, trusting, proxy, answer):
     cluster.add_nodes(1)
     started = trusting()
-    proxy.inject(
-        Fault.FORBIDDEN, lambda request: request.path.endswith(("/lone/binding", "/train-1/binding")), times=math.inf
-    )
+    proxy.inject(answer, lambda request: request.path.endswith(("/lone/binding", "/train-1/binding")), times=math.inf)
     cluster.create(pod("lone"))
-    assert "can't see" in started.wait_for("binds get dry runs")[0]["because"]
+    started.wait_for("bind failed")
     cluster.create_all([group("train", 2), *members("train", 2)])
-    cluster.wait_until(lambda: "injected" in cluster.why("train-0"))
+    cluster.wait_until(lambda: "injected" in cluster.why("train-1"))
     assert cluster.placements() == {}
+    assert "can't see" in started.logged("binds get dry runs")[0]["because"]
 
 
-def test_a_member_that_goes_while_its_gang_waits_for_its_turn_binds_no_sibling(cluster, trusting, proxy):
+def test_the_dry_run_before_an_eviction_shows_such_a_rule_too(cluster, trusting, proxy):
+    cluster.add_nodes(1, cpu=1)
+    started = trusting()
+    cluster.create(pod("victim", cpu=1))
+    started.wait_for("bound")
+    proxy.inject(Fault.FORBIDDEN, lambda request: request.path.endswith("/urgent/binding"), times=math.inf)
+    cluster.create(pod("urgent", cpu=1, priorityClassName="system-cluster-critical"))
+    started.wait_for("cannot evict")
+    assert started.metric(DRY_RUNS) == 1
+
+
+@pytest.fixture
+def planned_but_not_sent(cluster, trusting, proxy):
+    """An operator whose plan for the gang `train` waits for a place in the window, until `proxy.calm()`."""
     cluster.add_nodes(1, cpu=AT_THE_SERVER + 2)
     started = trusting()
     # A throttled bind keeps its place in the window.
@@ -88,6 +102,20 @@ def test_a_member_that_goes_while_its_gang_waits_for_its_turn_binds_no_sibling(c
     cluster.create(pod("huge", cpu=99))
     started.wait_for("waiting", root=f"pod/{cluster.namespace}/huge")
     cluster.wait_until(lambda: started.metric("scheduler_pending_pods") == 1)  # so the gang is planned
+    return started
+
+
+def test_a_policy_that_comes_while_a_gang_waits_for_its_turn_binds_no_sibling(cluster, planned_but_not_sent, proxy):
+    started = planned_but_not_sent
+    forbid_binds(cluster, "train-1")
+    started.wait_for("binds get dry runs")
+    proxy.calm()
+    assert "not this one" in started.wait_for("bind failed", pod="train-1")[0]["message"]
+    assert not any("/train-" in request.path and request.is_bind for request in proxy.requests)
+
+
+def test_a_member_that_goes_while_its_gang_waits_for_its_turn_binds_no_sibling(cluster, planned_but_not_sent, proxy):
+    started = planned_but_not_sent
     cluster.delete("Pod", "train-1")
     cluster.create(pod("marker", cpu=98))
     started.wait_for("waiting", root=f"pod/{cluster.namespace}/marker")  # so the deletion has been seen

@@ -8,6 +8,7 @@ import pytest
 from py_scheduler.kube import informer as informers
 from py_scheduler.kube.informer import Informer
 from py_scheduler.model import keys
+from tests.support.admission import forbid_binds, remove_admission_rules
 from tests.support.cluster import group, members, owner, pod
 from tests.support.proxy import Fault
 from tests.support.transport import CONFIG_MAPS, Store, api_of, config_map, in_loop, running
@@ -17,11 +18,13 @@ from tests.support.waiting import eventually
 @pytest.fixture
 def pair(cluster, operator, proxy, election):
     """A leader, and a warm standby whose requests pass the proxy."""
+    remove_admission_rules(cluster)
     cluster.add_nodes(1, cpu=2)
     leader = operator(election)
     standby = operator(election, through=proxy, ready=False)
     standby.wait_for("warm", nodes=1)
-    return leader, standby
+    yield leader, standby
+    remove_admission_rules(cluster)
 
 
 def of_pods(request):
@@ -58,6 +61,31 @@ def test_a_standby_whose_watch_lags_does_not_give_away_room_that_the_leader_has_
     assert standby.get("/readyz")[0] == 503
     assert "Insufficient cpu" in standby.wait_for("waiting")[0]["message"]
     assert cluster.placements().keys() == {"filler"}
+
+
+def test_a_policy_that_came_while_it_stood_by_is_not_missed_and_a_denied_bind_binds_no_sibling(cluster, proxy, pair):
+    leader, standby = pair
+    cluster.create_all(members("train", 2))
+    proxy.break_watches(Fault.SILENT, lambda request: "admissionregistration" in request.path)
+    forbid_binds(cluster, "train-1")
+    leader.stop()
+    standby.wait_for("ready")
+    cluster.create(group("train", 2))
+    standby.wait_for("bind failed")
+    assert cluster.placements() == {}
+
+
+def test_a_new_leader_is_not_ready_while_the_watch_of_an_optional_kind_is_unproven(cluster, proxy, pair):
+    leader, standby = pair
+    proxy.inject(
+        Fault.ERROR, lambda request: request.path.endswith("/resourceclaims") and not request.is_watch, times=math.inf
+    )
+    leader.stop()
+    standby.wait_for("ready")
+    status, body = standby.get("/readyz")
+    assert (status, "ResourceClaim" in body) == (503, True)
+    proxy.calm()
+    cluster.wait_until(lambda: standby.get("/readyz")[0] == 200)
 
 
 def test_a_waiting_pod_proves_a_quiet_watch_while_the_list_of_pods_is_slow(cluster, proxy, pair):

@@ -81,6 +81,14 @@ async def test_the_way_is_measured_anew_after_a_rest():
 
 
 @on_virtual_time
+async def test_a_trickle_does_not_widen_it_for_the_next_burst():
+    server, window = Server(), Window()
+    for _ in range(10 * MOST):
+        await server.request(window)
+    assert window.limit == AT_THE_SERVER
+
+
+@on_virtual_time
 async def test_it_backs_off_while_the_server_refuses_and_recovers_after():
     server, window = Server(most=8), Window()
     assert await load(server, window, 20) > 0.8

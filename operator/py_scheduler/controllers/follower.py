@@ -41,7 +41,7 @@ class Follower:
         self._begun = asyncio.Event()
         self._listed = asyncio.Event()
         self._stood_by = False
-        self._leading = False
+        self._leading = asyncio.Event()
         self._caught_up = False
 
     def stand_by(self) -> None:
@@ -51,7 +51,7 @@ class Follower:
 
     async def take_over(self) -> None:
         """Call it with the Lease held. Returns once the world shows all that happened before."""
-        self._leading = True
+        self._leading.set()
         self._begun.set()
         await self._listed.wait()
         if self._stood_by:
@@ -75,13 +75,15 @@ class Follower:
                 found.append(f"{informer.resource}: not listed yet")
             elif not informer.healthy:
                 found.append(f"{informer.resource}: nothing heard for {informer.age:.0f} s")
-        return found or ([] if self._caught_up else ["catching up"])
+        if not self._caught_up:
+            return found or ["catching up"]
+        return found + [f"{kind}: not known to be current" for kind in self.feed.unproven]
 
     async def run(self) -> None:
         await self._begun.wait()
         memory.collect_rarely()
-        admission = [self.admission.run()] if self._granted.may_watch_admission else []
-        tasks = [asyncio.create_task(job) for job in (*self.feed.jobs(), *admission, self._settle(), self._tidy())]
+        jobs = (*self.feed.jobs(), self._follow_admission(), self._settle(), self._tidy())
+        tasks = [asyncio.create_task(job) for job in jobs]
         try:
             await asyncio.gather(*tasks)
         finally:
@@ -89,17 +91,23 @@ class Follower:
                 task.cancel()
             await asyncio.wait(tasks, timeout=2)
 
+    async def _follow_admission(self) -> None:
+        """Only with the Lease, so that these short lists need no proof. Until they are read, binds get dry runs."""
+        if self._granted.may_watch_admission:
+            await self._leading.wait()
+            await self.admission.run()
+
     async def _settle(self) -> None:
         await self.feed.listed()
         memory.settle()
         self._listed.set()
-        if not self._leading:
+        if not self._leading.is_set():
             log.info("warm", nodes=len(self._world.cluster.nodes), pods=len(self._world.pods))
         await memory.keep_level()
 
     async def _tidy(self) -> None:
         await self._listed.wait()
-        while not self._leading:
+        while not self._leading.is_set():
             forget_the_past(self._world)
             await asyncio.sleep(TIDY_SECONDS)
 

@@ -28,7 +28,7 @@ log = structlog.get_logger()
 
 
 class Resumer:
-    """Create it before the feed runs, and run `run()` as a task."""
+    """Create it before the feed runs or replays, and run `run()` as a task."""
 
     def __init__(self, api: Api, world: World, feed: Feed) -> None:
         self._api = api

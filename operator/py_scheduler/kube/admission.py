@@ -30,6 +30,7 @@ BINDING = frozenset({"pods/binding", "pods/*", "*/binding", "*/*"})  # `*` alone
 # Each API server goes on applying a deleted rule until it has heard of the deletion.
 LINGER_SECONDS = 60.0
 ASK_AGAIN_SECONDS = 30.0
+WATCH_SECONDS = 10  # a watch that has gone silent hides new rules for a third longer than this
 
 log = structlog.get_logger()
 
@@ -124,7 +125,7 @@ class _WatchedKind:
                 continue
             self._unserved = not served
             if served:
-                self._informer = Informer(self._api, served[0], self, optional=True)
+                self._informer = Informer(self._api, served[0], self, optional=True, watch_seconds=WATCH_SECONDS)
                 await _until_absent(self._informer)
             else:
                 self.retain(set())
@@ -152,9 +153,13 @@ class Admission:
         return self._has_refused or any(kind.could_refuse for kind in self._kinds)
 
     def refused(self, error: ApiError) -> None:
-        """Takes the refusal of a real bind. Some rules can't be seen, such as those compiled into the server."""
+        """Takes the last answer to a bind or its dry run. Some rules can't be seen, such as those in the server's code.
+
+        A rule that fails, like a webhook that can't be reached, refuses with a 500.
+        """
         about_the_pod = error.status in (404, 409) or "being terminated" in error.message
-        if not (about_the_pod or error.transient or self.could_refuse):
+        about_the_server = error.transient and error.status != 500
+        if not (about_the_pod or about_the_server or self.could_refuse):
             self._has_refused = True
             log.warning("binds get dry runs", because=f"one was refused by a rule that we can't see: {error}")
 

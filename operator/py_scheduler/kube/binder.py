@@ -43,6 +43,15 @@ class Outcome:
     committed: bool = False  # to stop now could leave a group short
 
 
+@dataclass
+class _Checks:
+    """What is checked at the last moment before a plan's first bind, since it may have waited for long."""
+
+    minimum: Sequence[Placement] = ()  # none of these may have gone
+    unrehearsed: Sequence[Placement] = ()  # these need dry runs, if anything could refuse them by then
+    rehearsing: asyncio.Lock = field(default_factory=asyncio.Lock)
+
+
 class Binder:
     def __init__(self, api: Api, settings: Settings, admission: Admission, shown: Callable[[str], Pod | None]) -> None:
         """`shown` gives a pod, by its UID, as the server last showed it."""
@@ -63,25 +72,31 @@ class Binder:
 
     async def carry_out(self, plan: Bind, outcome: Outcome, prepare: Prepare) -> None:
         """Fills in `outcome`. The surplus is prepared only after the minimums are bound, so it can't hold them up."""
-        refused = outcome.refused
-        if len(placements := plan.placements) > 1 and self.rehearses:
-            refused.update(await self.rehearse(placements))
+        refused, checks = outcome.refused, _Checks()
+        if len(placements := plan.placements) > 1:
+            checks.minimum, checks.unrehearsed = [each for stage in plan.stages for each in stage], placements
+            if self.rehearses:
+                await self._rehearse_once(checks, refused)
         if plan.stages and not refused:
             refused.update(await prepare(replace(plan, surplus=[]) if plan.surplus else plan))
-        minimum = [placement for stage in plan.stages for placement in stage] if len(placements) > 1 else []
         for stage in plan.stages:
             marks = _marks(stage) if plan.root.kind != "Pod" else _unmarked
-            await self._all(partial(self._bind, marks, minimum, outcome), stage, refused)
+            await self._all(partial(self._bind, marks, checks, outcome), stage, refused)
         if plan.surplus and not refused:
             outcome.committed = False
             refused.update(await prepare(replace(plan, stages=[])))
-            await self._all(partial(self._bind, _unmarked, [], outcome), plan.surplus, refused)
+            await self._all(partial(self._bind, _unmarked, _Checks(), outcome), plan.surplus, refused)
 
     async def rehearse(self, placements: Sequence[Placement]) -> dict[str, str]:
         """Sends only dry runs. Returns the server's words, by the UID of each pod that it refused."""
         refused: dict[str, str] = {}
         await self._all(partial(self._dry_run, refused), placements, refused)
         return refused
+
+    async def _rehearse_once(self, checks: _Checks, refused: dict[str, str]) -> None:
+        async with checks.rehearsing:
+            refused.update(await self.rehearse(checks.unrehearsed))
+            checks.unrehearsed = ()
 
     async def _all(self, send: Send, placements: Sequence[Placement], refused: Mapping[str, str]) -> None:
         """Sends for each until there is a refusal. As many are under way as the plan's share of the window allows."""
@@ -122,15 +137,21 @@ class Binder:
 
         try:
             await retrying(attempt)
-        except (ApiError, Unreachable) as error:
-            if not (isinstance(error, ApiError) and error.refuses_dry_run):
+        except ApiError as error:
+            if not error.refuses_dry_run:
                 refused[placement.pod.uid] = str(error)
+                self._admission.refused(error)
+        except Unreachable as error:
+            refused[placement.pod.uid] = str(error)
 
-    async def _bind(self, marks: Marks, minimum: Sequence[Placement], outcome: Outcome, placement: Placement) -> None:
-        """`minimum` is checked at the last moment before the plan's first bind."""
+    async def _bind(self, marks: Marks, checks: _Checks, outcome: Outcome, placement: Placement) -> None:
         turn = await self._turn()
+        if checks.unrehearsed and not outcome.committed and (checks.rehearsing.locked() or self.rehearses):
+            self.window.leave(None)  # the dry runs need places too
+            await self._rehearse_once(checks, outcome.refused)
+            turn = await self._turn()
         if not (outcome.committed or outcome.refused):
-            outcome.refused.update(self._unbindable(minimum))
+            outcome.refused.update(self._unbindable(checks.minimum))
         if outcome.refused:
             self.window.leave(None)
             return

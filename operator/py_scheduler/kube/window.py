@@ -26,6 +26,7 @@ class Window:
         self._in_flight = 0
         self._waiting: deque[asyncio.Future[None]] = deque()
         self._latencies: list[float] = []  # of this round, which ends after `limit` answers
+        self._fullest = 0  # the most that were in flight in this round
         self._quickest = math.inf
         self._left_at = -math.inf
         self._cut_at, self._cut_to = -math.inf, float(MOST)
@@ -50,6 +51,7 @@ class Window:
     def leave(self, entered: float | None) -> None:
         """`entered` is None if the request failed, since a refusal's latency says little about a bind's."""
         self._left_at = now = asyncio.get_running_loop().time()
+        self._fullest = max(self._fullest, self._in_flight)
         self._in_flight -= 1
         if entered is not None and entered > self._cut_at:
             self._latencies.append(max(now - entered, 1e-6))
@@ -71,5 +73,7 @@ class Window:
         self._quickest = min(self._quickest, *self._latencies)
         on_the_way = self.limit * self._quickest / median(self._latencies)
         ceiling = self._cut_to * RECOVERY ** min(now - self._cut_at, 60)
+        if 2 * self._fullest < self.limit:  # quick answers to a few don't show that there is room for more
+            ceiling = min(ceiling, max(self.limit, AT_THE_SERVER))
         self.limit = int(min(on_the_way + AT_THE_SERVER, ceiling, MOST))
-        self._latencies = []
+        self._latencies, self._fullest = [], 0

@@ -35,12 +35,15 @@ def command(output: str | None, require_all: bool, **flags: Any) -> None:
       py-scheduler simulate -f nodes.yaml -f job.yaml
       py-scheduler simulate -f job.yaml --cluster
     """
+    from py_scheduler.controllers import memory
     from py_scheduler.whatif.simulation import simulate
 
     if not flags["sources"] and not flags["cluster"]:
         raise click.UsageError("give -f FILE, --cluster, or both")
     given = scene.Scene(**flags)
     scheduler, now = given.scheduler(adopt=True)
+    memory.collect_rarely()
+    memory.settle()
     with Progress("Scheduling") as progress:
         outcome = simulate(scheduler, now, progress)
     if output:

@@ -8,6 +8,7 @@ import pytest
 from py_scheduler.kube import admission
 from py_scheduler.kube.admission import Admission
 from py_scheduler.kube.window import AT_THE_SERVER
+from py_scheduler.model import keys
 from tests.support.admission import BINDS, dead_webhook, dry_run_answer, forbid_binds, remove_admission_rules
 from tests.support.cluster import group, members, pod
 from tests.support.proxy import Fault
@@ -50,6 +51,16 @@ def test_a_gang_that_binds_at_once_costs_its_binds_and_one_status(cluster, trust
     ]
     assert sent == ["binding"] * 4 + ["status"]
     assert cluster.status("train") == ("Scheduled", "4/4")
+
+
+def test_a_new_leader_binds_what_waits_before_kopf_lists_the_groups(cluster, operator, proxy):
+    cluster.add_nodes(1)
+    cluster.create_all([group("train", 4), *members("train", 4)])
+    operator(through=proxy)
+    of_groups = f"/apis/{keys.API_VERSION}/podgroups"
+    cluster.wait_until(lambda: sum(request.path == of_groups for request in proxy.watches) == 2)
+    lists = (each for each in proxy.requests if each.is_bind or (each.path == of_groups and not each.is_watch))
+    assert [request.is_bind for request in lists] == [False, True, True, True, True, False]
 
 
 def test_a_policy_that_comes_later_brings_dry_runs_back_and_a_denied_bind_binds_no_sibling(cluster, trusting):

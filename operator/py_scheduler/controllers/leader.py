@@ -1,6 +1,7 @@
 """All that runs once this process may write."""
 
 import asyncio
+import time
 from collections import Counter
 from collections.abc import Callable, Coroutine
 from contextlib import suppress
@@ -10,7 +11,7 @@ from typing import Any
 import structlog
 
 from py_scheduler.controllers import group_events
-from py_scheduler.controllers.derived_groups import DerivedGroups
+from py_scheduler.controllers.derived_groups import SWEEP_SECONDS, DerivedGroups
 from py_scheduler.controllers.extenders import ExtenderClient
 from py_scheduler.controllers.follower import Follower
 from py_scheduler.controllers.journal import Journal
@@ -61,12 +62,13 @@ class Leader:
 
         async def work() -> None:
             await install_crds(self._api)
-            start(self._loop.writer.run(), group_events.watch(self._api, self._derived.handle, reclaim_signals))
+            start(self._loop.writer.run())
             await self._follower.take_over()
             self._announce()
             start(self._loop.rollouts.run(), self._loop.pods.run(), self._resumer.run())
             start(self._loop.groups.run(), self._loop.waits.run(), self._derived.run(), self._scale_in.run())
             start(self._queues.run(), self._loop.devices.releaser.run(), self._loop.groups.positions.run())
+            start(self._run_kopf(reclaim_signals))
             await self._loop.run()
 
         start(work(), stop.wait())
@@ -83,6 +85,13 @@ class Leader:
                 task.cancel()
             await self._loop.finish(0)
             await asyncio.wait(tasks, timeout=2)
+
+    async def _run_kopf(self, reclaim_signals: Callable[[], None]) -> None:
+        """kopf begins by handling every group, which would slow the first binds. The first sweep has covered those."""
+        latest = time.monotonic() + SWEEP_SECONDS
+        while (self._loop.binding() or self._scheduler.alarm <= time.time()) and time.monotonic() < latest:
+            await asyncio.sleep(0.05)
+        await group_events.watch(self._api, self._derived.handle, reclaim_signals)
 
     def _announce(self) -> None:
         world = self._scheduler.world

@@ -3,7 +3,6 @@
 import asyncio
 import itertools
 import random
-from collections import Counter
 
 import msgspec
 
@@ -14,15 +13,19 @@ from py_scheduler.kube.times import timestamp
 from py_scheduler.sandbox import pods as statuses
 
 SPARE_NODES = 200
+MOST_UNDER_WAY = 64  # of which about 20 are pods that have ended, and are yet to be deleted
 
 
 class Life:
-    """A context manager. Each kind of change comes at its own steady rate, whatever became of the one before."""
+    """A context manager. Each kind of change comes at its own steady rate, whatever became of the one before.
+
+    Only so many are sent at once, or a server that falls behind would be buried under new connections.
+    """
 
     def __init__(self, client, nodes, spare_nodes, running):
-        self.done = Counter()
         self.ended = set()  # the names of the pods that it has ended
         self._client, self._api = client, client.api
+        self._under_way = asyncio.Semaphore(MOST_UNDER_WAY)
         self._rng = random.Random(5)
         self._scale = len(nodes) / 5000
         self._nodes = [node["metadata"]["name"] for node in nodes]
@@ -62,8 +65,11 @@ class Life:
         loop = asyncio.get_running_loop()
         for due in itertools.count(loop.time(), 1 / rate):
             await asyncio.sleep(due - loop.time())
-            self._changes.append(asyncio.create_task(change()))
-            self.done[change.__name__] += 1
+            self._changes.append(asyncio.create_task(self._make(change)))
+
+    async def _make(self, change):
+        async with self._under_way:
+            await change()
 
     async def heartbeat(self):
         beat = {"conditions": [{"type": "Ready", "lastHeartbeatTime": timestamp()}]}

@@ -21,6 +21,11 @@ RIPE = 601
 WEEK = 7 * 24 * 3600
 
 
+def test_a_pod_that_no_node_could_take_is_not_told_of_shares():
+    result = schedule(EIGHT, fair_queue("a", 4), fair_queue("b", 4), lone("a", 8))
+    assert "FairQueue" not in result.put(lone("b", 1, nodeSelector={"pool": "none"})).run(1).reasons["b-0"]
+
+
 def test_an_idle_guarantee_is_lent_and_taken_back_after_the_minimum_run_time():
     result = schedule(EIGHT, fair_queue("a", 4), fair_queue("b", 4), lone("a", 8))
     assert use(result) == {"a": 8}

@@ -25,6 +25,10 @@ def rivals_placed(life):
     return sorted(on for name, on in life.placed.items() if name.startswith("rival"))
 
 
+def test_a_pod_that_no_node_could_take_is_not_told_of_held_room():
+    assert "held" not in running().crash("train-1").run(30).add(pod("huge", cpu=2)).reasons["huge"]
+
+
 def test_a_crashed_member_gets_its_own_room_back():
     life = running()
     own = life.placed["train-1"]

@@ -24,8 +24,8 @@ class Ask(Protocol):
     def least(self) -> Mapping[str, int]:
         """Of each resource."""
 
-    def could_ever_fit(self) -> bool:
-        """False if it would not fit even if every pod were evicted."""
+    def hopeless(self) -> bool:
+        """True only if it would not fit even on empty nodes."""
 
 
 class Limit(Struct, frozen=True):

@@ -114,6 +114,14 @@ class Rules:
         applicable = self.applicable(pod.shape)
         return nodes.pick(nodes.layout.memo(applicable, lambda: _refused(applicable.static, pod, nodes.cluster)))
 
+    def ever_possible(self, pod: Pod, nodes: Nodes) -> Mask:
+        """The nodes that are not statically refused, and are large enough if they are empty."""
+        possible, requests = ~self.statically_refused(pod, nodes), pod.shape.requests
+        work.spend(nodes.pass_ticks * (1 + len(requests) / 2))
+        for resource in filter(self.checks, requests):
+            possible &= nodes.allocatable(resource) >= requests[resource]
+        return possible
+
     def feasible(self, pod: Pod, nodes: Nodes, ignoring: Cure = Cure.NONE) -> Mask:
         """The nodes that pass every filter, apart from refusals that one of the `ignoring` cures could lift."""
         work.spend(FILTER_TICKS + len(nodes) // FILTERED_NODES_PER_TICK)

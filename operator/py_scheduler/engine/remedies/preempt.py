@@ -15,11 +15,10 @@ from py_scheduler.engine.remedies.evicting import EvictingRemedy, NominationAfte
 from py_scheduler.engine.remedies.remedy import Await, Case, Proposal, kept_for_others
 from py_scheduler.engine.room.displacement import displace
 from py_scheduler.engine.room.holds import Hold
-from py_scheduler.engine.room.occupancy import NodesAfterEvictions, PodClasses, ProblemAfterEvictions
+from py_scheduler.engine.room.occupancy import NodesAfterEvictions, PodClasses
 from py_scheduler.engine.room.quota_victims import within_limits
 from py_scheduler.engine.room.units import Displacement, cost
 from py_scheduler.engine.room.victims import OVERDUE_SECONDS, Harmless, Victims
-from py_scheduler.engine.search.bounds import CapacityBounds
 from py_scheduler.engine.search.goal import Goal
 from py_scheduler.engine.search.problem import Problem
 from py_scheduler.engine.search.replay import current, replay
@@ -43,10 +42,9 @@ class _Ask(NamedTuple):
     def least(self) -> Mapping[str, int]:
         return Problem(self.goal, self.case.rules, self.case.nodes).demand(self.goal)
 
-    def could_ever_fit(self) -> bool:
-        goal, case = self
-        emptied = NodesAfterEvictions.of(case.nodes, case.cluster.index(PodClasses).present)
-        return not CapacityBounds(ProblemAfterEvictions(goal, case.rules, case.nodes), emptied).rules_out(goal)
+    def hopeless(self) -> bool:
+        """A root at a limit is woken by a change of nodes only if it has claims, so it always gets them."""
+        return self.case.hopeless and not self.case.over_limit
 
 
 class Preempt(EvictingRemedy):

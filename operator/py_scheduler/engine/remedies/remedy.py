@@ -8,7 +8,9 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
+from py_scheduler.engine import work
 from py_scheduler.engine.decisions import Evict
 from py_scheduler.engine.nodes.cluster import Cluster
 from py_scheduler.engine.nodes.plugin import Change
@@ -50,6 +52,12 @@ class Case:
     draft: Hold | None  # what was proposed on an older picture of the cluster; checking it may spare a search
     budget: StepBudget  # renewed for each remedy
     diagnose: Callable[[], Verdict]  # why it got no bind; worked out on the first call, which can be costly
+
+    @cached_property
+    def hopeless(self) -> bool:
+        """Whether no node could take any of its pods, whichever pods and holds were gone."""
+        pods = {pod.shape: pod for pod in work.each(self.root.pods, 0.1)}.values()
+        return not any(self.rules.ever_possible(pod, self.nodes).any() for pod in pods)
 
 
 @dataclass(frozen=True)

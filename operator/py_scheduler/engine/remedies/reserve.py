@@ -223,7 +223,7 @@ def _about_others(case: Case) -> Iterator[facts.Note]:
         met = over.queue, over.resource, over.model
         others = (limit.reserved_for for limit in case.limits if (limit.queue, limit.resource, limit.model) == met)
         yield from map(facts.QuotaReservedFor, filter(None, others))
-    elif orders := [hold.order for hold in case.held_against if hold.placements]:
+    elif (orders := [hold.order for hold in case.held_against if hold.placements]) and not case.hopeless:
         yield facts.RoomHeldFor(min(orders).ref)
 
 

@@ -77,7 +77,7 @@ def _only_held(pod: Pod, rules: Rules, scope: Nodes) -> Mask:
     if not cluster.held_nodes:
         return none
     work.spend(len(cluster.held_nodes) / 5 + scope.pass_ticks)
-    holding = (scope.pick(scope.layout.column(cluster.held_nodes)) > 0) & ~rules.statically_refused(pod, scope)
+    holding = (scope.pick(scope.layout.column(cluster.held_nodes)) > 0) & rules.ever_possible(pod, scope)
     holding[holding.nonzero()[0][MOST_HELD_NODES:]] = False
     with cluster.trial():
         for name in scope.where(holding).names:

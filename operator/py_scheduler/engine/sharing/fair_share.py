@@ -157,6 +157,8 @@ class FairShare(Policy):
         account = shares.hierarchy.accounts.get(order.line) if shares else None
         if shares is None or account is None or order.priority >= SYSTEM_PRIORITY:
             return super().rights(order, ask, held, now)
+        if ask.hopeless():  # no share is in its way, and the pods that it would look through are many
+            return Rights([])
         least = dict(shares.supply.charges(ask.least()))
         waiting = amounts(self._waiting(order.ref, account, shares))
         # It is tied to a model if all its pods are.
@@ -167,8 +169,7 @@ class FairShare(Policy):
             shares.make_exact()
         asked = {key: amount for key, amount in (tied | least).items() if amount}
         kept = held_under(account, held, shares)
-        reclaim = Reclaim(shares, self._world, account, order.priority, asked, kept)
-        rights = reclaim.rights(now, self._settled_at, ask.could_ever_fit)
+        rights = Reclaim(shares, self._world, account, order.priority, asked, kept).rights(now, self._settled_at)
         times = (self._takes_back_at(order, *each) for each in held)
         return rights._replace(until=min([rights.until, *(time for time in times if time > now)]))
 

@@ -9,7 +9,7 @@ within its *guarantee* may evict those of other queues, if borrowers alone don't
 """
 
 import math
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from py_scheduler.engine import work
 from py_scheduler.engine.nodes.cluster import Placement
@@ -43,15 +43,15 @@ class Reclaim:
         self._ripe_at = math.inf
         self._settling = False  # only a recent change to the queues spares some borrower
 
-    def rights(self, now: float, settled_at: float, could_ever_fit: Callable[[], bool]) -> Rights:
-        """Nothing is reclaimed before `settled_at`. Other queues' pods are many, and a hopeless root reads none."""
+    def rights(self, now: float, settled_at: float) -> Rights:
+        """Nothing is reclaimed before `settled_at`."""
         account, priority = self._account, self._priority
         has_lower = any(each < priority for each in (*account.priorities, *self._shares.hierarchy.others.priorities))
         if has_lower:
             self._walk_own_queue()
         beyond = self._beyond(self._use, self._ask)
         entitled = not beyond or (has_lower and not self._would_borrow(self._ask))
-        if self._ask and entitled and not account.overcommitted and could_ever_fit():
+        if self._ask and entitled and not account.overcommitted:
             self._find_borrowers(now, settled_at)
             if not beyond and self._is_guaranteed(self._use, self._ask):
                 self._find_uncharged(now, settled_at)

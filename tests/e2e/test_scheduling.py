@@ -37,7 +37,7 @@ def test_a_gang_waits_for_its_last_member_and_replaces_one_that_fails(cluster, o
     cluster.create_all([group("train", 3), *first])
     cluster.wait_until(lambda: cluster.why("train-0") == "train has 2 of the 3 pods that it needs.")
     assert cluster.placements() == {}
-    assert cluster.status("train") == ("Pending", "0/3")
+    cluster.wait_until(lambda: cluster.status("train") == ("Pending", "0/3"))
 
     cluster.create(last)
     cluster.wait_until(lambda: cluster.status("train") == ("Scheduled", "3/3"))

@@ -36,6 +36,7 @@ def command(address: tuple[str, int], **flags: Any) -> None:
     It reads with your own credentials. If those don't cover the whole cluster, it shows your namespace. Give the
     operator's --config and --scheduler-name, if it has any.
     """
+    from py_scheduler.controllers.memory import collect_rarely
     from py_scheduler.ui.guards import is_loopback
     from py_scheduler.ui.source import Source
 
@@ -43,6 +44,7 @@ def command(address: tuple[str, int], **flags: Any) -> None:
         raise click.BadParameter("the page has no login, so it is served only on loopback", param_hint="--address")
     if "-" in flags["sources"]:
         raise click.BadParameter("the files are read again for each question, so it takes no -", param_hint="-f")
+    collect_rarely()
     where = scene.Scene(cluster=False, **flags)
     source = Source(where.settings, where.connection.server if where.live else ", ".join(where.sources))
     if not where.live:
@@ -54,6 +56,7 @@ def command(address: tuple[str, int], **flags: Any) -> None:
 async def _serve(source: "Source", where: scene.Scene, host: str, port: int) -> None:
     from aiohttp import web
 
+    from py_scheduler.controllers.memory import keep_level
     from py_scheduler.ui.pages import Commands, Pages
 
     python = sys.executable, "-P", "-m"
@@ -64,7 +67,7 @@ async def _serve(source: "Source", where: scene.Scene, host: str, port: int) -> 
     stop = asyncio.Event()
     for number in (signal.SIGINT, signal.SIGTERM):
         asyncio.get_running_loop().add_signal_handler(number, stop.set)
-    jobs = [stop.wait(), *([source.follow(where.connection, where.home)] if where.live else [])]
+    jobs = [stop.wait(), keep_level(), *([source.follow(where.connection, where.home)] if where.live else [])]
     tasks: list[asyncio.Task[Any]] = list(map(asyncio.create_task, jobs))
     try:
         try:

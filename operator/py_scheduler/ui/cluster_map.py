@@ -1,8 +1,8 @@
 """The nodes by zone and rack, each with its accelerators in segments that a style colours."""
 
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Iterator, Mapping
-from functools import cache
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from functools import cache, partial
 from itertools import groupby
 from typing import NamedTuple
 
@@ -92,7 +92,7 @@ def map_nodes(scheduler: Scheduler) -> list[MapNode]:
     world, patterns = scheduler.world, scheduler.settings.profiles[0].accelerators
     groups, nodes = trees.groups(world), world.cluster.nodes
     views = node_map.node_views([*nodes.values(), *world.pods.values(), *groups], patterns, keys.ZONE, keys.RACK)
-    used = use_by_node(scheduler, ((pod, _team(pod, scheduler)) for pod in world.pods.values() if pod.uses_node))
+    used = use_by_node(scheduler, (pod for pod in world.pods.values() if pod.uses_node), partial(_team, scheduler))
     reserved = {node for each in groups if each.status.reservation for node in each.status.reservation.nodes}
     label = scheduler.settings.fair_share.model_label
     found = (
@@ -104,22 +104,21 @@ def map_nodes(scheduler: Scheduler) -> list[MapNode]:
         )
         for view in views
     )
-    return sorted(
-        found, key=lambda node: [(natural(name), name) for name in (node.view.zone, node.view.rack, node.view.name)]
-    )
+    rank = cache(lambda name: (natural(name), name))
+    return sorted(found, key=lambda node: (rank(node.view.zone), rank(node.view.rack), rank(node.view.name)))
 
 
-def _team(pod: Pod, scheduler: Scheduler) -> str:
+def _team(scheduler: Scheduler, pod: Pod) -> str:
     return pod.namespace if scheduler.policy.shares is None else scheduler.policy.queue_of(pod) or ""
 
 
-def use_by_node(scheduler: Scheduler, pods: Iterable[tuple[Pod, str]]) -> dict[str, Counter[str]]:
-    """Takes pods that are on nodes, each with its team."""
+def use_by_node(scheduler: Scheduler, pods: Iterable[Pod], team_of: Callable[[Pod], str]) -> dict[str, Counter[str]]:
+    """Takes pods that are on nodes."""
     patterns, used = scheduler.settings.profiles[0].accelerators, defaultdict[str, Counter[str]](Counter)
     count = cache(lambda shape: accelerator_count(shape.requests, patterns))
-    for pod, team in pods:
+    for pod in pods:
         if amount := count(pod.shape):
-            used[pod.node or ""][team] += amount
+            used[pod.node or ""][team_of(pod)] += amount
     return used
 
 

@@ -181,7 +181,7 @@ class Pages:
             subject = [f"--namespace={root.namespace}", "--", f"{root.kind}/{root.name}"]
             question = self._explanations.ask(root, subject, source.revision)
         bound = [pod for pod in found.pods if pod.uses_node]
-        own = cluster_map.use_by_node(scheduler, ((pod, THIS_WORKLOAD) for pod in bound))
+        own = cluster_map.use_by_node(scheduler, bound, lambda _: THIS_WORKLOAD)
         names = {pod.node for pod in bound} | found.kept_nodes
         every = self._nodes() if names else []
         racks = {(node.view.zone, node.view.rack) for node in every if node.view.name in names}

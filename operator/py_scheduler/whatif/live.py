@@ -26,6 +26,7 @@ from py_scheduler.model.kinds import KINDS, Kind
 
 RUNTIME_CLASSES = Resource("node.k8s.io", "v1", "runtimeclasses", RUNTIME_CLASS, namespaced=False)
 REDRAW_SECONDS = 0.5
+LISTING_SECONDS = 0.02  # how often to look whether the first picture can be drawn
 READER = "py-scheduler-reader"
 
 # Takes what is wrong with the watches, if anything, and whether all has been listed.
@@ -169,7 +170,9 @@ async def watch(api: Api, world: World, changed: Changed) -> None:
     trouble = None
     stirred.set()
     try:
-        while not (done := (await asyncio.wait(tasks, timeout=REDRAW_SECONDS))[0]):
+        pause = LISTING_SECONDS
+        while not (done := (await asyncio.wait(tasks, timeout=pause))[0]):
+            pause = REDRAW_SECONDS if feed.synced else LISTING_SECONDS
             before, trouble = trouble, next(filter(None, (each.error for each in feed.informers)), None)
             if (feed.synced and stirred.is_set()) or trouble != before:
                 stirred.clear()

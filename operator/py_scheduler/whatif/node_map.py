@@ -12,6 +12,7 @@ from py_scheduler.model.meta import Object
 from py_scheduler.model.nodes import Node
 from py_scheduler.model.pods import Pod
 from py_scheduler.model.selectors import Record
+from py_scheduler.model.shapes import Shape
 
 BASICS = ("cpu", "memory", "pods")
 
@@ -75,8 +76,7 @@ def with_devices(records: Collection[Object], patterns: tuple[str, ...]) -> Coll
 
 def node_views(records: Iterable[Object], patterns: tuple[str, ...], zone_key: str, rack_key: str) -> list[NodeView]:
     nodes: list[Node] = []
-    used: dict[str, Counter[str]] = {}
-    appetite: Counter[str] = Counter()  # all that the pods with accelerators request
+    placed: Counter[tuple[str, Shape]] = Counter()
     held: defaultdict[str, Counter[str]] = defaultdict(Counter)  # accelerators, by node and group
     for record in records:
         if isinstance(record, Node):
@@ -86,20 +86,18 @@ def node_views(records: Iterable[Object], patterns: tuple[str, ...], zone_key: s
                 for name in vacancy.nodes:
                     held[name][record.ref.path] += accelerator_count(vacancy.amounts, patterns)
         elif isinstance(record, Pod) and record.uses_node and record.node:
-            used.setdefault(record.node, Counter()).update(record.shape.requests)
-            if accelerator_count(record.shape.requests, patterns):
-                appetite.update(record.shape.requests)
+            placed[record.node, record.shape] += 1
+    used, typical = _use(placed, patterns)
     views = []
     for node in nodes:
-        taken = used.get(node.name, Counter())
+        taken = used[node.name]
         cards = Use(accelerator_count(taken, patterns), accelerator_count(node.allocatable, patterns))
         cpu, memory, pods = (Use(taken[name], node.allocatable.get(name, 0)) for name in BASICS)
         usable = cards.free if pods.free else 0
         for name, use in (("cpu", cpu), ("memory", memory)):
-            if use.used and cards.total:
+            if use.used and usable:
                 # A node is never expected to give an accelerator more than its share.
-                typical = Fraction(appetite[name], max(1, accelerator_count(appetite, patterns)))
-                each = min(typical, Fraction(use.total, cards.total))
+                each = min(typical[name], Fraction(use.total, cards.total))
                 usable = min(usable, math.ceil(use.free / each) if each else usable if use.free else 0)
         kept, groups = min(cards.free, held[node.name].total()), tuple(sorted(held[node.name]))
         free = 0 < cards.total == usable and not (node.unschedulable or node.silent or kept)
@@ -111,3 +109,21 @@ def node_views(records: Iterable[Object], patterns: tuple[str, ...], zone_key: s
             )
         )
     return views
+
+
+def _use(
+    placed: Counter[tuple[str, Shape]], patterns: tuple[str, ...]
+) -> tuple[defaultdict[str, Counter[str]], dict[str, Fraction]]:
+    """What is requested on each node; and what pods with accelerators request beside each accelerator."""
+    used: defaultdict[str, Counter[str]] = defaultdict(Counter)
+    shapes: Counter[Shape] = Counter()
+    for (node, shape), count in placed.items():
+        shapes[shape] += count
+        for name, amount in shape.requests.items():
+            used[node][name] += count * amount
+    appetite: Counter[str] = Counter()
+    for shape, count in shapes.items():
+        if accelerator_count(shape.requests, patterns):
+            appetite.update({name: count * amount for name, amount in shape.requests.items()})
+    cards = max(1, accelerator_count(appetite, patterns))
+    return used, {name: Fraction(appetite[name], cards) for name in BASICS}

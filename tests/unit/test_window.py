@@ -4,7 +4,7 @@ import asyncio
 
 import pytest
 
-from py_scheduler.kube.window import AT_THE_SERVER, IDLE_SECONDS, LEAST, MOST, Window
+from py_scheduler.kube.window import AT_THE_SERVER, HEADROOM, IDLE_SECONDS, LEAST, MOST, Window
 from tests.support.virtual_time import on_virtual_time
 
 RATE = 1000  # requests that the server answers in a second
@@ -64,7 +64,7 @@ async def test_it_keeps_the_server_busy_at_any_distance_and_its_queue_short(way)
     server, window = Server(way), Window()
     await load(server, window, 1 + 30 * way)
     assert await load(server, window, 5) > 0.9
-    assert window.limit == pytest.approx(way * RATE + AT_THE_SERVER, rel=0.1)
+    assert window.limit == pytest.approx(HEADROOM * way * RATE + AT_THE_SERVER, rel=0.1)
 
 
 @on_virtual_time

@@ -12,6 +12,8 @@ from collections import deque
 from statistics import median
 
 AT_THE_SERVER = 32
+# The factor on those that cover the way. Answers from afar come in bursts, and the server would idle between two.
+HEADROOM = 1.5
 LEAST, MOST = 2, 512
 RECOVERY = 1.25  # the factor by which the ceiling rises in a second
 # After so long with nothing in flight, the way is measured anew. Under load every answer includes time in a queue.
@@ -75,5 +77,5 @@ class Window:
         ceiling = self._cut_to * RECOVERY ** min(now - self._cut_at, 60)
         if 2 * self._fullest < self.limit:  # quick answers to a few don't show that there is room for more
             ceiling = min(ceiling, max(self.limit, AT_THE_SERVER))
-        self.limit = int(min(on_the_way + AT_THE_SERVER, ceiling, MOST))
+        self.limit = int(min(HEADROOM * on_the_way + AT_THE_SERVER, ceiling, MOST))
         self._latencies, self._fullest = [], 0

@@ -52,8 +52,11 @@ class Observer:
         self._claims = _Claims(client, self.violations)
 
     def __enter__(self):
+        async def watch():
+            await asyncio.gather(self._informer.run(), self._claims.informer.run())
+
         async def start():
-            return asyncio.gather(self._informer.run(), self._claims.informer.run())
+            return asyncio.create_task(watch())
 
         self._task = self._client.run(start())
         return self

@@ -38,6 +38,9 @@ def test_nothing_is_kept_of_what_was_deleted_even_while_a_watch_was_broken(clust
     def of_groups(request):
         return request.method == "GET" and keys.GROUP in request.path and request.path.endswith("/podgroups")
 
+    def watched_by_kopf_too(request):
+        return of_groups(request) or (keys.GROUP in request.path and request.path.endswith("/workloads"))
+
     def hold_back(request):
         if of_groups(request):
             mended.wait(TIMEOUT)
@@ -62,10 +65,11 @@ def test_nothing_is_kept_of_what_was_deleted_even_while_a_watch_was_broken(clust
     command = (sys.executable, "-P", inspected.__file__)  # -P, or our operator.py would hide Python's
     env = {"STRINGS": str(strings), "PYTHONPATH": str(Path(__file__).parents[2])}
     running = operator(scores, through=proxy, command=command, env=env)
+    # kopf starts last, and keeps what it has listed for as long as its watch lasts.
+    wait_until(lambda: sum(map(watched_by_kopf_too, proxy.watches)) == 4, "our watches and kopf's")
     uids = arrive(cluster, "bygone")
     assert len(uids.intersection(held())) >= len(uids) - 1  # the victim has gone already
 
-    wait_until(lambda: sum(map(of_groups, proxy.watches)) == 2, "our watch and kopf's")
     proxy.hook = hold_back
     proxy.break_watches(Fault.EXPIRED, of_groups)
     leave(cluster)

@@ -8,7 +8,8 @@ from py_scheduler.controllers import group_reports
 from py_scheduler.controllers.group_reports import GroupReports
 from py_scheduler.controllers.metrics import Metrics
 from py_scheduler.engine.decisions import Bind
-from tests.support.scenario import composite, leaf, nodes, pod, schedule
+from py_scheduler.model.meta import Ref
+from tests.support.scenario import NAMESPACE, composite, group, leaf, nodes, pod, schedule
 from tests.support.waiting import eventually
 
 
@@ -95,3 +96,16 @@ def test_a_failing_reading_is_left_out_of_the_scrape_and_logged_once():
     with capture_logs() as lines:
         assert all(b"sound 7.0" in text and b"broken" not in text for text in asyncio.run(scrapes()))
     assert [line["metric"] for line in lines] == ["broken"]
+
+
+def test_a_group_that_is_deleted_while_its_status_is_due_is_forgotten():
+    result = schedule(group("gone", 1), group("stays", 1))
+
+    async def scene(reports, writes):
+        for name in ("gone", "stays"):
+            reports._correct(Ref("PodGroup", NAMESPACE, name))
+        result.delete("PodGroup", "gone").run()
+        await eventually(lambda: writes)
+        assert (writes, reports._moved) == ([("stays", "Pending")], set())
+
+    reporting(result, scene)

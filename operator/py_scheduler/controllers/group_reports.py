@@ -82,6 +82,7 @@ class GroupReports:
 
     async def _gather(self) -> None:
         self.due.clear()
+        self._moved = set(filter(self._scheduler.world.forest.group, self._moved))  # a deleted one gets no pass
         for count, top in enumerate(self._scheduler.take_changed(), 1):
             self._changed.add(top)
             if count % SLICE == 0:

@@ -198,6 +198,6 @@ def test_a_running_pods_thousand_terms_cost_only_the_pods_that_they_may_select()
     terms = [{"topologyKey": keys.ZONE, "labelSelector": each} for each in expressions]
     rules = {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": terms}}
     carried = cluster_of([Placement(record(pod("many", on="n", affinity=rules)), "n")]).index(CarriedTerms)
-    assert ticks(lambda: carried.about(placed("plain", app="a").pod)) == 0
-    assert len(carried.about(placed("one", k7="x").pod)) == 1
-    assert ticks(lambda: carried.about(placed("all", **{f"k{i}": "x" for i in range(1000)}).pod)) >= 1000
+    assert ticks(lambda: carried.about(placed("plain", app="a").pod, required=True)) == 0
+    assert len(carried.about(placed("one", k7="x").pod, required=True)) == 1
+    assert ticks(lambda: carried.about(placed("all", **{f"k{i}": "x" for i in range(1000)}).pod, required=True)) >= 1000

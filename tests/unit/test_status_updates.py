@@ -3,7 +3,7 @@
 import pytest
 from msgspec.structs import replace
 
-from py_scheduler.engine.world import News
+from py_scheduler.engine.news import News
 from py_scheduler.model.meta import Ref
 from py_scheduler.model.pods import State
 from tests.support.scenario import NAMESPACE, group, nodes, pod, schedule

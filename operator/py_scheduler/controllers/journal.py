@@ -99,6 +99,8 @@ class Journal:
 
 
 def _nodes(placements: list[Placement]) -> str:
+    if len(placements) == 1:
+        return placements[0].node
     counts = Counter(placement.node for placement in placements)
     return _some([node if count == 1 else f"{node}*{count}" for node, count in counts.items()], len(counts))
 

@@ -4,7 +4,7 @@ import asyncio
 import math
 import time
 from collections import defaultdict
-from collections.abc import Coroutine
+from collections.abc import Coroutine, Sequence
 from typing import Any
 
 import structlog
@@ -18,7 +18,7 @@ from py_scheduler.controllers.owner_reports import OwnerReports
 from py_scheduler.controllers.pod_reports import PodReports
 from py_scheduler.controllers.preparation import Preparation, Preparer
 from py_scheduler.controllers.rollouts import Rollouts
-from py_scheduler.controllers.slices import SLICE, sliced
+from py_scheduler.controllers.slices import SLICE, in_slices, sliced
 from py_scheduler.controllers.volumes import VolumePreparer
 from py_scheduler.controllers.waits import Waits
 from py_scheduler.engine.decisions import Bind, Consult, Decision, Evict, Wait
@@ -200,8 +200,7 @@ class Loop:
             await preparation.undo(bound)
         last = await self._unassume_most(unbound)
         self._scheduler.bind_finished(plan, last, outcome.refused, time.time())
-        async for placements in sliced(outcome.bound):
-            self.pods.bound(placements)
+        await in_slices(self.pods.bound, outcome.bound)
         self._owners.bound(plan, outcome.bound)
         self._journal.settled(plan, outcome, ms)
 
@@ -228,10 +227,12 @@ class Loop:
 
     async def _unassume_most(self, uids: list[str]) -> list[str]:
         """Takes back writes that did not happen, a slice at a time. Returns one slice, for the report to the engine."""
-        async for some in sliced(uids[SLICE:]):
-            for uid in some:
-                self._scheduler.world.unassume(uid)
+        await in_slices(self._unassume, uids[SLICE:])
         return uids[:SLICE]
+
+    def _unassume(self, uids: Sequence[str]) -> None:
+        for uid in uids:
+            self._scheduler.world.unassume(uid)
 
     def _start(self, work: Coroutine[Any, Any, None], outcome: Outcome | None) -> None:
         task = asyncio.create_task(work)

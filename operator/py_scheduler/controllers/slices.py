@@ -1,7 +1,7 @@
 """Splits long work on the main loop, so that watches, binds and other roots get their turns in between."""
 
 import asyncio
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Callable, Sequence
 from typing import TypeVar
 
 T = TypeVar("T")
@@ -19,6 +19,15 @@ async def sliced(items: Sequence[T]) -> AsyncIterator[Sequence[T]]:
         if start:
             await asyncio.sleep(0)
         yield items[start : start + SLICE]
+
+
+async def in_slices(handle: Callable[[Sequence[T]], None], items: Sequence[T]) -> None:
+    """Calls `handle` with each of `sliced(items)`. A few items, as in most plans, are spared the generator."""
+    if len(items) > SLICE:
+        async for some in sliced(items):
+            handle(some)
+    elif items:
+        handle(items)
 
 
 def rest_after(seconds: float) -> float:

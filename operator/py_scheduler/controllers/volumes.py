@@ -39,6 +39,8 @@ class VolumePreparer:
 
     async def prepare(self, plan: Bind, undos: list[Undo]) -> dict[str, str]:
         """Also checks claims that look bound: one may have been bound since the plan, to a volume out of reach."""
+        if not any(each.pod.shape.volumes for each in plan.placements):
+            return {}
         waiting = [each async for placements in sliced(plan.placements) for each in self._claimants(placements)]
         if not waiting:
             return {}

@@ -6,10 +6,11 @@ from collections.abc import Iterator
 
 from py_scheduler.engine import work
 from py_scheduler.engine.groups.tree import Subtree
+from py_scheduler.engine.news import News
 from py_scheduler.engine.room.group_stakes import subtree_of
 from py_scheduler.engine.vacancies.home import Home, whole_of
 from py_scheduler.engine.vacancies.incidents import Happening, Incident, about, listed
-from py_scheduler.engine.world import News, World
+from py_scheduler.engine.world import World
 from py_scheduler.model.meta import Ref
 from py_scheduler.model.pods import Pod, State
 from py_scheduler.model.text import counted

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import chain
 
 from py_scheduler.engine.nodes.cluster import Placement
 from py_scheduler.engine.verdicts.facts import Reason
@@ -36,7 +37,7 @@ class Bind:
 
     @property
     def placements(self) -> list[Placement]:
-        return [placement for stage in (*self.stages, self.surplus) for placement in stage]
+        return [*chain(*self.stages), *self.surplus]
 
 
 @dataclass(frozen=True)

@@ -4,9 +4,10 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 from py_scheduler.engine import work
+from py_scheduler.engine.news import News
 from py_scheduler.engine.root_states import RootStates
 from py_scheduler.engine.roots import tree_verdict
-from py_scheduler.engine.world import News, World
+from py_scheduler.engine.world import World
 from py_scheduler.model.meta import Ref
 
 GROUP_TICKS = 20  # to find the root and the top of one group

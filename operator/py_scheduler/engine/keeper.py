@@ -12,13 +12,14 @@ from py_scheduler.engine import work
 from py_scheduler.engine.chronicle import Chronicle
 from py_scheduler.engine.decisions import Bind, Decision, Evict
 from py_scheduler.engine.ledger import Ledger
+from py_scheduler.engine.news import News
 from py_scheduler.engine.places import Places
 from py_scheduler.engine.policy import Policy
 from py_scheduler.engine.room.holds import Hold, Holds
 from py_scheduler.engine.roots import Root, root_at
 from py_scheduler.engine.vacancies.home import Home, whole_of
 from py_scheduler.engine.vacancies.vacancy import Vacancy, filled_by
-from py_scheduler.engine.world import News, World
+from py_scheduler.engine.world import World
 from py_scheduler.model.evictions import Cause
 from py_scheduler.model.meta import Ref
 from py_scheduler.model.pods import State

@@ -13,6 +13,7 @@ from py_scheduler.engine.decisions import Evict
 from py_scheduler.engine.derived.wanted import Lookup
 from py_scheduler.engine.groups.lookers import Lookers
 from py_scheduler.engine.groups.tree import Subtree
+from py_scheduler.engine.news import News
 from py_scheduler.engine.ranking import Ranking
 from py_scheduler.engine.remedies.recover import FORGIVEN_SECONDS, restarts_in_a_row
 from py_scheduler.engine.room.group_stakes import subtree_of
@@ -23,7 +24,7 @@ from py_scheduler.engine.vacancies.owners import owner_of
 from py_scheduler.engine.vacancies.patience import patience_of
 from py_scheduler.engine.vacancies.tally import Tally
 from py_scheduler.engine.vacancies.vacancy import MOST_VACANCIES, Position, Vacancy, successor
-from py_scheduler.engine.world import News, World
+from py_scheduler.engine.world import World
 from py_scheduler.model.evictions import SIGNATURE, Cause, eviction_mark
 from py_scheduler.model.groups import RestartStatus
 from py_scheduler.model.meta import Ref

@@ -32,6 +32,8 @@ from py_scheduler.engine.world import World
 from py_scheduler.model.meta import Ref
 from py_scheduler.model.settings import Settings
 
+NO_ROOTS: frozenset[Ref] = frozenset()
+
 
 @dataclass(frozen=True)
 class Context:
@@ -63,7 +65,7 @@ class Planning:
         self.rules = rules
         self.order = context.policy.order(root)
         self.hold = context.holds.by_root.get(root.ref)
-        self.admitted_by = context.holds.admitting(traits_of(root)) if context.holds.by_root else frozenset[Ref]()
+        self.admitted_by = context.holds.admitting(traits_of(root)) if context.holds.by_root else NO_ROOTS
         self.nodes = Nodes(cluster)
         self.open_nodes = self.nodes  # on which room may be made
         self.backing_off = retries.bind.backing_off(now)
@@ -189,12 +191,16 @@ class Planning:
         vars(self).pop("problem", None)
 
     def _plan_on(self, nodes: Nodes) -> Bind | None:
+        goal, root = self.goal, self._root
+        if goal.ref.kind == "Pod" and goal.missing and not (goal.topology or goal.preferred):  # it needs no search
+            node = self.rules.best(pod := goal.pods[0], nodes)
+            return Bind(root.ref, [[self.rules.allocate(pod, node, nodes.cluster)]], [], root.since) if node else None
         with nodes.cluster.trial():
-            planner = Planner(self.goal, self.rules, nodes, self.budget)
+            planner = Planner(goal, self.rules, nodes, self.budget)
             planner.plan(self.tries)
         self.gave_up = planner.gave_up
         found = planner.stages or planner.surplus
-        return Bind(self._root.ref, planner.stages, planner.surplus, self._root.since) if found else None
+        return Bind(root.ref, planner.stages, planner.surplus, root.since) if found else None
 
     def _scopes(self) -> Iterator[Nodes]:
         """The nodes that are held for the root get the first try. Any on which a bind was refused get the last."""

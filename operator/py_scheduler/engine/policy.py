@@ -8,12 +8,12 @@ from typing import NamedTuple, Protocol
 from msgspec import Struct
 
 from py_scheduler.engine.decisions import Evict
+from py_scheduler.engine.news import News
 from py_scheduler.engine.nodes.cluster import Placement
 from py_scheduler.engine.queue import Order
 from py_scheduler.engine.roots import Root
 from py_scheduler.engine.verdicts.facts import Note
 from py_scheduler.engine.verdicts.verdict import Verdict
-from py_scheduler.engine.world import News
 from py_scheduler.model.meta import Ref
 from py_scheduler.model.pods import Pod
 

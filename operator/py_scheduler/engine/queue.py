@@ -322,7 +322,8 @@ class Queue:
             self._ready[order.ref] = order
             if order.line not in self._lines:
                 self._lines[order.line] = Ranking()
-            self._lines[order.line].put(order.ref, order)
+            # Flat, it sorts as the order does, and several times as fast.
+            self._lines[order.line].put(order.ref, (*order.key, *order.ref))
             self._note_head(order.line)
 
     def _unready(self, ref: Ref) -> None:
@@ -332,7 +333,7 @@ class Queue:
 
     def _note_head(self, line: str) -> None:
         if roots := self._lines[line]:
-            self._heads[line] = roots.lowest
+            self._heads[line] = self._ready[roots.first]
         else:
             del self._lines[line], self._heads[line]
         self._policy.head_changed(line)

@@ -33,7 +33,7 @@ class RootStates:
         return self._states.get(ref, NO_STATE)
 
     def __setitem__(self, ref: Ref, state: RootState) -> None:
-        if (old := self[ref]).blocked_in and old.verdict:
+        if (old := self._states.get(ref)) and old.blocked_in and old.verdict:
             by_message = self._blocked[old.blocked_in]
             by_message[old.verdict.message].remove(ref)
             if not by_message[old.verdict.message]:

@@ -20,6 +20,7 @@ from py_scheduler.model.pods import Pod
 
 _AGE = attrgetter("created", "name")
 _PRIORITY = attrgetter("priority")
+_PROBLEM = attrgetter("problem")
 
 
 @dataclass(eq=False, slots=True)
@@ -128,11 +129,13 @@ def _pending_under(ref: Ref, world: World) -> Iterator[Pod]:
 
 def _pod_at(ref: Ref, world: World) -> Root | None:
     pod = world.pending.get(ref)
-    if pod is None or root_of(pod, world) != ref:
+    if pod is None:
+        return None
+    leaf = world.forest.leaf_of.get(pod.uid)
+    if leaf and world.forest.root(leaf):
         return None
     if unresolved := world.forest.unresolved.get(pod.uid):
         return Root(ref, [pod], blocked=Verdict(unresolved.reason, BadObject(unresolved.message)))
-    leaf = world.forest.leaf_of.get(pod.uid)
     tree = world.trees.of(leaf) if leaf else None
     return _root(ref, [pod], tree, tree.subtrees.get(leaf) if tree and leaf else None, world)
 
@@ -167,7 +170,7 @@ def _group_at(ref: Ref, world: World) -> Root | None:
 
 def _root(ref: Ref, pods: list[Pod], tree: Tree | None, subtree: Subtree | None, world: World) -> Root:
     blocked = tree_verdict(tree) if tree else None
-    if blocked is None and (odd := next((pod for pod in pods if pod.problem), None)):
+    if blocked is None and (odd := next(filter(_PROBLEM, pods), None)):
         unread = BadObject(f"Pod {odd.name} has a rule that can't be read: {odd.problem}.")
         blocked = Verdict(Reason.UNSUPPORTED, unread)
     if blocked is None and (excess := limits.excess(ref.name, pods)):

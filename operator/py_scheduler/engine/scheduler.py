@@ -14,6 +14,7 @@ from py_scheduler.engine.groups.trees import GROUPS_AT_ONCE
 from py_scheduler.engine.inbox import Inbox
 from py_scheduler.engine.index_wait import IndexWait
 from py_scheduler.engine.keeper import Keeper
+from py_scheduler.engine.news import News
 from py_scheduler.engine.nodes.plugin import Change
 from py_scheduler.engine.nodes.rules import Rules
 from py_scheduler.engine.outcomes import Outcomes
@@ -32,7 +33,7 @@ from py_scheduler.engine.takeover import Takeover
 from py_scheduler.engine.verdicts.verdict import Verdict
 from py_scheduler.engine.view import View, group_pictures
 from py_scheduler.engine.waking.watch import Watch
-from py_scheduler.engine.world import News, World
+from py_scheduler.engine.world import World
 from py_scheduler.model.meta import Ref
 from py_scheduler.model.pods import Pod
 from py_scheduler.model.settings import Settings

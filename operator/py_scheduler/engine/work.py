@@ -78,7 +78,7 @@ def spent() -> float:
 
 def each(items: Iterable[T], ticks: float) -> Iterator[T]:
     """The items, at so many ticks each. It reads a little ahead."""
-    if type(items) is list and len(items) <= _BATCH:
+    if (type(items) is list or type(items) is tuple) and len(items) <= _BATCH:
         spend(ticks * len(items))
         return iter(items)
     return _in_batches(iter(items), ticks)

@@ -4,8 +4,7 @@ A pod whose bind is under way counts as bound, and one that we are evicting as t
 """
 
 from collections import defaultdict
-from collections.abc import Collection, Hashable, Iterable
-from dataclasses import dataclass, field
+from collections.abc import Collection, Iterable
 
 from msgspec.structs import replace
 
@@ -17,6 +16,7 @@ from py_scheduler.engine.groups.job_pods import JobPods
 from py_scheduler.engine.groups.members import take
 from py_scheduler.engine.groups.membership import owner_is_gone
 from py_scheduler.engine.groups.trees import Trees
+from py_scheduler.engine.news import News
 from py_scheduler.engine.nodes.cluster import Cluster, Grant, Placement
 from py_scheduler.engine.nodes.plugin import Change
 from py_scheduler.engine.run_times import RunTimes
@@ -53,39 +53,6 @@ _UNREAD_BY_FILTERS = frozenset(
 # Caches are swept whenever as many pods have been deleted as are left, and at least this many. So they follow the pods
 # that exist, not all that there ever were, and rebuilding what a sweep dropped costs little for each pod.
 SWEEP_AFTER = 1000
-
-
-@dataclass
-class News:
-    """What happened since the scheduler last looked."""
-
-    changes: Change = Change.NONE
-    pods: set[Ref] = field(default_factory=set)  # pending now or before, and changed in what plans read
-    leaves: set[Ref] = field(default_factory=set)  # with a member or child that changed in what plans read
-    groups: set[Ref] = field(default_factory=set)  # whose spec or existence changed, and all below them
-    touched: set[Ref] = field(default_factory=set)  # groups whose status may be out of date
-    gone: list[Pod] = field(default_factory=list)
-    nominations: bool = False  # `World.nominated` changed
-    # Where and what the `changes` were.
-    freed: set[str] = field(default_factory=set)  # nodes that may have more room
-    far: bool = False  # something went that may have kept pods off other nodes too
-    nodes: set[str] = field(default_factory=set)  # whose Node object came, went or changed
-    arrived: list[Pod] = field(default_factory=list)
-    departed: list[Pod] = field(default_factory=list)
-    ended: list[Pod] = field(
-        default_factory=list
-    )  # those of the departed that had run until then, and were not evicted
-    reservation_ended: bool = False
-    admitted: set[Hashable] = field(default_factory=set)  # traits that a reservation has begun to let in
-
-    def room_freed(self, nodes: Iterable[str], *, far: bool) -> None:
-        self.changes |= Change.POD_LEFT
-        self.freed.update(nodes)
-        self.far |= far
-
-    def requeue(self, root: Ref) -> None:
-        """Has a root looked at again."""
-        (self.pods if root.kind == "Pod" else self.leaves).add(root)
 
 
 class World:
@@ -298,22 +265,44 @@ class World:
         else:
             self._shown[uid] = shown
         old = self.pods.get(uid)
-        if old and _only_progressed(old, pod) and self.forest.is_settled(uid):
+        if old and old.state is PENDING and self.forest.is_alone(uid) and _only_bound(old, pod):
+            self._bind_alone(old, pod)
+        elif old and _only_progressed(old, pod) and self.forest.is_settled(uid):
             self._refresh(pod)
         else:
             self._swap(old, pod)
 
     def _refresh(self, pod: Pod) -> None:
         """Does what `_swap` would, for a pod that stays where it is filed and charged."""
-        self.revision += 1
-        if self.changed_pods is not None:
-            self.changed_pods.add(pod.uid)
         self.cluster.refresh(pod)
-        del self.pods[pod.uid]  # the latest to change comes last
-        self.pods[pod.uid] = pod
+        self._touch(pod)
         if leaf := self.forest.refresh(pod):
             self.trees.members_changed(leaf)
             self.news.touched.add(leaf)
+
+    def _touch(self, pod: Pod) -> None:
+        self.revision += 1
+        if self.changed_pods is not None:
+            self.changed_pods.add(pod.uid)
+        del self.pods[pod.uid]  # the latest to change comes last
+        self.pods[pod.uid] = pod
+
+    def _bind_alone(self, old: Pod, new: Pod) -> None:
+        """Does what `_swap` would, without asking again which group the pod is in."""
+        self._recharge(old, new)
+        self._touch(new)
+        self.job_pods.add(new)
+        if self.pending.get(ref := old.ref) is old:
+            del self.pending[ref]
+        if self._ours_to_bind(old):
+            self.news.pods.add(ref)
+        self.forest.bind_alone(new)
+        self._recount(self.forest.rollouts.counted_by(new.uid))
+
+    def _recount(self, leaves: Iterable[Ref]) -> None:
+        for leaf in leaves:
+            self.trees.members_changed(leaf)
+            self.news.leaves.add(leaf)
 
     def _swap(self, old: Pod | None, new: Pod | None) -> None:
         self.revision += 1
@@ -325,9 +314,7 @@ class World:
         counted_before = self.forest.rollouts.counted_by(old.uid) if old else ()
         before, after = self._unfile(old) if old else None, self._file(new) if new else None
         if counted_before != (counted_now := self.forest.rollouts.counted_by(new.uid) if new else ()):
-            for leaf in (*counted_before, *counted_now):
-                self.trees.members_changed(leaf)
-                self.news.leaves.add(leaf)
+            self._recount((*counted_before, *counted_now))
         material = old is None or new is None or before != after or _as_planned(old) != _as_planned(new)
         if before or after:
             self._note_filing(old, new, before, after, material=material)
@@ -453,9 +440,7 @@ class World:
                     self.news.pods.add(self.pods[uid].ref)
         elif _progress(old) != _progress(new):
             self._requeue_leaf_of(self.forest.a_looker(ref))
-        for leaf in self.forest.jobs.refile(ref, lookers_too=refile):
-            self.trees.members_changed(leaf)
-            self.news.leaves.add(leaf)
+        self._recount(self.forest.jobs.refile(ref, lookers_too=refile))
 
     def _requeue_leaf_of(self, uid: str | None) -> None:
         if leaf := self.forest.leaf_of.get(uid or ""):
@@ -478,6 +463,11 @@ def _progress(found: Object | None) -> object:
     if isinstance(found, Job):
         return found.succeeded, found.given_up, found.ended
     return (found.size, found.rollout.desired) if isinstance(found, Controller) else None
+
+
+def _only_bound(old: Pod, new: Pod) -> bool:
+    """Whether a pending pod that had no nomination has got a node, and differs in nothing else."""
+    return new.state is BOUND and not old.nominated and replace(new, state=PENDING, node=None) == old
 
 
 def _only_progressed(old: Pod, new: Pod) -> bool:

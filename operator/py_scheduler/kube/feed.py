@@ -137,6 +137,7 @@ class Feed:
         self.on_crd_change: list[Callable[[], None]] = [self._wake_absent]
         self._world = world
         self._sources = [_Source(api, kind, world, self._notify) for kind in kinds]
+        self._required = [source for source in self._sources if not source.kind.optional]
         self._proofs: dict[_Source, asyncio.Task[None]] = {}
         self._crds = Informer(api, CRDS, _Hint(self._crd_changed), metadata_only=True) if may_watch_crds else None
 
@@ -151,19 +152,16 @@ class Feed:
     @property
     def current(self) -> bool:
         """Whether the world is good enough to decide on. An optional kind holds up only the pods that depend on it."""
-        for source in self._sources:
+        for source in self._required:
             informer = source.informer
-            if not (informer.healthy or source.kind.optional):
-                return False
-            if informer.error and source.kind.name in CAPACITY:
+            if not informer.healthy or (informer.error and source.kind.name in CAPACITY):
                 return False
         return True
 
     async def listed(self) -> None:
         """Waits until every kind is listed, but only a short while longer for the optional ones."""
-        for source in self._sources:
-            if not source.kind.optional:
-                await source.informer.synced.wait()
+        for source in self._required:
+            await source.informer.synced.wait()
         with suppress(TimeoutError):
             async with asyncio.timeout(OPTIONAL_SECONDS):
                 while not self.synced:
@@ -180,7 +178,7 @@ class Feed:
         An optional kind that takes much longer than the others counts as not listed until it does too.
         """
         self._proofs = proofs = {source: asyncio.create_task(source.prove_current()) for source in self._sources}
-        await asyncio.gather(*(proof for source, proof in proofs.items() if not source.kind.optional))
+        await asyncio.gather(*(proofs[source] for source in self._required))
         await asyncio.wait(proofs.values(), timeout=OPTIONAL_SECONDS)
         for source, proof in proofs.items():
             source.distrusted = not proof.done() or proof.exception() is not None

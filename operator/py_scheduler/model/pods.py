@@ -123,7 +123,7 @@ class Pod(Record, frozen=True, kw_only=True):
 
     @property
     def ref(self) -> Ref:
-        return Ref("Pod", self.namespace, self.name)
+        return tuple.__new__(Ref, ("Pod", self.namespace, self.name))  # twice as fast as `Ref(...)`, which is Python
 
     @property
     def uses_node(self) -> bool:

@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from py_scheduler.engine.nodes.arrays import Floats, Mask
+from py_scheduler.engine.nodes.arrays import Floats, Mask, extremes
 from py_scheduler.engine.nodes.cluster import Cluster, Placement
 from py_scheduler.engine.nodes.layout import Layout
 from py_scheduler.engine.nodes.plugin import MAX_SCORE, Score, ShapePlugin
@@ -71,7 +71,7 @@ class AcceleratorPacking(ShapePlugin, Score):
         harm = _harm(kinds[0], pod, nodes)
         for kind in kinds[1:]:
             harm += _harm(kind, pod, nodes)
-        least, most = float(harm.min()), float(harm.max())
+        least, most = extremes(harm)
         harm -= most
         harm *= -MAX_SCORE / max(most - least, 1e-9)
         return harm

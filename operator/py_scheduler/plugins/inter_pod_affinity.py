@@ -12,7 +12,7 @@ from functools import partial
 import numpy as np
 
 from py_scheduler.engine import work
-from py_scheduler.engine.nodes.arrays import Floats, Ints, Mask
+from py_scheduler.engine.nodes.arrays import Floats, Ints, Mask, entries
 from py_scheduler.engine.nodes.blockers import Blocked, Blockers, anywhere, pods_on
 from py_scheduler.engine.nodes.by_selector import BySelector
 from py_scheduler.engine.nodes.census import Census, Query, match_ticks, selects
@@ -40,7 +40,8 @@ class CarriedTerms:
     def __init__(self, cluster: Cluster) -> None:
         self._cluster = cluster
         self.tallies: dict[tuple[Role, Term], Tally] = {}
-        self._terms: BySelector[tuple[Role, Term]] = BySelector()
+        self._required: BySelector[tuple[Role, Term]] = BySelector()
+        self._scored: BySelector[tuple[Role, Term]] = BySelector()
 
     def update(self, placement: Placement, change: int) -> None:
         shape = placement.pod.shape
@@ -52,10 +53,11 @@ class CarriedTerms:
             for term in shape.preferred_terms:
                 self._add((Role.PREFERRED, term), placement.node, change)
 
-    def about(self, pod: Pod) -> list[tuple[Role, Term]]:
-        if not self.tallies:
+    def about(self, pod: Pod, *, required: bool) -> list[tuple[Role, Term]]:
+        """The terms that select the pod: those that keep it away, or else those that bear on its scores."""
+        if not (self.tallies and (terms := self._required if required else self._scored)):
             return []
-        return [key for key in self._terms.candidates(pod) if selects(key[1].pods, pod, self._cluster)]
+        return [key for key in terms.candidates(pod) if selects(key[1].pods, pod, self._cluster)]
 
     def repelling(self, term: Term) -> Iterator[Placement]:
         """The placements that have the term as required anti-affinity."""
@@ -64,15 +66,15 @@ class CarriedTerms:
 
     def _add(self, key: tuple[Role, Term], node: str, change: int) -> None:
         work.count(2)
-        tally = self.tallies.get(key)
+        tally, terms = self.tallies.get(key), self._required if key[0] is Role.ANTI_AFFINITY else self._scored
         if tally is None:
             work.count(8 * match_ticks(key[1].pods))
             tally = self.tallies[key] = Tally()
-            self._terms.add(key[1].pods, key)
+            terms.add(key[1].pods, key)
         tally.add(node, change)
         if not tally:
             del self.tallies[key]
-            self._terms.remove(key)
+            terms.remove(key)
 
 
 class InterPodAffinity(Filter, Score):
@@ -83,8 +85,9 @@ class InterPodAffinity(Filter, Score):
         self._ignore_preferred_of_existing = ignore_preferred_of_existing
 
     def identity(self, pod: Pod, cluster: Cluster) -> Hashable:
-        own = pod.shape.affinity + pod.shape.anti_affinity
-        return frozenset(cluster.index(CarriedTerms).about(pod)), *[selects(t.pods, pod, cluster) for t in own]
+        own, carried = pod.shape.affinity + pod.shape.anti_affinity, cluster.index(CarriedTerms)
+        about = frozenset(carried.about(pod, required=True) + carried.about(pod, required=False))
+        return about, *[selects(term.pods, pod, cluster) for term in own]
 
     def coupling(self, shape: Shape) -> Coupling:
         if not (shape.affinity or shape.anti_affinity):
@@ -101,10 +104,9 @@ class InterPodAffinity(Filter, Score):
                 reason = "node(s) didn't match pod anti-affinity rules"
                 yield _repelled(term, tally, partial(census.selected, query), nodes, reason)
         carried = cluster.index(CarriedTerms)
-        for role, term in carried.about(pod):
-            if role is Role.ANTI_AFFINITY:
-                reason = "node(s) didn't satisfy existing pods anti-affinity rules"
-                yield _repelled(term, carried.tallies[role, term], partial(carried.repelling, term), nodes, reason)
+        for role, term in carried.about(pod, required=True):
+            reason = "node(s) didn't satisfy existing pods anti-affinity rules"
+            yield _repelled(term, carried.tallies[role, term], partial(carried.repelling, term), nodes, reason)
 
     def helped_by(self, pod: Pod, other: Pod, cluster: Cluster) -> bool:
         """Whether `other` meets all the pod's affinity terms, and could open a new domain to it.
@@ -147,10 +149,9 @@ class InterPodAffinity(Filter, Score):
         work.spend(2 * len(own))
         weighted_terms = [(term.weight, term, cluster.index(Census).tally(Query((term.pods,)))) for term in own]
         carried = cluster.index(CarriedTerms)
-        for role, term in carried.about(pod):
-            if role is not Role.ANTI_AFFINITY:
-                weight = term.weight if role is Role.PREFERRED else self._hard_weight
-                weighted_terms.append((weight, term, carried.tallies[role, term]))
+        for role, term in carried.about(pod, required=False):
+            weight = term.weight if role is Role.PREFERRED else self._hard_weight
+            weighted_terms.append((weight, term, carried.tallies[role, term]))
         if not weighted_terms:
             return None
         raw = np.zeros(len(nodes), np.int64)
@@ -209,7 +210,7 @@ def _in_domain(tally: Tally, term: Term, nodes: Nodes) -> Ints:
     """How many of the tally's pods share each node's domain."""
     work.spend(2 * nodes.pass_ticks)
     domains = nodes.layout.domains(term.topology_key)
-    return tally.by_domain(nodes.layout, domains)[nodes.pick(domains.ids)]
+    return entries(tally.by_domain(nodes.layout, domains), nodes.pick(domains.ids))
 
 
 def _exclusive_domains(pod: Pod, nodes: Nodes) -> Iterator[Ints]:

@@ -37,7 +37,7 @@ class NodeResourcesFit(ShapePlugin, Filter, Score):
 
     def filter(self, pod: Pod, nodes: Nodes) -> Iterator[Refusal]:
         for resource, amount in self._checked(pod):
-            short = nodes.free(resource) < amount
+            short = nodes.short_of(resource, amount)
             yield Refusal(short, "Too many pods", Cure.EVICTION) if resource == "pods" else Shortage.of(resource, short)
 
     def room(self, pod: Pod, nodes: Nodes, room: Ints) -> Ints:

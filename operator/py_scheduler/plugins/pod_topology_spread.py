@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from py_scheduler.engine import work
-from py_scheduler.engine.nodes.arrays import Floats, Ints, Mask
+from py_scheduler.engine.nodes.arrays import Floats, Ints, Mask, entries, extremes
 from py_scheduler.engine.nodes.blockers import Blocked, Blockers
 from py_scheduler.engine.nodes.census import Census, Query, selects
 from py_scheduler.engine.nodes.cluster import Cluster
@@ -62,14 +62,16 @@ class PodTopologySpread(Filter, Score):
     def filter(self, pod: Pod, nodes: Nodes) -> Iterator[Refusal]:
         spreads = self._constraints(pod, nodes.cluster, hard=True)
         for spread in spreads:
-            ids = nodes.pick(nodes.layout.domains(spread.topology_key).ids)
-            yield Refusal(ids == 0, f"{REASON} (missing required label)")
+            domains = nodes.layout.domains(spread.topology_key)
+            ids = nodes.pick(domains.ids)
+            if domains.partial:
+                yield Refusal(ids == 0, f"{REASON} (missing required label)")
             totals, eligible = _totals(pod, spread, _keys(spreads), nodes)
             least = totals[eligible].min() if len(eligible) >= spread.min_domains else 0
             excess = totals - (least + spread.max_skew - selects(spread.pods, pod, nodes.cluster))
             excess[0] = 0
             crowd = partial(_crowd, spread, excess, nodes)
-            yield Blocked.of((excess > 0)[ids], REASON, Cure.EVICTION | Cure.PLACEMENT, crowd)
+            yield Blocked.of(entries(excess > 0, ids), REASON, Cure.EVICTION | Cure.PLACEMENT, crowd)
 
     def helped_by(self, pod: Pod, other: Pod, cluster: Cluster) -> bool:
         return any(selects(spread.pods, other, cluster) for spread in self._constraints(pod, cluster, hard=True))
@@ -110,12 +112,11 @@ class PodTopologySpread(Filter, Score):
         scored = nodes if labelled is None else nodes.where(labelled)
         if not scored:
             return None
-        raw = _weighted_counts(pod, spreads[0], required, scored)
-        for spread in spreads[1:]:
-            raw += _weighted_counts(pod, spread, required, scored)
-        raw += 0.5
+        raw = _weighted_counts(pod, spreads[-1], required, scored, 0.5)  # so that the sum is rounded to the nearest
+        for spread in spreads[:-1]:
+            raw += _weighted_counts(pod, spread, required, scored, 0.0)
         np.floor(raw, out=raw)
-        low, high = raw.min(), raw.max()
+        low, high = extremes(raw)
         points: Floats = np.subtract(high + low, raw, out=raw)
         if high:
             points *= MAX_SCORE
@@ -145,7 +146,7 @@ def _default_spreads(selector: Selector, namespace: str, defaults: tuple[Default
     return [Spread(pods, default.topology_key, default.max_skew, default.hard) for default in defaults]
 
 
-def _weighted_counts(pod: Pod, spread: Spread, required: tuple[str, ...], nodes: Nodes) -> Floats:
+def _weighted_counts(pod: Pod, spread: Spread, required: tuple[str, ...], nodes: Nodes, plus: float) -> Floats:
     """The matching pods near each node, which weigh more the more domains there are to choose from."""
     work.spend(2 * nodes.pass_ticks)
     layout = nodes.layout
@@ -154,15 +155,17 @@ def _weighted_counts(pod: Pod, spread: Spread, required: tuple[str, ...], nodes:
     if spread.topology_key == keys.HOSTNAME:
         counts = nodes.pick(_matching(spread, nodes.cluster).column(layout))
         weighted = np.multiply(counts, math.log(len(nodes) + 2))
-        weighted += spread.max_skew - 1
-        return weighted * nodes.pick(_with_keys((keys.HOSTNAME,), layout)) if domains.partial else weighted
+        if not domains.partial:
+            weighted += spread.max_skew - 1 + plus
+            return weighted
+        return (weighted + (spread.max_skew - 1)) * nodes.pick(_with_keys((keys.HOSTNAME,), layout)) + plus
     ids = nodes.pick(domains.ids)
-    whole = len(nodes) == len(layout)
-    size = len(domains.values) - 1 + domains.partial if whole else np.count_nonzero(np.bincount(ids))
+    in_all = len(layout) - len(ids) < domains.sizes[0]  # too few nodes are left out to make up a domain
+    size = len(domains.sizes) if in_all else np.count_nonzero(np.bincount(ids))
     weighted = np.multiply(_totals(pod, spread, required, nodes)[0], math.log(size + 2))
-    weighted += spread.max_skew - 1
-    weighted[0] = 0
-    return weighted.take(ids, mode="clip")
+    weighted += spread.max_skew - 1 + plus
+    weighted[0] = plus
+    return entries(weighted, ids)
 
 
 def _crowd(spread: Spread, excess: Ints, nodes: Nodes) -> Blockers:
@@ -206,7 +209,7 @@ def _eligible(pod: Pod, spread: Spread, required: tuple[str, ...], layout: Layou
     def within(mask: Mask) -> _Eligible:
         every = layout.domains(spread.topology_key)
         domains = every if mask.all() else Domains(every.ids * mask, every.values)
-        return _Eligible(mask, domains, np.unique(every.ids[mask]))
+        return _Eligible(mask, domains, np.bincount(every.ids[mask]).nonzero()[0])
 
     return layout.memo(
         ("eligible", pod.shape, spread.topology_key, spread.honor_affinity, spread.honor_taints, required), build

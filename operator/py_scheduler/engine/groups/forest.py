@@ -95,6 +95,16 @@ class Forest:
         """Whether filing the pod again would change nothing. A pod in a derived leaf asks for that leaf anew."""
         return uid not in self.unresolved and self.leaf_of.get(uid) not in self.derived.blueprints
 
+    def is_alone(self, uid: str) -> bool:
+        """Whether the pod is known to be in no group."""
+        return uid not in self.leaf_of and uid not in self.unresolved
+
+    def bind_alone(self, pod: Pod) -> None:
+        """Takes a pod that `is_alone` and has just been bound, which puts it in no group either."""
+        if owner := pod.rolled_by:
+            self.rollouts.remove(pod.uid)
+            self.rollouts.add(pod, owner, None, counts=True)
+
     def refresh(self, pod: Pod) -> Ref | None:
         """Takes a newer record of a pod, which differs in nothing that membership reads. Returns its leaf."""
         if leaf := self.leaf_of.get(pod.uid):

@@ -8,7 +8,7 @@ from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import NamedTuple, Protocol, TypeVar, cast, runtime_checkable
+from typing import Any, NamedTuple, Protocol, TypeVar, cast, runtime_checkable
 
 import msgspec
 
@@ -104,7 +104,7 @@ class Cluster:
         self._layout: Layout | None = None
         self._former_layout: Layout | None = None  # from which the next one is made
         self._changed_nodes: set[str] = set()
-        self._indexes: dict[type[Index], Index] = {}
+        self._indexes: dict[type[Index], Any] = {}
         self._unfinished: dict[type[Index], _Unfinished] = {}
         self.defers_indexes = False  # whether work that asks for an unfinished index is interrupted at once
         self.cached_ticks = 0.0  # all that has been spent on indexes and on what they keep
@@ -218,6 +218,9 @@ class Cluster:
     def used(self, resource: str) -> Ints:
         return self._used[resource].column(self.layout)
 
+    def free(self, resource: str, layout: Layout) -> Ints:
+        return self._used[resource].left_of(resource, layout)
+
     def used_for_scoring(self, resource: str) -> Ints:
         extra = self._assumed_use.get(resource)
         return self.used(resource) + extra.column(self.layout) if extra else self.used(resource)
@@ -228,7 +231,7 @@ class Cluster:
         return tuple([(has.get(r), used[r].by_node.get(name), assumed[r].by_node.get(name)) for r in resources])
 
     def index(self, kind: type[IndexT]) -> IndexT:
-        index = self._indexes.get(kind)
+        index: IndexT | None = self._indexes.get(kind)
         if index is None:
             if kind not in self._unfinished:
                 self._unfinished[kind] = _Unfinished(kind(self), list(self.placements.values()), {})
@@ -236,8 +239,8 @@ class Cluster:
             if self.defers_indexes:
                 work.give_way()
             with self.caching():
-                index = self._finish(kind)
-        return cast(IndexT, index)
+                index = cast(IndexT, self._finish(kind))
+        return index
 
     @property
     def indexing(self) -> bool:

@@ -63,6 +63,11 @@ class Domains:
         """Whether some node lacks the label."""
         return not self.ids.all()
 
+    @cached_property
+    def sizes(self) -> list[int]:
+        """How many nodes each domain has that has any, the smallest first. Those without the label count as one."""
+        return sorted(filter(None, np.bincount(self.ids).tolist()))
+
     def total(self, amounts: Ints | Mask) -> Ints:
         """The sum of a per-node count in each domain, by id."""
         return np.bincount(self.ids, weights=amounts, minlength=len(self.values)).astype(np.int64)

@@ -56,7 +56,7 @@ class Loads:
             self.sweep()
         column = self._columns.get(key, _Column)
         if column.seen is None or self._changes - column.seen > MOST_CHANGES:
-            column.seen, column.values, column.by_load = self._changes, None, {}
+            column.seen, column.values = self._changes, None
             return None
         if column.values is None:
             column.values = compute(None)

@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass
+from operator import attrgetter
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -24,6 +25,8 @@ FILTER_TICKS, FILTERED_NODES_PER_TICK = 25, 100
 SCORE_TICKS, SCORED_NODES_PER_TICK = 60, 50
 IDENTITY_TICKS = 8
 NEW_SHAPE_TICKS = 40
+
+_WEIGHT = attrgetter("weight")
 
 
 @dataclass(frozen=True)
@@ -111,8 +114,7 @@ class Rules:
 
     def statically_refused(self, pod: Pod, nodes: Nodes) -> Mask:
         """The nodes that are refused whichever pods come or go."""
-        applicable = self.applicable(pod.shape)
-        return nodes.pick(nodes.layout.memo(applicable, lambda: _refused(applicable.static, pod, nodes.cluster)))
+        return _statically_refused(self.applicable(pod.shape), pod, nodes)
 
     def ever_possible(self, pod: Pod, nodes: Nodes) -> Mask:
         """The nodes that are not statically refused, and are large enough if they are empty."""
@@ -125,10 +127,11 @@ class Rules:
     def feasible(self, pod: Pod, nodes: Nodes, ignoring: Cure = Cure.NONE) -> Mask:
         """The nodes that pass every filter, apart from refusals that one of the `ignoring` cures could lift."""
         work.spend(FILTER_TICKS + len(nodes) // FILTERED_NODES_PER_TICK)
-        refused = self.statically_refused(pod, nodes)
-        for plugin in self.applicable(pod.shape).dynamic:
+        applicable, all_count = self.applicable(pod.shape), ignoring is Cure.NONE
+        refused = _statically_refused(applicable, pod, nodes)
+        for plugin in applicable.dynamic:
             for refusal in plugin.filter(pod, nodes):
-                if ignoring is Cure.NONE or not refusal.cure & ignoring:
+                if all_count or not refusal.cure & ignoring:
                     refused = refused | refusal.nodes
         return ~refused
 
@@ -174,8 +177,8 @@ class Rules:
         total = _add(np.zeros(count), specific, 1.0)
         leader = int(total.argmax())
         # Generic scores need not be asked if they could not close the gap to the leader.
-        reach = factor * MAX_SCORE * sum(score.weight for score in generic)
-        if np.count_nonzero(total >= total[leader] - reach) > 1:
+        reach = factor * MAX_SCORE * sum(map(_WEIGHT, generic))
+        if np.count_nonzero(total >= total.item(leader) - reach) > 1:
             leader = int(_add(total, _ask(generic, pod, feasible), factor).argmax())
         return feasible.name(leader)
 
@@ -212,6 +215,10 @@ def _add(total: Floats, opinions: list[Opinion], factor: float) -> Floats:
     for score, points in opinions:
         total += points if score.weight * factor == 1 else points * (score.weight * factor)
     return total
+
+
+def _statically_refused(applicable: Applicable, pod: Pod, nodes: Nodes) -> Mask:
+    return nodes.pick(nodes.layout.memo(applicable, lambda: _refused(applicable.static, pod, nodes.cluster)))
 
 
 def _refused(filters: Sequence[Filter], pod: Pod, cluster: Cluster) -> Mask:

@@ -16,13 +16,14 @@ _NO_COLUMN = np.zeros(0, np.int64)
 class Tally:
     """An exact count for each node: sparse by name, and as arrays by node or domain once someone asks for them."""
 
-    __slots__ = ("_column", "_edition", "_layout", "_missed", "_totals", "by_node")
+    __slots__ = ("_column", "_edition", "_layout", "_left", "_missed", "_totals", "by_node")
 
     def __init__(self, by_node: dict[str, int] | None = None) -> None:
         self.by_node = {} if by_node is None else by_node
         self._layout: ref[Layout] | None = None  # weak, or each idle tally could keep another old layout alive
         self._column: Ints = _NO_COLUMN
         self._totals: dict[Domains, Ints] = {}
+        self._left: Ints | None = None
         self._edition: Edition | None = None  # of the column, if it is worth carrying over to the next layout
         self._missed: tuple[str, ...] = ()  # the nodes whose counts changed after the column's layout was gone
 
@@ -37,7 +38,10 @@ class Tally:
             self.by_node.pop(node, None)
         layout = self._layout() if self._layout else None
         if layout is not None and (position := layout.position.get(node)) is not None:
-            self._column[position] = value if value < LARGEST else LARGEST
+            shown = value if value < LARGEST else LARGEST
+            if self._left is not None:
+                self._left[position] = self._left.item(position) + self._column.item(position) - shown
+            self._column[position] = shown
             for domains, totals in self._totals.items():
                 if domain := domains.ids[position]:
                     totals[domain] += change
@@ -49,9 +53,15 @@ class Tally:
     def column(self, layout: Layout) -> Ints:
         """The live array: it changes with the tally."""
         if self._layout is None or self._layout() is not layout:
-            self._column = self._column_for(layout)
+            self._column, self._left = self._column_for(layout), None
             self._layout, self._edition, self._totals, self._missed = ref(layout), layout.edition, {}, ()
         return self._column
+
+    def left_of(self, resource: str, layout: Layout) -> Ints:
+        """The live array of what each node has of a resource, less its count. A tally is for one resource only."""
+        if self._left is None or self._layout is None or self._layout() is not layout:
+            self._left = layout.allocatable(resource) - self.column(layout)
+        return self._left
 
     def _column_for(self, layout: Layout) -> Ints:
         carry = layout.carry(self._edition) if self._edition and len(self.by_node) > MOST_CHANGED else None

@@ -1,18 +1,14 @@
 """Some or all of the nodes, as a plugin sees them."""
 
 from collections.abc import Callable, Hashable, Sequence
-from typing import Any, TypeVar
 
 import numpy as np
-from numpy.typing import NDArray
 
 from py_scheduler.engine import work
-from py_scheduler.engine.nodes.arrays import Floats, Ints, Mask
+from py_scheduler.engine.nodes.arrays import ArrayT, Floats, Ints, Mask, entries
 from py_scheduler.engine.nodes.cluster import Cluster
 from py_scheduler.engine.nodes.loads import Loads
 from py_scheduler.model.nodes import Node
-
-ArrayT = TypeVar("ArrayT", bound=NDArray[Any])
 
 
 class Nodes:
@@ -48,7 +44,12 @@ class Nodes:
 
     def free(self, resource: str) -> Ints:
         """Negative on a node that is overfull."""
-        return self.allocatable(resource) - self.used(resource)
+        free = self._free(resource)
+        return free.copy() if self._positions is None else free
+
+    def short_of(self, resource: str, amount: int) -> Mask:
+        """Where less than the amount is free."""
+        return self._free(resource) < amount
 
     def has_label(self, key: str, *values: str) -> Mask:
         """Whether the label is there, with one of the values if any are given."""
@@ -87,10 +88,7 @@ class Nodes:
 
     def pick(self, column: ArrayT) -> ArrayT:
         """The entries in view, of an array over all nodes."""
-        if self._positions is None:
-            return column
-        # The positions are valid, and `clip` halves the time by not checking them.
-        return column.take(self._positions, 0, None, "clip")  # type: ignore[return-value]
+        return column if self._positions is None else entries(column, self._positions)
 
     def where(self, mask: Mask) -> "Nodes":
         if np.count_nonzero(mask) == len(mask):
@@ -101,6 +99,10 @@ class Nodes:
     def only(self, name: str) -> "Nodes":
         """A view of one node of the cluster."""
         return self._at(np.array([self.layout.position[name]]))
+
+    def _free(self, resource: str) -> Ints:
+        """It may change with the next placement."""
+        return self.pick(self.cluster.free(resource, self.layout))
 
     def _at(self, positions: Ints) -> "Nodes":
         return Nodes(self.cluster, positions)

@@ -154,6 +154,9 @@ class NodesAfterEvictions(Nodes):
     def by_load(self, key: Hashable, resources: Sequence[str], measure: Callable[[Nodes], Floats]) -> Floats:
         return measure(self)
 
+    def _free(self, resource: str) -> Ints:
+        return self.allocatable(resource) - self.used(resource)
+
     def _at(self, positions: Ints) -> "NodesAfterEvictions":
         return NodesAfterEvictions(self.cluster, positions, self._pod_classes)
 

@@ -230,18 +230,21 @@ def fewest_pods(goal: Goal) -> int:
 class _CachedFree(Nodes):
     """A view that caches what is free. It is valid only until something is placed."""
 
-    __slots__ = ("_free", "_source")
+    __slots__ = ("_known", "_source")
 
     def __init__(self, nodes: Nodes) -> None:
         super().__init__(nodes.cluster, None if len(nodes) == len(nodes.layout) else nodes.positions)
         self._source = nodes
-        self._free: dict[str, Ints] = {}
+        self._known: dict[str, Ints] = {}
 
     @property
     def evicting(self) -> bool:
         return self._source.evicting
 
     def free(self, resource: str) -> Ints:
-        if resource not in self._free:
-            self._free[resource] = self._source.free(resource)
-        return self._free[resource]
+        if resource not in self._known:
+            self._known[resource] = self._source.free(resource)
+        return self._known[resource]
+
+    def _free(self, resource: str) -> Ints:
+        return self.free(resource)

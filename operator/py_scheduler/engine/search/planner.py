@@ -41,8 +41,6 @@ class Planner:
         if minimum:
             self._record(self._goal, [], minimum)
             self.stages.append(minimum)
-        if self._goal.ref.kind == "Pod" and self._goal.missing and not (self._goal.topology or self._goal.preferred):
-            return self._place_lone()
         if self._goal.missing and not self._satisfy(
             Problem(self._goal, self._rules, self._scope), self._goal, [], attempt
         ):
@@ -64,13 +62,6 @@ class Planner:
                         (10 + len(leaf.pods) // costs.SURPLUS_PODS_PER_FILTERING) * costs.filter_steps(self._scope)
                     )
         return True
-
-    def _place_lone(self) -> bool:
-        pod = self._goal.pods[0]
-        node = self._rules.best(pod, self._scope)
-        if node is not None:
-            self.stages.append([self._rules.allocate(pod, node, self._scope.cluster)])
-        return node is not None
 
     def _satisfied(self, goal: Goal, ancestors: list[Goal]) -> Iterator[tuple[Goal, list[Goal]]]:
         """The satisfied groups, top-down. It is lazy, so a child that the caller has just satisfied is visited too."""

@@ -6,6 +6,7 @@ from itertools import chain
 
 from py_scheduler.engine import work
 from py_scheduler.engine.decisions import Evict
+from py_scheduler.engine.news import News
 from py_scheduler.engine.nodes.cluster import Placement
 from py_scheduler.engine.nodes.rules import Rules
 from py_scheduler.engine.nodes.store import Changes
@@ -27,7 +28,7 @@ from py_scheduler.engine.sharing.shares import Shares
 from py_scheduler.engine.sharing.waiters import Waiters, Want
 from py_scheduler.engine.verdicts.facts import BadObject, Reason
 from py_scheduler.engine.verdicts.verdict import Verdict
-from py_scheduler.engine.world import News, World
+from py_scheduler.engine.world import World
 from py_scheduler.model import keys
 from py_scheduler.model.fair_queues import KIND, FairQueue, Key
 from py_scheduler.model.meta import Ref

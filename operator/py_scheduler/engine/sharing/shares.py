@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping
 
 from py_scheduler.engine import work
 from py_scheduler.engine.devices.shaping import as_placed
+from py_scheduler.engine.news import News
 from py_scheduler.engine.nodes.cluster import Placement
 from py_scheduler.engine.nodes.plugin import Change
 from py_scheduler.engine.nodes.rules import Rules
@@ -18,7 +19,7 @@ from py_scheduler.engine.sharing.hierarchy import Hierarchy
 from py_scheduler.engine.sharing.history import Histories
 from py_scheduler.engine.sharing.prospects import Prospects
 from py_scheduler.engine.sharing.supply import Supply
-from py_scheduler.engine.world import News, World
+from py_scheduler.engine.world import World
 from py_scheduler.model.fair_queues import FairQueue, Key
 from py_scheduler.model.meta import Ref
 from py_scheduler.model.pods import Pod

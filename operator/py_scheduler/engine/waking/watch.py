@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from py_scheduler.engine import work
+from py_scheduler.engine.news import News
 from py_scheduler.engine.nodes.by_selector import BySelector
 from py_scheduler.engine.nodes.census import match_ticks, matches
 from py_scheduler.engine.nodes.layout import Layout
@@ -21,7 +22,7 @@ from py_scheduler.engine.room.holds import Holds
 from py_scheduler.engine.waking.awaited import Awaited, Evictable, RoomWanted, usable_nodes
 from py_scheduler.engine.waking.slots import Slots
 from py_scheduler.engine.waking.table import Table
-from py_scheduler.engine.world import News, World
+from py_scheduler.engine.world import World
 from py_scheduler.model.meta import Ref
 from py_scheduler.model.nodes import NEW_SECONDS, Node
 from py_scheduler.model.pods import Pod

@@ -9,7 +9,7 @@ A pod without accelerators stays off nodes that have any, while there is room el
 """
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -18,7 +18,8 @@ import numpy as np
 from py_scheduler.engine.nodes.arrays import Floats, Mask, extremes
 from py_scheduler.engine.nodes.cluster import Cluster, Placement
 from py_scheduler.engine.nodes.layout import Layout
-from py_scheduler.engine.nodes.plugin import MAX_SCORE, Score, ShapePlugin
+from py_scheduler.engine.nodes.plugin import MAX_SCORE, Score, Scoring, ShapePlugin
+from py_scheduler.engine.nodes.streak import Streak
 from py_scheduler.engine.nodes.view import Nodes
 from py_scheduler.model.accelerators import accelerators
 from py_scheduler.model.pods import Pod
@@ -60,25 +61,33 @@ class AcceleratorPacking(ShapePlugin, Score):
         self._patterns = patterns
 
     def score(self, pod: Pod, nodes: Nodes) -> Floats | None:
-        layout, requests = nodes.layout, pod.shape.requests
-        kinds = layout.memo(("accelerators", self._patterns), lambda: accelerators(layout.resources, self._patterns))
-        if not kinds:
+        kinds = self._kinds(nodes.layout)
+        return self._score(kinds, partial(_total_harm, kinds, pod), pod, nodes) if kinds else None
+
+    def follow_score(self, sample: Pod, streak: Streak) -> Scoring | None:
+        if not (kinds := self._kinds(streak.nodes.layout)):
             return None
-        if requests.keys().isdisjoint(kinds):
+        if not sample.shape.requests.keys().isdisjoint(kinds):  # each such pod shifts the ratios, and so all the harm
+            return self.score
+        return partial(self._score, kinds, streak.by_load(partial(_total_harm, kinds, sample)))
+
+    def _kinds(self, layout: Layout) -> Sequence[str]:
+        return layout.memo(("accelerators", self._patterns), lambda: accelerators(layout.resources, self._patterns))
+
+    def _score(self, kinds: Sequence[str], harm_on: Callable[[Nodes], Floats], pod: Pod, nodes: Nodes) -> Floats | None:
+        if pod.shape.requests.keys().isdisjoint(kinds):
+            layout = nodes.layout
             plain = layout.memo(("plain", self._patterns), lambda: _without(kinds, layout))
             if plain is not None and (count := np.count_nonzero(plain := nodes.pick(plain))):
                 return None if count == len(nodes) else np.multiply(plain, MAX_SCORE, dtype=np.float64)
-        harm = _harm(kinds[0], pod, nodes)
-        for kind in kinds[1:]:
-            harm += _harm(kind, pod, nodes)
-        least, most = extremes(harm)
-        harm -= most
-        harm *= -MAX_SCORE / max(most - least, 1e-9)
-        return harm
+        least, most = extremes(harm := harm_on(nodes))
+        points = harm - most
+        points *= -MAX_SCORE / max(most - least, 1e-9)
+        return points
 
     def firm_score(self, pod: Pod, nodes: Nodes) -> Floats | None:
         """Only that a pod without accelerators stays off the nodes that have some."""
-        kinds = accelerators(nodes.layout.resources, self._patterns)
+        kinds = self._kinds(nodes.layout)
         if not kinds or not pod.shape.requests.keys().isdisjoint(kinds):
             return None
         return np.where(np.any([nodes.allocatable(kind) > 0 for kind in kinds], axis=0), 0.0, MAX_SCORE)
@@ -88,6 +97,13 @@ def _without(kinds: Sequence[str], layout: Layout) -> Mask | None:
     """The nodes that have no accelerators, or None if there are no such nodes."""
     plain = np.logical_and.reduce([layout.allocatable(kind) == 0 for kind in kinds])
     return plain if plain.any() else None
+
+
+def _total_harm(kinds: Sequence[str], pod: Pod, nodes: Nodes) -> Floats:
+    harm = _harm(kinds[0], pod, nodes)
+    for kind in kinds[1:]:
+        harm += _harm(kind, pod, nodes)
+    return harm
 
 
 def _harm(kind: str, pod: Pod, nodes: Nodes) -> Floats:

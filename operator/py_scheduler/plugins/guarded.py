@@ -42,7 +42,7 @@ class _Guarded(Plugin):
 
 
 class GuardedFilter(_Guarded, Filter):
-    """`coupling` and `enforces` are not in the public API, so they keep their defaults and are never forwarded."""
+    """`coupling`, `enforces` and `follow_filter` are not in the public API, so they are never forwarded."""
 
     reads_preferences = True
 

@@ -4,7 +4,8 @@ import numpy as np
 
 from py_scheduler.engine import work
 from py_scheduler.engine.nodes.arrays import Ints
-from py_scheduler.engine.nodes.plugin import MAX_SCORE, Score, ShapePlugin
+from py_scheduler.engine.nodes.plugin import MAX_SCORE, Score, Scoring, ShapePlugin
+from py_scheduler.engine.nodes.streak import Streak
 from py_scheduler.engine.nodes.view import Nodes
 from py_scheduler.model.pods import Pod
 
@@ -42,6 +43,10 @@ class ImageLocality(ShapePlugin, Score):
 
         scores = layout.memo(("images", len(images), *[copies.version for copies in pulled]), build)
         return None if scores is None else nodes.pick(scores)
+
+    def follow_score(self, sample: Pod, streak: Streak) -> Scoring | None:
+        scores = self.score(sample, streak.nodes)
+        return None if scores is None else lambda _, nodes: nodes.pick(scores)
 
 
 def _tagged(image: str) -> str:

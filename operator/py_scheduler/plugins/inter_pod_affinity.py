@@ -18,7 +18,8 @@ from py_scheduler.engine.nodes.by_selector import BySelector
 from py_scheduler.engine.nodes.census import Census, Query, match_ticks, selects
 from py_scheduler.engine.nodes.cluster import Cluster, Placement
 from py_scheduler.engine.nodes.coupling import UNCOUPLED, Coupling
-from py_scheduler.engine.nodes.plugin import MAX_SCORE, Change, Cure, Filter, Refusal, Score
+from py_scheduler.engine.nodes.plugin import MAX_SCORE, Change, Cure, Filter, Filtering, Refusal, Score, Scoring
+from py_scheduler.engine.nodes.streak import Streak
 from py_scheduler.engine.nodes.tally import Tally
 from py_scheduler.engine.nodes.view import Nodes
 from py_scheduler.model.pods import Pod
@@ -40,8 +41,8 @@ class CarriedTerms:
     def __init__(self, cluster: Cluster) -> None:
         self._cluster = cluster
         self.tallies: dict[tuple[Role, Term], Tally] = {}
-        self._required: BySelector[tuple[Role, Term]] = BySelector()
-        self._scored: BySelector[tuple[Role, Term]] = BySelector()
+        self.required: BySelector[tuple[Role, Term]] = BySelector()
+        self.scored: BySelector[tuple[Role, Term]] = BySelector()
 
     def update(self, placement: Placement, change: int) -> None:
         shape = placement.pod.shape
@@ -55,7 +56,7 @@ class CarriedTerms:
 
     def about(self, pod: Pod, *, required: bool) -> list[tuple[Role, Term]]:
         """The terms that select the pod: those that keep it away, or else those that bear on its scores."""
-        if not (self.tallies and (terms := self._required if required else self._scored)):
+        if not (self.tallies and (terms := self.required if required else self.scored)):
             return []
         return [key for key in terms.candidates(pod) if selects(key[1].pods, pod, self._cluster)]
 
@@ -66,7 +67,7 @@ class CarriedTerms:
 
     def _add(self, key: tuple[Role, Term], node: str, change: int) -> None:
         work.count(2)
-        tally, terms = self.tallies.get(key), self._required if key[0] is Role.ANTI_AFFINITY else self._scored
+        tally, terms = self.tallies.get(key), self.required if key[0] is Role.ANTI_AFFINITY else self.scored
         if tally is None:
             work.count(8 * match_ticks(key[1].pods))
             tally = self.tallies[key] = Tally()
@@ -107,6 +108,10 @@ class InterPodAffinity(Filter, Score):
         for role, term in carried.about(pod, required=True):
             reason = "node(s) didn't satisfy existing pods anti-affinity rules"
             yield _repelled(term, carried.tallies[role, term], partial(carried.repelling, term), nodes, reason)
+
+    def follow_filter(self, sample: Pod, streak: Streak) -> Filtering | None:
+        own = sample.shape.affinity or sample.shape.anti_affinity
+        return self.filter if own or streak.nodes.cluster.index(CarriedTerms).required else None
 
     def helped_by(self, pod: Pod, other: Pod, cluster: Cluster) -> bool:
         """Whether `other` meets all the pod's affinity terms, and could open a new domain to it.
@@ -160,6 +165,10 @@ class InterPodAffinity(Filter, Score):
                 raw += weight * _in_domain(tally, term, nodes)
         low, high = raw.min(), raw.max()
         return None if low == high else np.floor(MAX_SCORE * ((raw - low) / (high - low)))
+
+    def follow_score(self, sample: Pod, streak: Streak) -> Scoring | None:
+        """The sample has been placed, so its own terms are among those carried."""
+        return self.score if streak.nodes.cluster.index(CarriedTerms).scored else None
 
 
 def _affinity(pod: Pod, nodes: Nodes) -> Iterator[Refusal]:

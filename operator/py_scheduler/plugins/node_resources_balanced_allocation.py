@@ -5,7 +5,8 @@ from functools import partial
 import numpy as np
 
 from py_scheduler.engine.nodes.arrays import Floats
-from py_scheduler.engine.nodes.plugin import MAX_SCORE, Score, ShapePlugin
+from py_scheduler.engine.nodes.plugin import MAX_SCORE, Score, Scoring, ShapePlugin
+from py_scheduler.engine.nodes.streak import Streak
 from py_scheduler.engine.nodes.view import Nodes
 from py_scheduler.model.pods import Pod
 from py_scheduler.model.shapes import Shape
@@ -26,6 +27,10 @@ class NodeResourcesBalancedAllocation(ShapePlugin, Score):
     def score(self, pod: Pod, nodes: Nodes) -> Floats:
         amounts = [pod.shape.requests.get(resource, 0) for resource in self._resources]
         return nodes.by_load((self, *amounts), self._resources, partial(self._score, amounts))
+
+    def follow_score(self, sample: Pod, streak: Streak) -> Scoring:
+        points = streak.by_load(partial(self.score, sample))
+        return lambda _, nodes: points(nodes)
 
     def _score(self, amounts: list[int], nodes: Nodes) -> Floats:
         shares: list[Floats] = []

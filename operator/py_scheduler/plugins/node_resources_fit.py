@@ -8,7 +8,20 @@ import numpy as np
 
 from py_scheduler.engine.nodes.arrays import Floats, Ints
 from py_scheduler.engine.nodes.coupling import UNCOUPLED, Coupling
-from py_scheduler.engine.nodes.plugin import MAX_SCORE, Change, Cure, Filter, Refusal, Score, ShapePlugin, Shortage
+from py_scheduler.engine.nodes.plugin import (
+    MAX_SCORE,
+    Change,
+    Cure,
+    Filter,
+    Filtering,
+    Refusal,
+    Score,
+    Scoring,
+    ShapePlugin,
+    Shortage,
+    refused_by,
+)
+from py_scheduler.engine.nodes.streak import Streak
 from py_scheduler.engine.nodes.view import Nodes
 from py_scheduler.model.pods import Pod
 from py_scheduler.model.requests import ignored
@@ -40,6 +53,10 @@ class NodeResourcesFit(ShapePlugin, Filter, Score):
             short = nodes.short_of(resource, amount)
             yield Refusal(short, "Too many pods", Cure.EVICTION) if resource == "pods" else Shortage.of(resource, short)
 
+    def follow_filter(self, sample: Pod, streak: Streak) -> Filtering:
+        short = streak.by_load(lambda nodes: refused_by(self.filter(sample, nodes), ~nodes.everywhere()))
+        return lambda _, nodes: (Refusal(short(nodes), "Insufficient resources"),)
+
     def room(self, pod: Pod, nodes: Nodes, room: Ints) -> Ints:
         for resource, amount in self._checked(pod):
             room = np.minimum(room, np.maximum(nodes.free(resource), 0) // amount)
@@ -55,6 +72,10 @@ class NodeResourcesFit(ShapePlugin, Filter, Score):
         amounts = [pod.shape.scoring_requests.get(resource, 0) for resource in self._scored]
         return nodes.by_load((self, *amounts), self._scored, partial(self._score, amounts))
 
+    def follow_score(self, sample: Pod, streak: Streak) -> Scoring:
+        points = streak.by_load(partial(self.score, sample))
+        return lambda _, nodes: points(nodes)
+
     def _score(self, amounts: list[int], nodes: Nodes) -> Floats:
         total = np.zeros(len(nodes))
         weights: Floats | float = 0.0
@@ -62,7 +83,7 @@ class NodeResourcesFit(ShapePlugin, Filter, Score):
             if resource == "pods" or (not amount and resource not in ALWAYS_SCORED):
                 continue
             capacity, present = capacity_of(resource, nodes)
-            used = nodes.pick(nodes.cluster.used_for_scoring(resource)).astype(np.float64)
+            used = nodes.used_for_scoring(resource).astype(np.float64)
             used += amount
             points = self._points(np.minimum(used, capacity, out=used), capacity)
             counted = weight * (present * (points > 0) if len(self._curve) else present)

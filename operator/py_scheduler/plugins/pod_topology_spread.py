@@ -6,8 +6,8 @@
 """
 
 import math
-from collections.abc import Hashable, Iterator, Sequence
-from functools import partial
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from functools import partial, reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -19,7 +19,8 @@ from py_scheduler.engine.nodes.census import Census, Query, selects
 from py_scheduler.engine.nodes.cluster import Cluster
 from py_scheduler.engine.nodes.coupling import UNCOUPLED, Coupling
 from py_scheduler.engine.nodes.layout import Domains, Layout
-from py_scheduler.engine.nodes.plugin import MAX_SCORE, Change, Cure, Filter, Refusal, Score
+from py_scheduler.engine.nodes.plugin import MAX_SCORE, Change, Cure, Filter, Filtering, Refusal, Score, Scoring
+from py_scheduler.engine.nodes.streak import Streak
 from py_scheduler.engine.nodes.tally import Tally
 from py_scheduler.engine.nodes.view import Nodes
 from py_scheduler.model import keys
@@ -73,6 +74,9 @@ class PodTopologySpread(Filter, Score):
             crowd = partial(_crowd, spread, excess, nodes)
             yield Blocked.of(entries(excess > 0, ids), REASON, Cure.EVICTION | Cure.PLACEMENT, crowd)
 
+    def follow_filter(self, sample: Pod, streak: Streak) -> Filtering | None:
+        return self.filter if self._defaults[True] or any(spread.hard for spread in sample.shape.spread) else None
+
     def helped_by(self, pod: Pod, other: Pod, cluster: Cluster) -> bool:
         return any(selects(spread.pods, other, cluster) for spread in self._constraints(pod, cluster, hard=True))
 
@@ -104,31 +108,23 @@ class PodTopologySpread(Filter, Score):
 
     def score(self, pod: Pod, nodes: Nodes) -> Floats | None:
         spreads = self._constraints(pod, nodes.cluster, hard=False)
-        if not spreads:
-            return None
-        # The system defaults must work on nodes that have no zone.
-        required = () if self.generic(pod) else _keys(spreads)
-        labelled = nodes.pick(_with_keys(required, nodes.layout)) if required else None
-        scored = nodes if labelled is None else nodes.where(labelled)
-        if not scored:
-            return None
-        raw = _weighted_counts(pod, spreads[-1], required, scored, 0.5)  # so that the sum is rounded to the nearest
-        for spread in spreads[:-1]:
-            raw += _weighted_counts(pod, spread, required, scored, 0.0)
-        np.floor(raw, out=raw)
-        low, high = extremes(raw)
-        points: Floats = np.subtract(high + low, raw, out=raw)
-        if high:
-            points *= MAX_SCORE
-            points /= high
-            np.floor(points, out=points)
-        else:
-            points.fill(MAX_SCORE)
-        if scored is nodes:
-            return points
-        scores = np.zeros(len(nodes))
-        scores[labelled] = points
-        return scores
+        return _Scorer(pod, spreads, nodes, [], generic=self.generic(pod)).points() if spreads else None
+
+    def follow_score(self, sample: Pod, streak: Streak) -> Scoring | None:
+        """The pods of one shape may have different controllers, and so different defaults."""
+        cluster, generic = streak.nodes.cluster, self.generic(sample)
+        own = self._constraints(sample, cluster, hard=False) if sample.shape.spread else None
+        scorer: _Scorer | None = None
+
+        def score(pod: Pod, nodes: Nodes) -> Floats | None:
+            nonlocal scorer
+            if not (spreads := self._constraints(pod, cluster, hard=False) if own is None else own):
+                return None
+            if scorer is None or scorer.spreads is not spreads or scorer.nodes is not nodes:
+                scorer = _Scorer(pod, spreads, nodes, streak.placed, generic=generic)
+            return scorer.points()
+
+        return score
 
     def _constraints(self, pod: Pod, cluster: Cluster, *, hard: bool) -> Sequence[Spread]:
         if pod.shape.spread:
@@ -146,26 +142,80 @@ def _default_spreads(selector: Selector, namespace: str, defaults: tuple[Default
     return [Spread(pods, default.topology_key, default.max_skew, default.hard) for default in defaults]
 
 
-def _weighted_counts(pod: Pod, spread: Spread, required: tuple[str, ...], nodes: Nodes, plus: float) -> Floats:
-    """The matching pods near each node, which weigh more the more domains there are to choose from."""
-    work.spend(2 * nodes.pass_ticks)
-    layout = nodes.layout
+class _Scorer:
+    """For some nodes and soft constraints. It stays right while each new pod's position is added to `placed`."""
+
+    def __init__(self, pod: Pod, spreads: Sequence[Spread], nodes: Nodes, placed: list[int], *, generic: bool) -> None:
+        self.spreads = spreads
+        self.nodes = nodes
+        required = () if generic else _keys(spreads)  # the system defaults must work on nodes that have no zone
+        self._labelled = nodes.pick(_with_keys(required, nodes.layout)) if required else None
+        self._scored = scored = nodes if self._labelled is None else nodes.where(self._labelled)
+        # With the half, the sum is rounded to the nearest.
+        halves = [(spreads[-1], 0.5), *((spread, 0.0) for spread in spreads[:-1])] if scored else []
+        self._parts = [
+            _by_host(spread, scored, plus, placed)
+            if spread.topology_key == keys.HOSTNAME
+            else _by_domain(spread, scored, plus, _eligible(pod, spread, required, nodes.layout).domains)
+            for spread, plus in halves
+        ]
+        self._ticks = 3.5 * scored.pass_ticks * len(spreads)
+
+    def points(self) -> Floats | None:
+        if not self._parts:
+            return None
+        work.spend(self._ticks)
+        raw = np.floor(reduce(np.add, [part() for part in self._parts]))
+        low, high = extremes(raw)
+        points: Floats = np.subtract(high + low, raw, out=raw)
+        if high:
+            points *= MAX_SCORE
+            points /= high
+            np.floor(points, out=points)
+        else:
+            points.fill(MAX_SCORE)
+        if self._scored is self.nodes:
+            return points
+        scores = np.zeros(len(self.nodes))
+        scores[self._labelled] = points
+        return scores
+
+
+def _by_domain(spread: Spread, nodes: Nodes, plus: float, counted: Domains) -> Callable[[], Floats]:
+    """Gives the matching pods near each node, which weigh more the more domains there are to choose from."""
+    layout, matching = nodes.layout, _matching(spread, nodes.cluster)
     domains = layout.domains(spread.topology_key)
-    weighted: Floats
-    if spread.topology_key == keys.HOSTNAME:
-        counts = nodes.pick(_matching(spread, nodes.cluster).column(layout))
-        weighted = np.multiply(counts, math.log(len(nodes) + 2))
-        if not domains.partial:
-            weighted += spread.max_skew - 1 + plus
-            return weighted
-        return (weighted + (spread.max_skew - 1)) * nodes.pick(_with_keys((keys.HOSTNAME,), layout)) + plus
     ids = nodes.pick(domains.ids)
     in_all = len(layout) - len(ids) < domains.sizes[0]  # too few nodes are left out to make up a domain
-    size = len(domains.sizes) if in_all else np.count_nonzero(np.bincount(ids))
-    weighted = np.multiply(_totals(pod, spread, required, nodes)[0], math.log(size + 2))
-    weighted += spread.max_skew - 1 + plus
-    weighted[0] = plus
-    return entries(weighted, ids)
+    weight = math.log(2 + (len(domains.sizes) if in_all else np.count_nonzero(np.bincount(ids))))
+
+    def current() -> Floats:
+        weighted: Floats = np.multiply(matching().by_domain(layout, counted), weight)
+        weighted += spread.max_skew - 1 + plus
+        weighted[0] = plus
+        return entries(weighted, ids)
+
+    return current
+
+
+def _by_host(spread: Spread, nodes: Nodes, plus: float, placed: list[int]) -> Callable[[], Floats]:
+    """Like `_by_domain`, where each node is a domain. So a pod changes one entry."""
+    layout, matching, seen = nodes.layout, _matching(spread, nodes.cluster), len(placed)
+    hosts, weight, base = layout.domains(keys.HOSTNAME), math.log(len(nodes) + 2), spread.max_skew - 1 + plus
+    weighted: Floats = np.multiply(nodes.pick(matching().column(layout)), weight)
+    weighted += base
+    if hosts.partial:
+        weighted[nodes.pick(hosts.ids) == 0] = plus
+
+    def current() -> Floats:
+        nonlocal seen
+        for position in placed[seen:]:
+            if hosts.ids.item(position) and (index := nodes.index(position)) is not None:
+                weighted[index] = matching().by_node.get(layout.names[position], 0) * weight + base
+            seen += 1
+        return weighted
+
+    return current
 
 
 def _crowd(spread: Spread, excess: Ints, nodes: Nodes) -> Blockers:
@@ -216,14 +266,15 @@ def _eligible(pod: Pod, spread: Spread, required: tuple[str, ...], layout: Layou
     )
 
 
-def _matching(spread: Spread, cluster: Cluster) -> Tally:
+def _matching(spread: Spread, cluster: Cluster) -> Callable[[], Tally]:
+    """Ask it each time, since the census stops keeping a tally that it has dropped."""
     if not spread.pods.selector.requirements:
-        return Tally()
-    return cluster.index(Census).tally(Query((spread.pods,), terminating=False))
+        return Tally
+    return partial(cluster.index(Census).tally, Query((spread.pods,), terminating=False))
 
 
 def _totals(pod: Pod, spread: Spread, required: tuple[str, ...], nodes: Nodes) -> tuple[Ints, Ints]:
     """The matching pods in each domain of the whole cluster, and the ids of the eligible domains."""
     work.spend(3 * nodes.pass_ticks + len(required) / 10)
     eligible = _eligible(pod, spread, required, nodes.layout)
-    return _matching(spread, nodes.cluster).by_domain(nodes.layout, eligible.domains), eligible.ids
+    return _matching(spread, nodes.cluster)().by_domain(nodes.layout, eligible.domains), eligible.ids

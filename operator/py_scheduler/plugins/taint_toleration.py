@@ -9,7 +9,8 @@ import numpy as np
 from py_scheduler.engine import work
 from py_scheduler.engine.nodes.arrays import Ints, Mask
 from py_scheduler.engine.nodes.layout import Layout
-from py_scheduler.engine.nodes.plugin import MAX_SCORE, Change, Filter, Refusal, Score, ShapePlugin, normalized
+from py_scheduler.engine.nodes.plugin import MAX_SCORE, Change, Filter, Refusal, Score, Scoring, ShapePlugin, normalized
+from py_scheduler.engine.nodes.streak import Streak
 from py_scheduler.engine.nodes.view import Nodes
 from py_scheduler.model.nodes import Taint
 from py_scheduler.model.pods import Pod
@@ -41,6 +42,9 @@ class TaintToleration(ShapePlugin, Filter, Score):
     def score(self, pod: Pod, nodes: Nodes) -> Ints | None:
         counts = _count(pod.shape, nodes.layout, soft=True)
         return None if counts is None else MAX_SCORE - normalized(nodes.pick(counts))
+
+    def follow_score(self, sample: Pod, streak: Streak) -> Scoring | None:
+        return None if self.score(sample, streak.nodes) is None else self.score
 
 
 def untolerated(shape: Shape, layout: Layout) -> Mask:

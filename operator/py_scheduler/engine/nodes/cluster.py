@@ -79,6 +79,12 @@ class Cache(Protocol):
     def sweep(self) -> None: ...
 
 
+class Continuing(Protocol):
+    """Something that holds only while all changes are placements that it takes."""
+
+    def takes(self, placement: Placement) -> bool: ...
+
+
 IndexT = TypeVar("IndexT", bound=Index)
 
 
@@ -109,6 +115,7 @@ class Cluster:
         self.defers_indexes = False  # whether work that asks for an unfinished index is interrupted at once
         self.cached_ticks = 0.0  # all that has been spent on indexes and on what they keep
         self._log: list[tuple[Placement, int]] = []
+        self.streak: Continuing | None = None
         self.followers: list[set[str]] = []  # the UID of each placement that changes is added to each of these
 
     @property
@@ -124,7 +131,7 @@ class Cluster:
     def put_node(self, node: Node) -> bool:
         """Returns whether the change can bear on a filter."""
         old = self.nodes.get(node.name)
-        self.nodes[node.name] = node
+        self.nodes[node.name], self.streak = node, None
         self._changed_nodes.add(node.name)
         self.images.change(node.name, old.images if old else {}, node.images)
         if old is not None and msgspec.structs.replace(old, images=node.images) == node:
@@ -133,6 +140,7 @@ class Cluster:
         return True
 
     def remove_node(self, name: str) -> None:
+        self.streak = None
         self.images.change(name, self.nodes.pop(name).images, {})
         self._changed_nodes.add(name)
         self._outdate_layout()
@@ -265,13 +273,14 @@ class Cluster:
 
     def copy_objects(self, source: "Cluster") -> None:
         """Takes over another cluster's nodes, and all its other objects but the pods."""
-        self._layout = source.layout
+        self._layout, self.streak = source.layout, None
         self.nodes = dict(source.nodes)
         self.images = source.images.copy(self.nodes)
         self.objects.copy_from(source.objects)
 
     def sweep(self) -> None:
         """Drops the cached answers that nobody has asked for since the last sweep, and unused resources."""
+        self.streak = None
         for tallies in (self._used, self._assumed_use):
             drop_empty(tallies)
         for holder in (self._layout, self.images, *self._indexes.values()):
@@ -302,6 +311,8 @@ class Cluster:
             for resource, amount in shape.scoring_requests.items():
                 if extra := amount - shape.requests.get(resource, 0):
                     self._assumed_use[resource].add(node, change * extra)
+        if self.streak is not None and not (change > 0 and self.streak.takes(placement)):
+            self.streak = None
         for index in self._indexes.values():
             index.update(placement, change)
         for unfinished in self._unfinished.values():

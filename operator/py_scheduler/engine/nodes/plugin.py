@@ -5,7 +5,7 @@ never changes an array that it was given. What it sees includes the tentative pl
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from enum import Flag, auto
 from typing import NamedTuple
 
@@ -14,6 +14,7 @@ import numpy as np
 from py_scheduler.engine.nodes.arrays import Ints, Mask, Scores
 from py_scheduler.engine.nodes.cluster import Cluster
 from py_scheduler.engine.nodes.coupling import UNCOUPLED, UNKNOWN_COUPLING, Coupling
+from py_scheduler.engine.nodes.streak import Streak
 from py_scheduler.engine.nodes.view import Nodes
 from py_scheduler.model.pods import Pod
 from py_scheduler.model.shapes import Shape
@@ -56,6 +57,10 @@ class Shortage(Refusal):
         return shortage
 
 
+Filtering = Callable[[Pod, Nodes], Iterable[Refusal]]
+Scoring = Callable[[Pod, Nodes], Scores | None]
+
+
 class Plugin:
     def applies(self, shape: Shape) -> bool:
         """False if the plugin never has anything to say about pods of this shape. The answer is cached."""
@@ -79,6 +84,10 @@ class Filter(Plugin, ABC):
     @abstractmethod
     def filter(self, pod: Pod, nodes: Nodes) -> Iterable[Refusal]:
         """The reasons to refuse nodes. A refusal without Cure.PLACEMENT must outlast any further placement."""
+
+    def follow_filter(self, sample: Pod, streak: Streak) -> Filtering | None:
+        """What refuses the same nodes as `filter` while the streak lasts, for any reason. None if that is no node."""
+        return self.filter
 
     def coupling(self, shape: Shape) -> Coupling:
         """How this filter makes pods of the shape depend on other pods, and others on them. The answer is cached."""
@@ -117,6 +126,10 @@ class Score(Plugin, ABC):
     def score(self, pod: Pod, nodes: Nodes) -> Scores | None:
         """From 0 to MAX_SCORE for each node, or None for no opinion. `nodes` are those that passed every filter."""
 
+    def follow_score(self, sample: Pod, streak: Streak) -> Scoring | None:
+        """What answers like `score` while the streak lasts. None if it will have no opinion."""
+        return self.score
+
     def firm_score(self, pod: Pod, nodes: Nodes) -> Scores | None:
         """The part of the score that counts for more than keeping ranked pods close. By default, all unless generic."""
         return None if self.generic(pod) else self.score(pod, nodes)
@@ -131,6 +144,12 @@ class ShapePlugin(Plugin):
 
     def identity(self, pod: Pod, cluster: Cluster) -> Hashable:
         return None
+
+
+def refused_by(refusals: Iterable[Refusal], already: Mask) -> Mask:
+    for refusal in refusals:
+        already = already | refusal.nodes
+    return already
 
 
 def normalized(raw: Ints) -> Ints:

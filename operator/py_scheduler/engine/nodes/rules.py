@@ -2,7 +2,6 @@
 
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass
-from operator import attrgetter
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -12,7 +11,19 @@ from py_scheduler.engine.nodes.allocator import Allocator
 from py_scheduler.engine.nodes.arrays import Floats, Mask, Scores
 from py_scheduler.engine.nodes.cluster import Cluster, Placement
 from py_scheduler.engine.nodes.coupling import Coupling
-from py_scheduler.engine.nodes.plugin import MAX_SCORE, Cure, Filter, Plugin, Refusal, Score, ShapePlugin
+from py_scheduler.engine.nodes.plugin import (
+    MAX_SCORE,
+    Cure,
+    Filter,
+    Filtering,
+    Plugin,
+    Refusal,
+    Score,
+    Scoring,
+    ShapePlugin,
+    refused_by,
+)
+from py_scheduler.engine.nodes.streak import Streak
 from py_scheduler.engine.nodes.view import Nodes
 from py_scheduler.model.pods import Pod
 from py_scheduler.model.selectors import Record
@@ -26,8 +37,6 @@ SCORE_TICKS, SCORED_NODES_PER_TICK = 60, 50
 IDENTITY_TICKS = 8
 NEW_SHAPE_TICKS = 40
 
-_WEIGHT = attrgetter("weight")
-
 
 @dataclass(frozen=True)
 class Weighted:
@@ -36,6 +45,7 @@ class Weighted:
     weight: int
 
 
+Asked = tuple[Weighted, Scoring]
 Opinion = tuple[Weighted, Scores]
 
 
@@ -158,39 +168,64 @@ class Rules:
 
     def weighted_scores(self, pod: Pod, nodes: Nodes) -> dict[str, Floats]:
         """What each plugin with an opinion adds to the total of nodes that are all feasible."""
-        specific, generic, factor = self._opinions(pod, nodes)
+        specific, generic, factor = _opinions(self._scoring(pod), pod, nodes)
         found = {score.name: np.multiply(points, float(score.weight)) for score, points in specific}
         found |= {score.name: np.multiply(points, score.weight * factor) for score, points in _ask(generic, pod, nodes)}
         return {score.name: found[score.name] for score in self.scores if score.name in found}
 
     def total(self, pod: Pod, nodes: Nodes) -> Floats:
-        specific, generic, factor = self._opinions(pod, nodes)
+        specific, generic, factor = _opinions(self._scoring(pod), pod, nodes)
         return _add(_add(np.zeros(len(nodes)), specific, 1.0), _ask(generic, pod, nodes), factor)
 
     def best(self, pod: Pod, nodes: Nodes) -> str | None:
         """The feasible node with the highest total; among equals, the first by name."""
-        feasible = nodes.where(self.feasible(pod, nodes))
-        count = len(feasible)
-        if count <= 1:
-            return feasible.name(0) if count else None
-        specific, generic, factor = self._opinions(pod, feasible)
-        total = _add(np.zeros(count), specific, 1.0)
-        leader = int(total.argmax())
-        # Generic scores need not be asked if they could not close the gap to the leader.
-        reach = factor * MAX_SCORE * sum(map(_WEIGHT, generic))
-        if np.count_nonzero(total >= total.item(leader) - reach) > 1:
-            leader = int(_add(total, _ask(generic, pod, feasible), factor).argmax())
-        return feasible.name(leader)
+        followed = self._follow(pod, nodes.cluster) if nodes.whole else None
+        if followed is None:
+            return _leader(self._scoring(pod), pod, nodes.where(self.feasible(pod, nodes)))
+        work.spend(FILTER_TICKS + len(nodes) // FILTERED_NODES_PER_TICK)
+        refused = followed.statically_refused
+        for filtering in followed.filters:
+            refused = refused_by(filtering(pod, nodes), refused)
+        return _leader(followed.scores, pod, followed.streak.where(~refused))
 
-    def _opinions(self, pod: Pod, nodes: Nodes) -> tuple[list[Opinion], list[Weighted], float]:
-        """What the scores that aren't generic say; the generic ones; and the factor on their weights."""
-        work.spend(SCORE_TICKS + len(nodes) // SCORED_NODES_PER_TICK)
-        own: list[Weighted] = []
-        generic: list[Weighted] = []
-        for score in self.applicable(pod.shape).scores:
-            (generic if score.plugin.generic(pod) and not score.plugin.decisive else own).append(score)
-        specific = _ask(own, pod, nodes)
-        return specific, generic, TIE_BREAK if any(score.plugin.decisive for score, _ in specific) else 1.0
+    def _scoring(self, pod: Pod) -> list[Asked]:
+        return [(score, score.plugin.score) for score in self.applicable(pod.shape).scores]
+
+    def _follow(self, pod: Pod, cluster: Cluster) -> "_Followed | None":
+        """The streak that the pod continues, once it is long enough."""
+        followed = cluster.streak
+        if not (isinstance(followed, _Followed) and followed.streak.shape is pod.shape and followed.rules is self):
+            cluster.streak = _Followed(self, Streak(pod.shape, cluster))
+            return None
+        return followed if followed.begun or followed.begin() else None
+
+
+class _Followed:
+    """What the plugins of one profile keep current for a streak. They refer to it, so it must not refer to them."""
+
+    statically_refused: Mask
+    filters: list[Filtering]
+    scores: list[Asked]
+
+    def __init__(self, rules: Rules, streak: Streak) -> None:
+        self.rules = rules
+        self.streak = streak
+        self.begun = False
+
+    def takes(self, placement: Placement) -> bool:
+        return self.streak.takes(placement)
+
+    def begin(self) -> bool:
+        """False if it is too early."""
+        streak = self.streak
+        if (sample := streak.sample) and streak.worth_following:
+            applicable = self.rules.applicable(streak.shape)
+            self.statically_refused = _statically_refused(applicable, sample, streak.nodes)
+            self.filters = list(filter(None, (plugin.follow_filter(sample, streak) for plugin in applicable.dynamic)))
+            asked = ((score, score.plugin.follow_score(sample, streak)) for score in applicable.scores)
+            self.scores = [(score, scoring) for score, scoring in asked if scoring]
+            self.begun = True
+        return self.begun
 
 
 def has_own_preferences(shape: Shape) -> bool:
@@ -207,8 +242,37 @@ def _requirements(shape: Shape) -> _Requirements:
     )
 
 
-def _ask(scores: Sequence[Weighted], pod: Pod, nodes: Nodes) -> list[Opinion]:
-    return [(score, points) for score in scores if (points := score.plugin.score(pod, nodes)) is not None]
+def _leader(scores: Sequence[Asked], pod: Pod, feasible: Nodes) -> str | None:
+    count = len(feasible)
+    if count <= 1:
+        return feasible.name(0) if count else None
+    specific, generic, factor = _opinions(scores, pod, feasible)
+    total = _add(np.zeros(count), specific, 1.0)
+    leader = int(total.argmax())
+    # Generic scores need not be asked if they could not close the gap to the leader.
+    reach = factor * MAX_SCORE * sum([score.weight for score, _ in generic])
+    if np.count_nonzero(total >= total.item(leader) - reach) > 1:
+        leader = int(_add(total, _ask(generic, pod, feasible), factor).argmax())
+    return feasible.name(leader)
+
+
+def _opinions(scores: Sequence[Asked], pod: Pod, nodes: Nodes) -> tuple[list[Opinion], list[Asked], float]:
+    """What the scores that aren't generic say; the generic ones; and the factor on their weights."""
+    work.spend(SCORE_TICKS + len(nodes) // SCORED_NODES_PER_TICK)
+    specific: list[Opinion] = []
+    generic: list[Asked] = []
+    factor = 1.0
+    for score, ask in scores:
+        if score.plugin.generic(pod) and not score.plugin.decisive:
+            generic.append((score, ask))
+        elif (points := ask(pod, nodes)) is not None:
+            specific.append((score, points))
+            factor = TIE_BREAK if score.plugin.decisive else factor
+    return specific, generic, factor
+
+
+def _ask(scores: Sequence[Asked], pod: Pod, nodes: Nodes) -> list[Opinion]:
+    return [(score, points) for score, ask in scores if (points := ask(pod, nodes)) is not None]
 
 
 def _add(total: Floats, opinions: list[Opinion], factor: float) -> Floats:

@@ -1,5 +1,6 @@
 """Some or all of the nodes, as a plugin sees them."""
 
+from bisect import bisect_left
 from collections.abc import Callable, Hashable, Sequence
 
 import numpy as np
@@ -30,6 +31,11 @@ class Nodes:
         return False
 
     @property
+    def whole(self) -> bool:
+        """Whether these are all the nodes, just as they are."""
+        return self._positions is None and type(self) is Nodes
+
+    @property
     def pass_ticks(self) -> float:
         """The work of a few array operations over the nodes in view."""
         return 2 + len(self) / 500
@@ -41,6 +47,10 @@ class Nodes:
     def used(self, resource: str) -> Ints:
         """What the pods on each node request."""
         return self.pick(self.cluster.used(resource))
+
+    def used_for_scoring(self, resource: str) -> Ints:
+        """With what is assumed for containers that leave out their requests."""
+        return self.pick(self.cluster.used_for_scoring(resource))
 
     def free(self, resource: str) -> Ints:
         """Negative on a node that is overfull."""
@@ -85,6 +95,13 @@ class Nodes:
     def positions(self) -> Ints:
         """Where each node stands among all nodes."""
         return np.arange(len(self)) if self._positions is None else self._positions
+
+    def index(self, position: int) -> int | None:
+        """Where the node with this position stands in view."""
+        if self._positions is None:
+            return position
+        index = bisect_left(self._positions.data, position)
+        return index if index < len(self._positions) and self._positions.item(index) == position else None
 
     def pick(self, column: ArrayT) -> ArrayT:
         """The entries in view, of an array over all nodes."""

@@ -10,7 +10,7 @@ import resource
 import sys
 from functools import partial
 
-from py_scheduler.controllers import memory
+from py_scheduler import memory
 from py_scheduler.engine import limits
 from py_scheduler.model import keys
 from tests.support.crowded import ZONES, Crowded, copies, machine

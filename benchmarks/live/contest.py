@@ -14,9 +14,9 @@ import numpy as np
 from benchmarks.live import workloads
 from benchmarks.live.watcher import Watcher
 from py_scheduler.controllers.loop import PLANS_AHEAD
-from py_scheduler.controllers.memory import RELEASE_SECONDS
 from py_scheduler.kube.claims import CLAIMS
 from py_scheduler.kube.resources import COMPOSITE_POD_GROUPS, EVENTS, POD_GROUPS
+from py_scheduler.memory import RELEASE_SECONDS
 from py_scheduler.model import keys
 from py_scheduler.sandbox.control_plane import Sandbox
 from py_scheduler.sandbox.devices import classes, with_devices

@@ -3,7 +3,7 @@
 import gc
 import weakref
 
-from py_scheduler.controllers import memory
+from py_scheduler import memory
 from tests.support.transport import in_loop, running
 from tests.support.waiting import eventually
 

@@ -1,12 +1,15 @@
-"""A bound pod's status changes often. The world takes such a record without filing the pod again."""
+"""The commonest changes to a pod are its bind and its status. The world takes those without filing it again."""
 
 import pytest
 from msgspec.structs import replace
 
 from py_scheduler.engine.news import News
+from py_scheduler.engine.nodes.cluster import Placement
+from py_scheduler.model import keys
 from py_scheduler.model.meta import Ref
 from py_scheduler.model.pods import State
-from tests.support.scenario import NAMESPACE, group, nodes, pod, schedule
+from tests.support.owners import job, stateful_set
+from tests.support.scenario import NAMESPACE, Scenario, group, nodes, pod, schedule
 
 GANG = Ref("PodGroup", NAMESPACE, "gang")
 
@@ -33,3 +36,32 @@ def test_a_change_that_comes_with_the_status_is_not_missed(running, change):
     running.world.put(replace(running.pod("member"), ready=True, **change))
     assert not running.world.forest.members[GANG].bound
     assert running.world.news.leaves == {GANG}
+
+
+def after_assuming(name):
+    """A StatefulSet whose template now names a group, so that its old pod counts for that group once it runs."""
+    owner = stateful_set("s", 2)
+    owner["spec"]["template"]["metadata"]["labels"][keys.POD_GROUP] = "gang"
+    pods = [
+        pod("bare"),
+        pod("of-a-job", owner=("Job", "j")),
+        pod("old", owner=("StatefulSet", "s")),
+        pod("new", owner=("StatefulSet", "s"), group="gang"),
+    ]
+    owners = [each | {"metadata": each["metadata"] | {"namespace": NAMESPACE}} for each in (owner, job("j", 1))]
+    scenario = Scenario().put(nodes(1), group("gang", 2), owners, pods)
+    world = scenario.world
+    assert world.forest.is_alone(scenario.pod(name).uid)
+    world.take_news()
+    world.changed_pods = set()
+    world.assume_bound(Placement(scenario.pod(name), "n0"))
+    filed = vars(world.forest.rollouts), vars(world.job_pods), world.cluster.placements
+    return world.news, world.changed_pods, list(world.pods.items()), world.pending, *filed
+
+
+@pytest.mark.parametrize("name", ["bare", "of-a-job", "old"])
+def test_a_lone_pod_that_is_bound_ends_up_as_if_it_were_filed_again(name, monkeypatch):
+    quickly = after_assuming(name)
+    monkeypatch.setattr("py_scheduler.engine.world._only_bound", lambda *_: False)
+    assert quickly == after_assuming(name)
+    assert quickly[0].leaves == ({GANG} if name == "old" else set())

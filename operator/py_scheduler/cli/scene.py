@@ -1,14 +1,13 @@
 """The cluster or the files that a question is about, from the flags that the read-only commands share."""
 
-import gc
-from collections.abc import Callable, Collection, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from py_scheduler.cli import options
 from py_scheduler.cli.terminal import Progress, warn
+from py_scheduler.memory import uncollected
 from py_scheduler.model.errors import BadInput
 
 if TYPE_CHECKING:
@@ -84,7 +83,7 @@ class Scene:
         from py_scheduler.files.inventory import load
 
         base = None
-        with Progress("Reading"), _uncollected():
+        with Progress("Reading"), uncollected():
             found = {source: read([source]) for source in dict.fromkeys(self.sources)}
             documents = [document for each in found.values() for document in each]
             if self.sources and not documents:
@@ -110,19 +109,7 @@ class Scene:
         plans = plans and not self.confined
         if plans and settings.extenders:
             inventory.warnings.append("extenders are not called here, so the operator may decide otherwise")
-        with _uncollected():
+        with uncollected():
             scheduler = scheduler_for(inventory, settings, adopt=adopt, derive=plans or bool(self.sources))
         warn(inventory.warnings)
         return scheduler, inventory.now or 0.0
-
-
-@contextmanager
-def _uncollected() -> Iterator[None]:
-    """Loading makes millions of objects and no cycle, and looking for cycles among them would double its time."""
-    collecting = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if collecting:
-            gc.enable()

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from py_scheduler import memory
 from py_scheduler.cli import options, scene
 from py_scheduler.cli.terminal import Progress, show, show_data, some, width, wrapped
 from py_scheduler.model.errors import Failure
@@ -35,7 +36,6 @@ def command(output: str | None, require_all: bool, **flags: Any) -> None:
       py-scheduler simulate -f nodes.yaml -f job.yaml
       py-scheduler simulate -f job.yaml --cluster
     """
-    from py_scheduler.controllers import memory
     from py_scheduler.whatif.simulation import simulate
 
     if not flags["sources"] and not flags["cluster"]:

@@ -9,7 +9,7 @@ from contextlib import suppress
 
 import structlog
 
-from py_scheduler.controllers import memory
+from py_scheduler import memory
 from py_scheduler.controllers.permissions import Granted
 from py_scheduler.controllers.scale_in import with_scores
 from py_scheduler.engine.scheduler import Scheduler

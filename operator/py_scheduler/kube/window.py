@@ -1,7 +1,8 @@
 """How many binds may be in flight.
 
-Enough to cover the way to the server and back, and `AT_THE_SERVER` more to keep it busy. Any more would only queue
-there, ahead of other clients and of our own urgent plans. The quickest recent answer tells how long the way is.
+Enough to cover the way to the server and back `HEADROOM` times, and `AT_THE_SERVER` more to keep it busy. Any more
+would only queue there, ahead of other clients and of our own urgent plans. The quickest recent answer tells how long
+the way is.
 
 A 429 halves a ceiling on that number, which then recovers over some seconds.
 """

@@ -108,7 +108,7 @@ class PodTopologySpread(Filter, Score):
 
     def score(self, pod: Pod, nodes: Nodes) -> Floats | None:
         spreads = self._constraints(pod, nodes.cluster, hard=False)
-        return _Scorer(pod, spreads, nodes, [], generic=self.generic(pod)).points() if spreads else None
+        return _Scorer(pod, spreads, nodes, None, generic=self.generic(pod)).points() if spreads else None
 
     def follow_score(self, sample: Pod, streak: Streak) -> Scoring | None:
         """The pods of one shape may have different controllers, and so different defaults."""
@@ -121,7 +121,7 @@ class PodTopologySpread(Filter, Score):
             if not (spreads := self._constraints(pod, cluster, hard=False) if own is None else own):
                 return None
             if scorer is None or scorer.spreads is not spreads or scorer.nodes is not nodes:
-                scorer = _Scorer(pod, spreads, nodes, streak.placed, generic=generic)
+                scorer = _Scorer(pod, spreads, nodes, streak, generic=generic)
             return scorer.points()
 
         return score
@@ -143,9 +143,11 @@ def _default_spreads(selector: Selector, namespace: str, defaults: tuple[Default
 
 
 class _Scorer:
-    """For some nodes and soft constraints. It stays right while each new pod's position is added to `placed`."""
+    """For some nodes and soft constraints. It stays right while the streak lasts."""
 
-    def __init__(self, pod: Pod, spreads: Sequence[Spread], nodes: Nodes, placed: list[int], *, generic: bool) -> None:
+    def __init__(
+        self, pod: Pod, spreads: Sequence[Spread], nodes: Nodes, streak: Streak | None, *, generic: bool
+    ) -> None:
         self.spreads = spreads
         self.nodes = nodes
         required = () if generic else _keys(spreads)  # the system defaults must work on nodes that have no zone
@@ -154,7 +156,7 @@ class _Scorer:
         # With the half, the sum is rounded to the nearest.
         halves = [(spreads[-1], 0.5), *((spread, 0.0) for spread in spreads[:-1])] if scored else []
         self._parts = [
-            _by_host(spread, scored, plus, placed)
+            _by_host(spread, scored, plus, streak)
             if spread.topology_key == keys.HOSTNAME
             else _by_domain(spread, scored, plus, _eligible(pod, spread, required, nodes.layout).domains)
             for spread, plus in halves
@@ -198,19 +200,22 @@ def _by_domain(spread: Spread, nodes: Nodes, plus: float, counted: Domains) -> C
     return current
 
 
-def _by_host(spread: Spread, nodes: Nodes, plus: float, placed: list[int]) -> Callable[[], Floats]:
+def _by_host(spread: Spread, nodes: Nodes, plus: float, streak: Streak | None) -> Callable[[], Floats]:
     """Like `_by_domain`, where each node is a domain. So a pod changes one entry."""
-    layout, matching, seen = nodes.layout, _matching(spread, nodes.cluster), len(placed)
+    layout, matching = nodes.layout, _matching(spread, nodes.cluster)
     hosts, weight, base = layout.domains(keys.HOSTNAME), math.log(len(nodes) + 2), spread.max_skew - 1 + plus
     weighted: Floats = np.multiply(nodes.pick(matching().column(layout)), weight)
     weighted += base
     if hosts.partial:
         weighted[nodes.pick(hosts.ids) == 0] = plus
+    if streak is None:
+        return lambda: weighted
+    seen = len(streak.placed)
 
     def current() -> Floats:
         nonlocal seen
-        for position in placed[seen:]:
-            if hosts.ids.item(position) and (index := nodes.index(position)) is not None:
+        for position in streak.placed[seen:]:
+            if hosts.ids.item(position) and (index := streak.index(nodes, position)) is not None:
                 weighted[index] = matching().by_node.get(layout.names[position], 0) * weight + base
             seen += 1
         return weighted

@@ -33,6 +33,7 @@ class Streak:
         self.placed: list[int] = []  # the positions of its pods' nodes
         self.copies: dict[int, int] = {}  # how many of them each of those has got
         self._view = b"", self.nodes
+        self._found: tuple[Nodes, int, int | None] = self.nodes, 0, 0
         self._supposed: tuple[Hashable, Nodes] = None, self.nodes
 
     def takes(self, placement: Placement) -> bool:
@@ -57,6 +58,16 @@ class Streak:
         if (key := mask.tobytes()) != self._view[0]:
             self._view = key, self.nodes.where(mask)
         return self._view[1]
+
+    def index(self, nodes: Nodes, position: int) -> int | None:
+        """Where the node with this position stands in a view. Each plugin asks the same."""
+        if nodes.whole:
+            return position
+        if self._found[0] is not nodes or self._found[1] != position:
+            positions = nodes.positions
+            index = int(positions.searchsorted(position))
+            self._found = nodes, position, index if index < len(positions) and positions[index] == position else None
+        return self._found[2]
 
     def by_load(self, measure: Callable[[Nodes], ArrayT]) -> Callable[[Nodes], ArrayT]:
         """A quicker `measure`, for one whose answer for a node follows from its amounts and use of resources.
@@ -100,7 +111,7 @@ class _Ahead(Generic[ArrayT]):
         in_view = self._in_view[1]
         for position in placed[self._seen :]:
             values[position] = value = self._at(position)
-            if in_view is not values and (index := nodes.index(position)) is not None:
+            if in_view is not values and (index := self._streak.index(nodes, position)) is not None:
                 in_view[index] = value
             self._seen += 1
         return in_view

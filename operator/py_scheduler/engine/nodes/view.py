@@ -1,6 +1,5 @@
 """Some or all of the nodes, as a plugin sees them."""
 
-from bisect import bisect_left
 from collections.abc import Callable, Hashable, Sequence
 
 import numpy as np
@@ -95,13 +94,6 @@ class Nodes:
     def positions(self) -> Ints:
         """Where each node stands among all nodes."""
         return np.arange(len(self)) if self._positions is None else self._positions
-
-    def index(self, position: int) -> int | None:
-        """Where the node with this position stands in view."""
-        if self._positions is None:
-            return position
-        index = bisect_left(self._positions.data, position)
-        return index if index < len(self._positions) and self._positions.item(index) == position else None
 
     def pick(self, column: ArrayT) -> ArrayT:
         """The entries in view, of an array over all nodes."""

@@ -1,8 +1,10 @@
-"""Keeps the memory of a long-running process level, with few collections, since each one holds up binds."""
+"""When the garbage collector runs: seldom, since each collection holds up binds, yet so that memory stays level."""
 
 import asyncio
 import ctypes
 import gc
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 RELEASE_SECONDS = 60.0
 
@@ -21,6 +23,18 @@ def collect_rarely() -> None:
 def settle() -> None:
     """What was listed lives long, and the collector would otherwise walk all of it again and again."""
     gc.freeze()
+
+
+@contextmanager
+def uncollected() -> Iterator[None]:
+    """Loading makes millions of objects and no cycle, and looking for cycles among them would double its time."""
+    collecting = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if collecting:
+            gc.enable()
 
 
 async def keep_level(every: float = RELEASE_SECONDS) -> None:

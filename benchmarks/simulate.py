@@ -72,7 +72,7 @@ def write(path: Path, objects: Iterator[dict]) -> None:
     path.write_bytes(b"".join(snapshots.as_lines(snapshots.objects(served, NOW))))
 
 
-def command(path: Path) -> str:
+def command(path: Path) -> tuple[float, str]:
     started = time.monotonic()
     arguments = [sys.executable, "-m", "py_scheduler", "simulate", "-f", path, "-o", "json"]
     with subprocess.Popen(arguments, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as process:
@@ -81,7 +81,7 @@ def command(path: Path) -> str:
     if status:
         sys.exit("simulate failed")
     wall, outcome = time.monotonic() - started, json.loads(output)
-    return (
+    return wall, (
         f"{len(outcome['placements'])} placed, {len(outcome['pending'])} pending; "
         f"{usage.ru_utime + usage.ru_stime:.1f} s CPU, {wall:.1f} s wall, {usage.ru_maxrss // 1024} MiB"
     )
@@ -108,12 +108,15 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--nodes", type=int, default=5000)
     parser.add_argument("--pods", type=int, default=50_000)
+    parser.add_argument("--runs", type=int, default=3, help="the median of so many is printed")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as directory:
         for name, share in (("90% bound", 0.9), ("all pending", 0.0)):
             path = Path(directory, "snapshot.json")
             write(path, cluster(options.nodes, options.pods, share))
-            print(f"{name}, {path.stat().st_size >> 20} MiB: {command(path)}", flush=True)
+            runs = sorted(command(path) for _ in range(options.runs))
+            each = ", ".join(f"{wall:.1f}" for wall, _ in runs)
+            print(f"{name}, {path.stat().st_size >> 20} MiB: {runs[len(runs) // 2][1]} (wall: {each})", flush=True)
             print(f"  {stages(path)}", flush=True)
 
 

@@ -22,7 +22,7 @@ def measure(case, node_count, runs):
     if case == "living":
         return living.measure([THEIRS, OURS, BARE], node_count, runs)
     contestants = [*DISTANCES] if case in DISTANT else [OURS, UNHINDERED] if case == "behind" else [THEIRS, OURS]
-    contestants += [BARE] * (case in ("plain", "gangs"))
+    contestants += [BARE] * (case in ("plain", "spread", "apart", "gangs"))
     results = {contestant: [] for contestant in contestants}
     for contestant in contestants * runs:
         if case == "latency":

@@ -108,11 +108,12 @@ def throughput(workload, contestant, node_count, distance=None):
             watcher.wait_for(1, process)
             cpu_before = cpu_seconds(process)
             watcher.wait_for(len(pods), process)
-        seconds, ended = binding_seconds(watcher, operator), max(watcher.times.values())
+        # At a distance the plan is left out, since it takes as long at any.
+        seconds, ended = binding_seconds(watcher, operator if distance is None else None), max(watcher.times.values())
         result = {"rate": len(pods) / seconds, "last bind": seconds}
-        if distance is not None:  # without the plan, which takes as long at any distance
-            result = {"rate": len(pods) / binding_seconds(watcher, None)}
-        elif contestant != BARE:
+        if contestant == BARE:  # it minds no rule, so there is nothing to check
+            return result
+        if distance is None:
             result["last write"] = _last_write(client, len(pods) + len(hopeless), groups) - ended + seconds
             # CPU is counted from the first bind, by when we may have planned some pods already.
             counted = len(pods) - (PLANS_AHEAD if operator else 0)

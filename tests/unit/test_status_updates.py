@@ -65,3 +65,18 @@ def test_a_lone_pod_that_is_bound_ends_up_as_if_it_were_filed_again(name, monkey
     monkeypatch.setattr("py_scheduler.engine.world._only_bound", lambda *_: False)
     assert quickly == after_assuming(name)
     assert quickly[0].leaves == ({GANG} if name == "old" else set())
+
+
+def test_a_lone_pod_that_is_bound_loses_its_nomination():
+    scenario = Scenario().put(nodes(1), pod("lone"))
+    scenario.world.put(nominated := replace(scenario.pod("lone"), nominated="n0"))
+    assert scenario.world.nominated
+    scenario.world.assume_bound(Placement(nominated, "n0"))
+    assert not scenario.world.nominated
+
+
+def test_a_change_that_comes_with_a_lone_pod_s_bind_is_not_missed():
+    scenario = Scenario().put(nodes(1), group("gang", 1), pod("lone"))
+    lone = scenario.pod("lone")
+    scenario.world.put(replace(lone, state=State.BOUND, node="n0", labels={keys.POD_GROUP: "gang"}))
+    assert scenario.world.forest.leaf_of[lone.uid] == GANG

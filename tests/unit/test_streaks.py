@@ -3,19 +3,21 @@
 import gc
 import random
 import weakref
+from contextlib import suppress
 from dataclasses import replace as changed
 
 import numpy as np
 import pytest
 from msgspec.structs import replace
 
+from py_scheduler.engine import work
 from py_scheduler.engine.nodes import streak as streaks
-from py_scheduler.engine.nodes.cluster import Cluster, HeldPlacement, Placement
+from py_scheduler.engine.nodes.cluster import Cluster, Grant, HeldPlacement, Placement
 from py_scheduler.engine.nodes.plugin import refused_by
-from py_scheduler.engine.nodes.streak import AHEAD, SHORTEST, Streak
+from py_scheduler.engine.nodes.streak import AHEAD, MOST_BEHIND, SHORTEST, Streak
 from py_scheduler.engine.nodes.view import Nodes
 from py_scheduler.model.keys import HOSTNAME, ZONE
-from py_scheduler.model.settings import FitArgs, Settings
+from py_scheduler.model.settings import DefaultSpread, FitArgs, Settings
 from py_scheduler.plugins.registry import build_rules
 from tests.support.scenario import NAMESPACE, affinity, node, pod, record
 
@@ -45,9 +47,21 @@ SHAPES = [
 ]
 
 
-def rules_for(strategy="LeastAllocated"):
+FITS = [
+    FitArgs(strategy="LeastAllocated"),
+    FitArgs(strategy="MostAllocated"),
+    FitArgs(strategy="RequestedToCapacityRatio", shape=((0, 0), (40, 10), (100, 3))),
+]
+DEFAULT_SPREADS = [
+    None,
+    None,
+    (DefaultSpread(max_skew=9, topology_key=ZONE, hard=True), DefaultSpread(max_skew=1, topology_key=HOSTNAME)),
+]
+
+
+def rules_for(fit=FITS[0], default_spread=None):
     settings = Settings()
-    profile = changed(settings.profiles[0], fit=FitArgs(strategy=strategy))
+    profile = changed(settings.profiles[0], fit=fit, default_spread=default_spread)
     return build_rules(changed(settings, profiles=(profile,)))["py-scheduler"]
 
 
@@ -94,7 +108,7 @@ def check_every_plugin(rules, asked, cluster):
 def test_each_plugin_answers_in_a_streak_as_on_a_fresh_cluster(seed, monkeypatch):
     rng, cluster = random.Random(seed), Cluster()
     monkeypatch.setattr(streaks, "LONGEST", 60)
-    rules, gpus = rules_for(rng.choice(["LeastAllocated", "MostAllocated"])), rng.choice([[0], [0, 4], [4, 8]])
+    rules, gpus = rules_for(rng.choice(FITS), DEFAULT_SPREADS[seed // len(SHAPES)]), rng.choice([[0], [0, 4], [4, 8]])
     names = [f"n{index}" for index in range(12)]
     for name in names:
         cluster.put_node(any_node(rng, name, gpus))
@@ -124,6 +138,8 @@ def test_each_plugin_answers_in_a_streak_as_on_a_fresh_cluster(seed, monkeypatch
         while rng.random() < 0.1:  # another scheduler binds one like them, wherever it likes
             cluster.add(Placement(any_pod(shape, f"foreign-{rng.random()}"), rng.choice(names)))
         asked = any_pod(shape, f"p{turn}")
+        with suppress(work.Overrun), work.allowance(rng.randrange(150)):  # it may be interrupted anywhere
+            rules.best(asked, Nodes(cluster))
         best = rules.best(asked, Nodes(cluster))
         assert best == rules.best(asked, afresh(cluster))
         if cluster.streak.begun:
@@ -164,6 +180,46 @@ def test_a_few_measures_serve_many_pods(nodes_in_turn, measures):
         cluster.add(Placement(replace(sample, uid=str(number)), name))
         assert free(streak.nodes).tolist() == Nodes(cluster).free("cpu").tolist()
     assert len(measured) == measures
+
+
+@pytest.mark.parametrize("where", [{}, {"nodeSelector": {"pool": "x"}}], ids=["on all nodes", "on some"])
+def test_the_next_pod_does_not_pay_for_each_of_many_that_were_placed_unasked(where):
+    """As when a large gang's plan is recorded, or another scheduler binds pods of the same shape."""
+    shape = {"cpu": "100m", "labels": {"app": "a"}, "owner": ("ReplicaSet", "a"), **where}
+    asked, ticks = record(pod("asked", **shape)), []
+    for unasked in (2 * MOST_BEHIND, 20 * MOST_BEHIND):
+        rules, cluster = rules_for(), cluster_of(40, cpu=64, labels={"pool": "x"})
+        cluster.put_node(record(node("other")))
+        cluster.objects.put(replica_set("a"))
+        place(rules, cluster, SHORTEST + 3, **shape)
+        for number in range(unasked):
+            cluster.add(Placement(replace(asked, uid=str(number)), f"n{number % 20}"))
+        with work.allowance() as meter:
+            rules.best(asked, Nodes(cluster))
+        ticks.append(meter.spent)
+        check_every_plugin(rules, asked, cluster)
+    assert ticks[0] == ticks[1]
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        pytest.param(lambda cluster, _: cluster.remove_node("n0"), id="a node goes"),
+        pytest.param(lambda cluster, _: cluster.sweep(), id="a sweep"),
+        pytest.param(lambda cluster, _: cluster.copy_objects(cluster_of(2)), id="a replica catches up"),
+        pytest.param(lambda cluster, like: cluster.add(HeldPlacement(like, "n0")), id="room is held"),
+        pytest.param(lambda cluster, like: cluster.add(Placement(like, "n0", (Grant(),))), id="a pod with a grant"),
+        pytest.param(lambda cluster, like: cluster.add(Placement(like, "unseen")), id="a pod on an unknown node"),
+    ],
+)
+def test_what_ends_a_streak(change):
+    rules, cluster = rules_for(), cluster_of(4, cpu=8)
+    place(rules, cluster, SHORTEST + 1)
+    like = record(pod("like"))
+    assert cluster.streak.begun
+    assert cluster.streak.streak.shape is like.shape
+    change(cluster, like)
+    assert cluster.streak is None
 
 
 def test_requests_whose_multiples_would_overflow_are_not_followed():

@@ -20,7 +20,7 @@ from py_scheduler.engine.nodes.cluster import Cluster
 from py_scheduler.engine.nodes.coupling import UNCOUPLED, Coupling
 from py_scheduler.engine.nodes.layout import Domains, Layout
 from py_scheduler.engine.nodes.plugin import MAX_SCORE, Change, Cure, Filter, Filtering, Refusal, Score, Scoring
-from py_scheduler.engine.nodes.streak import Streak
+from py_scheduler.engine.nodes.streak import MOST_BEHIND, Streak
 from py_scheduler.engine.nodes.tally import Tally
 from py_scheduler.engine.nodes.view import Nodes
 from py_scheduler.model import keys
@@ -204,17 +204,24 @@ def _by_host(spread: Spread, nodes: Nodes, plus: float, streak: Streak | None) -
     """Like `_by_domain`, where each node is a domain. So a pod changes one entry."""
     layout, matching = nodes.layout, _matching(spread, nodes.cluster)
     hosts, weight, base = layout.domains(keys.HOSTNAME), math.log(len(nodes) + 2), spread.max_skew - 1 + plus
-    weighted: Floats = np.multiply(nodes.pick(matching().column(layout)), weight)
-    weighted += base
-    if hosts.partial:
-        weighted[nodes.pick(hosts.ids) == 0] = plus
+
+    def afresh() -> Floats:
+        weighted: Floats = np.multiply(nodes.pick(matching().column(layout)), weight)
+        weighted += base
+        if hosts.partial:
+            weighted[nodes.pick(hosts.ids) == 0] = plus
+        return weighted
+
     if streak is None:
-        return lambda: weighted
-    seen = len(streak.placed)
+        return afresh
+    weighted, seen = afresh(), len(streak.placed)
 
     def current() -> Floats:
-        nonlocal seen
+        nonlocal weighted, seen
+        if len(streak.placed) - seen > MOST_BEHIND:
+            weighted, seen = afresh(), len(streak.placed)
         for position in streak.placed[seen:]:
+            work.count(2)
             if hosts.ids.item(position) and (index := streak.index(nodes, position)) is not None:
                 weighted[index] = matching().by_node.get(layout.names[position], 0) * weight + base
             seen += 1

@@ -23,6 +23,8 @@ SHORTEST = 3
 # It ends after so many, or after one for each node if that is more, so that what it keeps stays small.
 LONGEST = 1024
 AHEAD = 32  # copies on one node that are measured at once
+# Many pods can be placed before a plugin is asked again. Past so many, it starts afresh instead of catching up.
+MOST_BEHIND = 16
 
 
 class Streak:
@@ -103,9 +105,9 @@ class _Ahead(Generic[ArrayT]):
 
     def answer(self, nodes: Nodes) -> ArrayT:
         placed, values = self._streak.placed, self._values
-        if values is None:
+        if values is None or len(placed) - self._seen > MOST_BEHIND:
             values = self._values = self._measure(self._streak.nodes)
-            self._seen = len(placed)
+            self._seen, self._in_view = len(placed), None
         if self._in_view is None or self._in_view[0] is not nodes:
             self._in_view = nodes, nodes.pick(values)
         in_view = self._in_view[1]

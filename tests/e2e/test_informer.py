@@ -4,6 +4,7 @@ import math
 import random
 from contextlib import asynccontextmanager
 
+import aiohttp
 import pytest
 
 from py_scheduler.kube import informer as informers
@@ -116,6 +117,28 @@ async def test_a_quiet_watch_of_a_crd_stays_healthy(cluster, proxy):
         errors = set()
         await eventually(lambda: errors.add(informer.error) or sum(r.is_watch for r in proxy.requests) == 3)
         assert informer.healthy and errors == {None} and informer.lists == 1
+
+
+@in_loop
+async def test_only_a_watch_after_a_busy_one_gives_up_its_connection(cluster, sandbox, monkeypatch):
+    connections, real_connect = [], aiohttp.TCPConnector.connect
+
+    async def connect(connector, request, *args, **options):
+        connection = await real_connect(connector, request, *args, **options)
+        if request.url.query.get("watch"):
+            connections.append(connection.protocol)
+        return connection
+
+    monkeypatch.setattr(aiohttp.TCPConnector, "connect", connect)
+    async with config_maps(cluster, sandbox, watch_seconds=1) as (informer, _):
+        errors = set()
+        await eventually(lambda: len(connections) >= 2)
+        cluster.create(config_map("a", large="x" * 2 * informers.BUSY_WATCH_BYTES))
+        await eventually(lambda: len(set(connections)) > 1)
+        replaced = len(connections)
+        await eventually(lambda: errors.add(informer.error) or len(connections) >= replaced + 2)
+        assert connections[0] is connections[1] and len(set(connections)) == 2
+        assert errors == {None} and informer.lists == 1
 
 
 @in_loop

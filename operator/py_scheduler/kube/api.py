@@ -147,11 +147,12 @@ class Api:
 
     @asynccontextmanager
     async def stream(
-        self, path: str, params: Params, *, accept: str = JSON, silence: float
+        self, path: str, params: Params, *, accept: str = JSON, silence: float, keep_alive: bool = True
     ) -> AsyncIterator[aiohttp.StreamReader]:
         """The body of a long GET, given up as `Unreachable` once nothing has come for `silence` seconds."""
         limits = aiohttp.ClientTimeout(total=None, connect=CONNECT_SECONDS, sock_read=silence)
-        opening = partial(self._open, self._unguarded, "GET", _query(path, params), None, {"Accept": accept}, limits)
+        fields = {"Accept": accept} | ({} if keep_alive else {"Connection": "close"})
+        opening = partial(self._open, self._unguarded, "GET", _query(path, params), None, fields, limits)
         try:
             async with await self._insist("GET", opening) as response:
                 yield response.content

@@ -24,6 +24,9 @@ PAGE_SIZE = 500  # objects in the first page, and at least in any other
 # Later pages are about this large. For each page etcd counts all the rest, so small ones make a long list quadratic.
 PAGE_BYTES = 8 << 20
 PUT_AT_ONCE = 100  # between two turns of the event loop, in which the next page comes in
+# A connection's TLS buffers stay as large as its largest burst. A watch that brings more than this would in time
+# inflate every connection of the pool, so the next one closes its own.
+BUSY_WATCH_BYTES = 64 << 10
 LIST_SECONDS = 90.0
 PROOF_POLL_SECONDS = 0.02
 FIRST_BACKOFF_SECONDS, MAX_BACKOFF_SECONDS = 0.1, 5.0
@@ -201,6 +204,7 @@ class Informer:
         self._heard = time.monotonic()
         self._version = ""
         self._failures = 0
+        self._received = 0  # bytes, in the latest watch
         self._hint = asyncio.Event()
         self._pauses: list[float] = []
 
@@ -310,9 +314,11 @@ class Informer:
         }
         accept = _METADATA.format("") if self._metadata_only else JSON
         started = time.monotonic()
-        partial = b""
-        async with self._api.stream(self.resource.path(), params, accept=accept, silence=self._silence) as body:
+        partial, path = b"", self.resource.path()
+        quiet, self._received = self._received <= BUSY_WATCH_BYTES, 0
+        async with self._api.stream(path, params, accept=accept, silence=self._silence, keep_alive=quiet) as body:
             while chunk := await body.readany():
+                self._received += len(chunk)
                 lines, _, rest = chunk.rpartition(b"\n")
                 if len(rest) == len(chunk):
                     partial += chunk

@@ -5,15 +5,15 @@ out anew: see `Filter.follow_filter` and `Score.follow_score`. The answers are e
 """
 
 from collections import Counter
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterator
 from typing import Any, Generic
 
 import numpy as np
 
 from py_scheduler.engine import work
-from py_scheduler.engine.nodes.arrays import ArrayT, Floats, Ints, Mask
+from py_scheduler.engine.nodes.arrays import ArrayT, Ints, Mask
 from py_scheduler.engine.nodes.cluster import Cluster, Placement
-from py_scheduler.engine.nodes.view import Nodes
+from py_scheduler.engine.nodes.view import Nodes, Supposed
 from py_scheduler.model.pods import Pod
 from py_scheduler.model.quantity import LARGEST
 from py_scheduler.model.shapes import Shape
@@ -90,6 +90,31 @@ class Streak:
         return self._supposed[1]
 
 
+class Backlog:
+    """The placements of a streak that one follower has not taken in yet.
+
+    Work can be cut off at any tick. So a placement counts as taken in only once the follower is done with it.
+    """
+
+    def __init__(self, streak: Streak) -> None:
+        self._placed = streak.placed
+        self._seen = len(self._placed)
+
+    @property
+    def too_long(self) -> bool:
+        """If so, to start afresh is quicker than to catch up."""
+        return len(self._placed) - self._seen > MOST_BEHIND
+
+    def clear(self) -> None:
+        self._seen = len(self._placed)
+
+    def __iter__(self) -> Iterator[int]:
+        """The positions of their nodes."""
+        for position in self._placed[self._seen :]:
+            yield position
+            self._seen += 1
+
+
 class _Ahead(Generic[ArrayT]):
     """To measure one node takes almost as long as to measure many. So it measures what is likely to be asked next."""
 
@@ -97,25 +122,25 @@ class _Ahead(Generic[ArrayT]):
         self._streak = streak
         self._measure = measure
         self._values: ArrayT | None = None  # of all nodes
-        self._seen = 0  # of the streak's pods
+        self._backlog = Backlog(streak)
         self._in_view: tuple[Nodes, ArrayT] | None = None
         self._with_one: ArrayT | None = None
         self._with_more: dict[int, tuple[int, ArrayT]] = {}  # by position: from how many copies on, and the values
         self._by_load: dict[Hashable, ArrayT] = {}  # the same values, since nodes of one size fill up alike
 
     def answer(self, nodes: Nodes) -> ArrayT:
-        placed, values = self._streak.placed, self._values
-        if values is None or len(placed) - self._seen > MOST_BEHIND:
+        values = self._values
+        if values is None or self._backlog.too_long:
             values = self._values = self._measure(self._streak.nodes)
-            self._seen, self._in_view = len(placed), None
+            self._in_view = None
+            self._backlog.clear()
         if self._in_view is None or self._in_view[0] is not nodes:
             self._in_view = nodes, nodes.pick(values)
         in_view = self._in_view[1]
-        for position in placed[self._seen :]:
+        for position in self._backlog:
             values[position] = value = self._at(position)
             if in_view is not values and (index := self._streak.index(nodes, position)) is not None:
                 in_view[index] = value
-            self._seen += 1
         return in_view
 
     def _at(self, position: int) -> Any:
@@ -141,7 +166,7 @@ def _load(position: int, nodes: Nodes) -> Hashable:
     return tuple(node.allocatable.items()), frozenset(Counter([each.pod.shape for each in placements]).items())
 
 
-class _WithMore(Nodes):
+class _WithMore(Supposed):
     """Nodes whose resources read as if each had some more pods of one shape. It holds until anything is placed."""
 
     __slots__ = ("_more", "_shape", "_used")
@@ -162,9 +187,3 @@ class _WithMore(Nodes):
         amount = self._shape.scoring_requests.get(resource, self._shape.requests.get(resource, 0))
         used: Ints = np.minimum(super().used_for_scoring(resource), LARGEST) + self._more * amount
         return used
-
-    def by_load(self, key: Hashable, resources: Sequence[str], measure: Callable[[Nodes], Floats]) -> Floats:
-        return measure(self)
-
-    def _free(self, resource: str) -> Ints:
-        return self.allocatable(resource) - self.used(resource)

@@ -115,3 +115,15 @@ class Nodes:
 
     def _at(self, positions: Ints) -> "Nodes":
         return Nodes(self.cluster, positions)
+
+
+class Supposed(Nodes):
+    """A view whose `used` is not the cluster's. So it reads nothing that the cluster has worked out from its own."""
+
+    __slots__ = ()
+
+    def by_load(self, key: Hashable, resources: Sequence[str], measure: Callable[[Nodes], Floats]) -> Floats:
+        return measure(self)
+
+    def _free(self, resource: str) -> Ints:
+        return self.allocatable(resource) - self.used(resource)

@@ -2,18 +2,18 @@
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
 
 from py_scheduler.engine import work
-from py_scheduler.engine.nodes.arrays import PLENTY, Floats, Ints
+from py_scheduler.engine.nodes.arrays import PLENTY, Ints
 from py_scheduler.engine.nodes.cluster import Cluster, Placement
 from py_scheduler.engine.nodes.layout import Layout
 from py_scheduler.engine.nodes.plugin import Cure
 from py_scheduler.engine.nodes.tally import Tally, drop_empty
-from py_scheduler.engine.nodes.view import Nodes
+from py_scheduler.engine.nodes.view import Nodes, Supposed
 from py_scheduler.engine.search.problem import Peers, Problem
 from py_scheduler.engine.survival import is_recreated
 from py_scheduler.model.pods import MIRROR, TERMINATING, Pod
@@ -128,7 +128,7 @@ class Occupancy:
         self._largest = {(each, name): self._largest[each, name] for each, used in self.used.items() for name in used}
 
 
-class NodesAfterEvictions(Nodes):
+class NodesAfterEvictions(Supposed):
     """Nodes whose resources read as if the pods of some classes were gone."""
 
     __slots__ = ("_pod_classes",)
@@ -150,12 +150,6 @@ class NodesAfterEvictions(Nodes):
         if not self._pod_classes:
             return used
         return used - self.pick(self.cluster.index(Occupancy).total(self._pod_classes, resource, self.layout))
-
-    def by_load(self, key: Hashable, resources: Sequence[str], measure: Callable[[Nodes], Floats]) -> Floats:
-        return measure(self)
-
-    def _free(self, resource: str) -> Ints:
-        return self.allocatable(resource) - self.used(resource)
 
     def _at(self, positions: Ints) -> "NodesAfterEvictions":
         return NodesAfterEvictions(self.cluster, positions, self._pod_classes)

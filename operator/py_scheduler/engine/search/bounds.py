@@ -241,10 +241,7 @@ class _CachedFree(Nodes):
     def evicting(self) -> bool:
         return self._source.evicting
 
-    def free(self, resource: str) -> Ints:
+    def _free(self, resource: str) -> Ints:
         if resource not in self._known:
             self._known[resource] = self._source.free(resource)
         return self._known[resource]
-
-    def _free(self, resource: str) -> Ints:
-        return self.free(resource)

@@ -3,7 +3,8 @@
 from collections.abc import Callable, Mapping, Sequence
 
 from py_scheduler.engine.nodes.plugin import Filter, Plugin, PluginError, Score
-from py_scheduler.engine.nodes.rules import Rules, Weighted
+from py_scheduler.engine.nodes.rules import Rules
+from py_scheduler.engine.nodes.scoring import Weighted
 from py_scheduler.model.errors import BadInput
 from py_scheduler.model.settings import Extender, Profile, Settings
 from py_scheduler.plugins.accelerator_packing import AcceleratorPacking

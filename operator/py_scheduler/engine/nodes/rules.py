@@ -7,22 +7,21 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from py_scheduler.engine import work
+from py_scheduler.engine.nodes import scoring
 from py_scheduler.engine.nodes.allocator import Allocator
-from py_scheduler.engine.nodes.arrays import Floats, Mask, Scores
+from py_scheduler.engine.nodes.arrays import Floats, Mask
 from py_scheduler.engine.nodes.cluster import Cluster, Placement
 from py_scheduler.engine.nodes.coupling import Coupling
 from py_scheduler.engine.nodes.plugin import (
-    MAX_SCORE,
     Cure,
     Filter,
     Filtering,
     Plugin,
     Refusal,
-    Score,
-    Scoring,
     ShapePlugin,
     refused_by,
 )
+from py_scheduler.engine.nodes.scoring import Asked, Weighted
 from py_scheduler.engine.nodes.streak import Streak
 from py_scheduler.engine.nodes.view import Nodes
 from py_scheduler.model.pods import Pod
@@ -30,23 +29,10 @@ from py_scheduler.model.selectors import Record
 from py_scheduler.model.settings import Profile
 from py_scheduler.model.shapes import Shape
 
-TIE_BREAK = 1e-4
-# What it costs to run all the filters, or all the scores: so many ticks, and one more for each so many nodes.
+# What it costs to run all the filters: so many ticks, and one more for each so many nodes.
 FILTER_TICKS, FILTERED_NODES_PER_TICK = 25, 100
-SCORE_TICKS, SCORED_NODES_PER_TICK = 60, 50
 IDENTITY_TICKS = 8
 NEW_SHAPE_TICKS = 40
-
-
-@dataclass(frozen=True)
-class Weighted:
-    name: str
-    plugin: Score
-    weight: int
-
-
-Asked = tuple[Weighted, Scoring]
-Opinion = tuple[Weighted, Scores]
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,6 +44,7 @@ class Applicable:
     dynamic: tuple[Filter, ...]
     allocators: tuple[Allocator, ...]
     scores: tuple[Weighted, ...]
+    asked: tuple[Asked, ...]  # the same, as they are asked outside a streak
     with_identity: tuple[Plugin, ...]  # those that may tell pods of one shape apart
 
 
@@ -101,6 +88,7 @@ class Rules:
                 dynamic=tuple(plugin for plugin in filters if not plugin.static),
                 allocators=tuple(plugin for plugin in filters if isinstance(plugin, Allocator)),
                 scores=scores,
+                asked=tuple((score, score.plugin.score) for score in scores),
                 with_identity=tuple(plugin for plugin in every if type(plugin).identity is not ShapePlugin.identity),
             )
         return found
@@ -168,28 +156,17 @@ class Rules:
 
     def weighted_scores(self, pod: Pod, nodes: Nodes) -> dict[str, Floats]:
         """What each plugin with an opinion adds to the total of nodes that are all feasible."""
-        specific, generic, factor = _opinions(self._scoring(pod), pod, nodes)
-        found = {score.name: np.multiply(points, float(score.weight)) for score, points in specific}
-        found |= {score.name: np.multiply(points, score.weight * factor) for score, points in _ask(generic, pod, nodes)}
-        return {score.name: found[score.name] for score in self.scores if score.name in found}
+        return scoring.parts(self.applicable(pod.shape).asked, pod, nodes)
 
     def total(self, pod: Pod, nodes: Nodes) -> Floats:
-        specific, generic, factor = _opinions(self._scoring(pod), pod, nodes)
-        return _add(_add(np.zeros(len(nodes)), specific, 1.0), _ask(generic, pod, nodes), factor)
+        return scoring.total(self.applicable(pod.shape).asked, pod, nodes)
 
     def best(self, pod: Pod, nodes: Nodes) -> str | None:
         """The feasible node with the highest total; among equals, the first by name."""
         followed = self._follow(pod, nodes.cluster) if nodes.whole else None
         if followed is None:
-            return _leader(self._scoring(pod), pod, nodes.where(self.feasible(pod, nodes)))
-        work.spend(FILTER_TICKS + len(nodes) // FILTERED_NODES_PER_TICK)
-        refused = followed.statically_refused
-        for filtering in followed.filters:
-            refused = refused_by(filtering(pod, nodes), refused)
-        return _leader(followed.scores, pod, followed.streak.where(~refused))
-
-    def _scoring(self, pod: Pod) -> list[Asked]:
-        return [(score, score.plugin.score) for score in self.applicable(pod.shape).scores]
+            return scoring.leader(self.applicable(pod.shape).asked, pod, nodes.where(self.feasible(pod, nodes)))
+        return scoring.leader(followed.scores, pod, followed.feasible(pod, nodes))
 
     def _follow(self, pod: Pod, cluster: Cluster) -> "_Followed | None":
         """The streak that the pod continues, once it is long enough."""
@@ -215,6 +192,13 @@ class _Followed:
     def takes(self, placement: Placement) -> bool:
         return self.streak.takes(placement)
 
+    def feasible(self, pod: Pod, nodes: Nodes) -> Nodes:
+        work.spend(FILTER_TICKS + len(nodes) // FILTERED_NODES_PER_TICK)
+        refused = self.statically_refused
+        for filtering in self.filters:
+            refused = refused_by(filtering(pod, nodes), refused)
+        return self.streak.where(~refused)
+
     def begin(self) -> bool:
         """False if it is too early."""
         streak = self.streak
@@ -223,7 +207,7 @@ class _Followed:
             self.statically_refused = _statically_refused(applicable, sample, streak.nodes)
             self.filters = list(filter(None, (plugin.follow_filter(sample, streak) for plugin in applicable.dynamic)))
             asked = ((score, score.plugin.follow_score(sample, streak)) for score in applicable.scores)
-            self.scores = [(score, scoring) for score, scoring in asked if scoring]
+            self.scores = [(score, ask) for score, ask in asked if ask]
             self.begun = True
         return self.begun
 
@@ -240,45 +224,6 @@ def _requirements(shape: Shape) -> _Requirements:
     return _Requirements(
         (tuple(shape.requests.items()), shape.ports, shape.resource_claims, shape.devices, nodes, pods)
     )
-
-
-def _leader(scores: Sequence[Asked], pod: Pod, feasible: Nodes) -> str | None:
-    count = len(feasible)
-    if count <= 1:
-        return feasible.name(0) if count else None
-    specific, generic, factor = _opinions(scores, pod, feasible)
-    total = _add(np.zeros(count), specific, 1.0)
-    leader = int(total.argmax())
-    # Generic scores need not be asked if they could not close the gap to the leader.
-    reach = factor * MAX_SCORE * sum([score.weight for score, _ in generic])
-    if np.count_nonzero(total >= total.item(leader) - reach) > 1:
-        leader = int(_add(total, _ask(generic, pod, feasible), factor).argmax())
-    return feasible.name(leader)
-
-
-def _opinions(scores: Sequence[Asked], pod: Pod, nodes: Nodes) -> tuple[list[Opinion], list[Asked], float]:
-    """What the scores that aren't generic say; the generic ones; and the factor on their weights."""
-    work.spend(SCORE_TICKS + len(nodes) // SCORED_NODES_PER_TICK)
-    specific: list[Opinion] = []
-    generic: list[Asked] = []
-    factor = 1.0
-    for score, ask in scores:
-        if score.plugin.generic(pod) and not score.plugin.decisive:
-            generic.append((score, ask))
-        elif (points := ask(pod, nodes)) is not None:
-            specific.append((score, points))
-            factor = TIE_BREAK if score.plugin.decisive else factor
-    return specific, generic, factor
-
-
-def _ask(scores: Sequence[Asked], pod: Pod, nodes: Nodes) -> list[Opinion]:
-    return [(score, points) for score, ask in scores if (points := ask(pod, nodes)) is not None]
-
-
-def _add(total: Floats, opinions: list[Opinion], factor: float) -> Floats:
-    for score, points in opinions:
-        total += points if score.weight * factor == 1 else points * (score.weight * factor)
-    return total
 
 
 def _statically_refused(applicable: Applicable, pod: Pod, nodes: Nodes) -> Mask:

@@ -1,6 +1,5 @@
 """When the garbage collector runs: seldom, since each collection holds up binds, yet so that memory stays level."""
 
-import asyncio
 import ctypes
 import gc
 from collections.abc import Iterator
@@ -39,6 +38,8 @@ def uncollected() -> Iterator[None]:
 
 async def keep_level(every: float = RELEASE_SECONDS) -> None:
     """Runs until cancelled. Left to its thresholds, the collector would reach old cycles once in a million pods."""
+    import asyncio  # slow to import, and the commands that only read files have no other use for it
+
     while True:
         await asyncio.sleep(every)
         gc.collect()

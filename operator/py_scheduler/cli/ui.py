@@ -9,6 +9,7 @@ import click
 
 from py_scheduler.cli import options, scene
 from py_scheduler.cli.terminal import warn
+from py_scheduler.memory import collect_rarely, keep_level
 from py_scheduler.model.errors import Failure
 
 if TYPE_CHECKING:
@@ -36,7 +37,6 @@ def command(address: tuple[str, int], **flags: Any) -> None:
     It reads with your own credentials. If those don't cover the whole cluster, it shows your namespace. Give the
     operator's --config and --scheduler-name, if it has any.
     """
-    from py_scheduler.memory import collect_rarely
     from py_scheduler.ui.guards import is_loopback
     from py_scheduler.ui.source import Source
 
@@ -56,7 +56,6 @@ def command(address: tuple[str, int], **flags: Any) -> None:
 async def _serve(source: "Source", where: scene.Scene, host: str, port: int) -> None:
     from aiohttp import web
 
-    from py_scheduler.memory import keep_level
     from py_scheduler.ui.pages import Commands, Pages
 
     python = sys.executable, "-P", "-m"

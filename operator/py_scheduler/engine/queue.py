@@ -322,7 +322,7 @@ class Queue:
             self._ready[order.ref] = order
             if order.line not in self._lines:
                 self._lines[order.line] = Ranking()
-            # Flat, it sorts as the order does, and several times as fast.
+            # A flat tuple sorts as the order does, and is quicker to compare.
             self._lines[order.line].put(order.ref, (*order.key, *order.ref))
             self._note_head(order.line)
 

@@ -129,13 +129,11 @@ def _pending_under(ref: Ref, world: World) -> Iterator[Pod]:
 
 def _pod_at(ref: Ref, world: World) -> Root | None:
     pod = world.pending.get(ref)
-    if pod is None:
-        return None
-    leaf = world.forest.leaf_of.get(pod.uid)
-    if leaf and world.forest.root(leaf):
+    if pod is None or root_of(pod, world) != ref:
         return None
     if unresolved := world.forest.unresolved.get(pod.uid):
         return Root(ref, [pod], blocked=Verdict(unresolved.reason, BadObject(unresolved.message)))
+    leaf = world.forest.leaf_of.get(pod.uid)
     tree = world.trees.of(leaf) if leaf else None
     return _root(ref, [pod], tree, tree.subtrees.get(leaf) if tree and leaf else None, world)
 

@@ -123,7 +123,7 @@ class Pod(Record, frozen=True, kw_only=True):
 
     @property
     def ref(self) -> Ref:
-        return tuple.__new__(Ref, ("Pod", self.namespace, self.name))  # twice as fast as `Ref(...)`, which is Python
+        return Ref("Pod", self.namespace, self.name)
 
     @property
     def uses_node(self) -> bool:

@@ -1,14 +1,20 @@
-"""When the garbage collector runs: seldom, since each collection holds up binds, yet so that memory stays level."""
+"""Keeps memory level. The garbage collector runs seldom, since each collection holds up binds."""
 
 import ctypes
 import gc
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 RELEASE_SECONDS = 60.0
+TLS_BUFFER_BYTES = 256 << 10  # what uvloop sets aside for each connection. Few ever use more than a page of it
+# From so many on, arrays of two numbers for each node are as large as those buffers.
+MANY_NODES = TLS_BUFFER_BYTES // 16
 
-# Only glibc has it, and needs it: it keeps the holes that TLS buffers leave in its heap.
+# Only glibc has these, and needs them: it keeps the holes that TLS buffers leave in its heap.
 _trim = getattr(ctypes.CDLL(None), "malloc_trim", None)
+_tune = getattr(ctypes.CDLL(None), "mallopt", None) if _trim else None
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+_LARGEST_THRESHOLD = 32 << 20
 
 
 def collect_rarely() -> None:
@@ -17,6 +23,19 @@ def collect_rarely() -> None:
     The middle generation is kept small, since collecting it can't be interrupted.
     """
     gc.set_threshold(20_000, 2, 1000)
+
+
+def map_large_blocks(node_count: int) -> None:
+    """Gives each TLS buffer fresh pages, which take no memory until they are written.
+
+    By itself glibc soon takes such blocks from its heap, where the pages have been used before. As connections come
+    and go, ever more of those pages are then stuck under buffers. With many nodes that is the lesser evil, since fresh
+    pages for each array would make planning over twice as slow.
+    """
+    if _tune is not None:
+        threshold = TLS_BUFFER_BYTES if node_count < MANY_NODES else _LARGEST_THRESHOLD
+        _tune(_M_MMAP_THRESHOLD, threshold)
+        _tune(_M_TRIM_THRESHOLD, 2 * threshold)  # the ratio that glibc keeps by itself
 
 
 def settle() -> None:
@@ -36,11 +55,13 @@ def uncollected() -> Iterator[None]:
             gc.enable()
 
 
-async def keep_level(every: float = RELEASE_SECONDS) -> None:
+async def keep_level(count_nodes: Callable[[], int] | None = None, every: float = RELEASE_SECONDS) -> None:
     """Runs until cancelled. Left to its thresholds, the collector would reach old cycles once in a million pods."""
     import asyncio  # slow to import, and the commands that only read files have no other use for it
 
     while True:
+        if count_nodes is not None:
+            map_large_blocks(count_nodes())
         await asyncio.sleep(every)
         gc.collect()
         if _trim is not None:

@@ -82,6 +82,7 @@ class Follower:
     async def run(self) -> None:
         await self._begun.wait()
         memory.collect_rarely()
+        memory.map_large_blocks(node_count=0)  # before the lists, whose pages would leave large holes in the heap
         jobs = (*self.feed.jobs(), self._follow_admission(), self._settle(), self._tidy())
         tasks = [asyncio.create_task(job) for job in jobs]
         try:
@@ -103,7 +104,7 @@ class Follower:
         self._listed.set()
         if not self._leading.is_set():
             log.info("warm", nodes=len(self._world.cluster.nodes), pods=len(self._world.pods))
-        await memory.keep_level()
+        await memory.keep_level(lambda: len(self._world.cluster.nodes))
 
     async def _tidy(self) -> None:
         await self._listed.wait()

@@ -26,7 +26,7 @@ def collect_rarely() -> None:
 
 
 def map_large_blocks(node_count: int) -> None:
-    """Gives each TLS buffer fresh pages, which take no memory until they are written.
+    """Gives TLS buffers fresh pages, which take no memory until they are written, unless the heap has room.
 
     By itself glibc soon takes such blocks from its heap, where the pages have been used before. As connections come
     and go, ever more of those pages are then stuck under buffers. With many nodes that is the lesser evil, since fresh

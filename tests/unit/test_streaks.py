@@ -100,7 +100,7 @@ def check_every_plugin(rules, asked, cluster):
     np.testing.assert_equal(~refused, rules.feasible(asked, fresh))
     if not refused.all():
         kept = {score.name: ask(asked, followed.streak.where(~refused)) for score, ask in followed.scores}
-        for score in rules.applicable(asked.shape).scores:
+        for score, _ in rules.applicable(asked.shape).scores:
             np.testing.assert_equal(kept.get(score.name), score.plugin.score(asked, fresh.where(~refused)), score.name)
 
 

@@ -10,7 +10,7 @@ from py_scheduler.engine import work
 from py_scheduler.engine.nodes.arrays import Floats, entries, extremes
 from py_scheduler.engine.nodes.layout import Domains
 from py_scheduler.engine.nodes.plugin import MAX_SCORE
-from py_scheduler.engine.nodes.streak import Backlog, Streak
+from py_scheduler.engine.nodes.streak import Streak, Unseen
 from py_scheduler.engine.nodes.view import Nodes
 from py_scheduler.model import keys
 from py_scheduler.model.pods import Pod
@@ -90,14 +90,14 @@ def _by_host(spread: Spread, nodes: Nodes, plus: float, streak: Streak | None) -
 
     if streak is None:
         return afresh
-    weighted, backlog = afresh(), Backlog(streak)
+    weighted, unseen = afresh(), Unseen(streak)
 
     def current() -> Floats:
         nonlocal weighted
-        if backlog.too_long:
+        if unseen.too_many:
             weighted = afresh()
-            backlog.clear()
-        for position in backlog:
+            unseen.clear()
+        for position in unseen:
             work.count(2)
             if hosts.ids.item(position) and (index := streak.index(nodes, position)) is not None:
                 weighted[index] = matching().by_node.get(layout.names[position], 0) * weight + base

@@ -43,8 +43,7 @@ class Applicable:
     static: tuple[Filter, ...]
     dynamic: tuple[Filter, ...]
     allocators: tuple[Allocator, ...]
-    scores: tuple[Weighted, ...]
-    asked: tuple[Asked, ...]  # the same, as they are asked outside a streak
+    scores: tuple[Asked, ...]  # each with the way to ask it outside a streak
     with_identity: tuple[Plugin, ...]  # those that may tell pods of one shape apart
 
 
@@ -87,8 +86,7 @@ class Rules:
                 static=tuple(plugin for plugin in filters if plugin.static),
                 dynamic=tuple(plugin for plugin in filters if not plugin.static),
                 allocators=tuple(plugin for plugin in filters if isinstance(plugin, Allocator)),
-                scores=scores,
-                asked=tuple((score, score.plugin.score) for score in scores),
+                scores=tuple((score, score.plugin.score) for score in scores),
                 with_identity=tuple(plugin for plugin in every if type(plugin).identity is not ShapePlugin.identity),
             )
         return found
@@ -156,16 +154,16 @@ class Rules:
 
     def weighted_scores(self, pod: Pod, nodes: Nodes) -> dict[str, Floats]:
         """What each plugin with an opinion adds to the total of nodes that are all feasible."""
-        return scoring.parts(self.applicable(pod.shape).asked, pod, nodes)
+        return scoring.parts(self.applicable(pod.shape).scores, pod, nodes)
 
     def total(self, pod: Pod, nodes: Nodes) -> Floats:
-        return scoring.total(self.applicable(pod.shape).asked, pod, nodes)
+        return scoring.total(self.applicable(pod.shape).scores, pod, nodes)
 
     def best(self, pod: Pod, nodes: Nodes) -> str | None:
         """The feasible node with the highest total; among equals, the first by name."""
         followed = self._follow(pod, nodes.cluster) if nodes.whole else None
         if followed is None:
-            return scoring.leader(self.applicable(pod.shape).asked, pod, nodes.where(self.feasible(pod, nodes)))
+            return scoring.leader(self.applicable(pod.shape).scores, pod, nodes.where(self.feasible(pod, nodes)))
         return scoring.leader(followed.scores, pod, followed.feasible(pod, nodes))
 
     def _follow(self, pod: Pod, cluster: Cluster) -> "_Followed | None":
@@ -206,7 +204,7 @@ class _Followed:
             applicable = self.rules.applicable(streak.shape)
             self.statically_refused = _statically_refused(applicable, sample, streak.nodes)
             self.filters = list(filter(None, (plugin.follow_filter(sample, streak) for plugin in applicable.dynamic)))
-            asked = ((score, score.plugin.follow_score(sample, streak)) for score in applicable.scores)
+            asked = ((score, score.plugin.follow_score(sample, streak)) for score, _ in applicable.scores)
             self.scores = [(score, ask) for score, ask in asked if ask]
             self.begun = True
         return self.begun

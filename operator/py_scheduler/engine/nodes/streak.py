@@ -90,7 +90,7 @@ class Streak:
         return self._supposed[1]
 
 
-class Backlog:
+class Unseen:
     """The placements of a streak that one follower has not taken in yet.
 
     Work can be cut off at any tick. So a placement counts as taken in only once the follower is done with it.
@@ -101,7 +101,7 @@ class Backlog:
         self._seen = len(self._placed)
 
     @property
-    def too_long(self) -> bool:
+    def too_many(self) -> bool:
         """If so, to start afresh is quicker than to catch up."""
         return len(self._placed) - self._seen > MOST_BEHIND
 
@@ -122,7 +122,7 @@ class _Ahead(Generic[ArrayT]):
         self._streak = streak
         self._measure = measure
         self._values: ArrayT | None = None  # of all nodes
-        self._backlog = Backlog(streak)
+        self._unseen = Unseen(streak)
         self._in_view: tuple[Nodes, ArrayT] | None = None
         self._with_one: ArrayT | None = None
         self._with_more: dict[int, tuple[int, ArrayT]] = {}  # by position: from how many copies on, and the values
@@ -130,14 +130,14 @@ class _Ahead(Generic[ArrayT]):
 
     def answer(self, nodes: Nodes) -> ArrayT:
         values = self._values
-        if values is None or self._backlog.too_long:
+        if values is None or self._unseen.too_many:
             values = self._values = self._measure(self._streak.nodes)
             self._in_view = None
-            self._backlog.clear()
+            self._unseen.clear()
         if self._in_view is None or self._in_view[0] is not nodes:
             self._in_view = nodes, nodes.pick(values)
         in_view = self._in_view[1]
-        for position in self._backlog:
+        for position in self._unseen:
             values[position] = value = self._at(position)
             if in_view is not values and (index := self._streak.index(nodes, position)) is not None:
                 in_view[index] = value

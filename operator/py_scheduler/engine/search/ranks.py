@@ -33,7 +33,7 @@ def best_scored_nodes(problem: Problem, leaf: Goal, scope: Nodes) -> Nodes | Non
     if len(nodes) < 2:
         return None
     points = np.zeros(len(nodes))
-    for score in rules.applicable(pod.shape).scores:
+    for score, _ in rules.applicable(pod.shape).scores:
         if (opinion := score.plugin.firm_score(pod, nodes)) is not None:
             points += score.weight * opinion
     if points.min() == points.max():

@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 from py_scheduler.engine import work
 from py_scheduler.engine.nodes.arrays import Floats, Ints, Mask
 from py_scheduler.engine.queue import Order
+from py_scheduler.engine.ranking import Ranking
 from py_scheduler.engine.search.bounds import ROUNDING
 from py_scheduler.engine.waking.awaited import RoomWanted
 
@@ -29,11 +30,10 @@ class Table:
     def __init__(self, resources: Sequence[str]) -> None:
         self.resources = resources
         self._keys: list[Hashable] = []
-        self._orders: list[Order] = []
+        self._orders: Ranking[Hashable] = Ranking()
         self._row_of: dict[Hashable, int] = {}
-        self._first: Order | None = None
         self._free = np.zeros((0, len(resources)))  # by slot, as `places` has it
-        self._refused = np.zeros((4, 0), np.uint8)  # a bit for each row and slot
+        self._refused = np.zeros((0, 4), np.uint8)  # a bit for each slot and row, since changes come by slot
         self._topologies: dict[str | None, int] = {None: 0}
         self._all = np.zeros(
             4,
@@ -61,9 +61,8 @@ class Table:
 
     @property
     def first(self) -> Order:
-        if self._first is None:
-            self._first = min(self._orders)
-        return self._first
+        first: Order = self._orders.lowest
+        return first
 
     @property
     def shortest_stay(self) -> float:
@@ -86,34 +85,32 @@ class Table:
         row = len(self._keys)
         if row == len(self._all):
             self._all = np.concatenate([self._all, np.zeros_like(self._all)])
-            self._refused = np.concatenate([self._refused, np.zeros_like(self._refused)])
-        bits = np.zeros(8 * self._refused.shape[1], np.bool_)
+            self._refused = np.hstack([self._refused, np.zeros_like(self._refused)])
+        bits = np.zeros(8 * len(self._refused), np.bool_)
         bits[refused] = True
-        self._refused[row] = np.packbits(bits, bitorder="little")
+        self._refused[:, row] = np.packbits(bits, bitorder="little")
         per_unit = np.array([ROUNDING / room.requests[name] for name in self.resources])
         places = (_room(per_unit[None], self._free)[0] * ~bits[: len(self._free)]).sum()
         topology = self._topologies.setdefault(room.topology, len(self._topologies))
         self._all[row] = per_unit, room.places, places, stay, math.inf, topology, room.short, room.local, stale, stale
         self._keys.append(key)
-        self._orders.append(order)
+        self._orders.put(key, order)
         self._row_of[key] = row
-        self._first = self._first and min(self._first, order)
         work.count(100 + 3 * len(self._free) // ENTRIES_PER_TICK)
 
     def join(self, key: Hashable, order: Order, stay: float) -> None:
         row = self._row_of[key]
-        self._orders[row] = min(self._orders[row], order)
-        self._first = self._first and min(self._first, order)
+        if order < self._orders.rank(key):
+            self._orders.put(key, order)
         self._rows["stay"][row] = min(self._rows["stay"][row], stay)
 
     def remove(self, key: Hashable) -> None:
         row, last = self._row_of.pop(key), len(self._keys) - 1
-        if self._orders[row] == self._first:
-            self._first = None
-        moved, order = self._keys.pop(), self._orders.pop()
+        self._orders.discard(key)
+        moved = self._keys.pop()
         if row != last:
-            self._keys[row], self._orders[row], self._row_of[moved] = moved, order, row
-            self._all[row], self._refused[row] = self._all[last], self._refused[last]
+            self._keys[row], self._row_of[moved] = moved, row
+            self._all[row], self._refused[:, row] = self._all[last], self._refused[:, last]
 
     def hear(self, slots: set[int], *, far: bool) -> None:
         rows = self._rows
@@ -125,13 +122,13 @@ class Table:
         """The slot's node has gone or changed. Whatever is there from now on is taken to allow every row."""
         if slot < len(self._free):
             self._set_free(np.array([slot]), np.zeros((1, len(self.resources))))
-            self._refused[:, slot >> 3] &= 0xFF ^ (1 << (slot & 7))
+            self._refused[slot >> 3] &= 0xFF ^ (1 << (slot & 7))
 
     def follow(self, free: Floats) -> None:
         """Takes what is free now, by slot and resource. It may be interrupted."""
         if more := len(free) - len(self._free):
             self._free = np.pad(self._free, ((0, more), (0, 0)))
-            self._refused = np.pad(self._refused, ((0, 0), (0, (len(free) + 7) // 8 - self._refused.shape[1])))
+            self._refused = np.pad(self._refused, ((0, (len(free) + 7) // 8 - len(self._refused)), (0, 0)))
         if not self._keys:
             self._free = free
             return
@@ -139,7 +136,7 @@ class Table:
         changed = (free != self._free).any(axis=1).nonzero()[0]
         if not len(changed):
             return
-        smallest = self._rows["per_unit"].max(axis=0)[None]
+        smallest = _smallest(self._rows["per_unit"])
         useful = (_room(smallest, free[changed]) + _room(smallest, self._free[changed]))[0] > 0
         self._free[changed[~useful]] = free[changed[~useful]]
         changed, at_once = changed[useful], max(1, ENTRIES_AT_ONCE // len(self._keys))
@@ -171,11 +168,11 @@ class Table:
         if len(left) <= most:
             self._freed.clear()
         work.count(100 + len(flagged) // 20 + len(left) // 4)
-        return [self._keys[row] for row in heapq.nsmallest(most, left, key=self._orders.__getitem__)]
+        return heapq.nsmallest(most, map(self._keys.__getitem__, left), key=self._orders.rank)
 
     def _fit_in_a_domain(self, rows: Ints, domains: Ints, freed: Ints) -> Mask:
         """Whether a domain in which room came free has all the places that each row wants."""
-        smallest = self._rows["per_unit"][rows].max(axis=0)[None]
+        smallest = _smallest(self._rows["per_unit"][rows])
         slots = (np.isin(domains, domains[freed]) & (_room(smallest, self._free)[0] > 0)).nonzero()[0]
         if len(rows) * len(slots) > ENTRIES_AT_ONCE or not len(slots):
             return np.full(len(rows), bool(len(slots)))
@@ -194,9 +191,14 @@ class Table:
     def _places(self, rows: Ints, slots: Ints, free: Floats) -> Floats:
         """By row and slot."""
         work.count(30 + len(rows) * (2 + len(slots)) // ENTRIES_PER_TICK)
-        refused = self._refused[rows[:, None], slots >> 3] >> (slots & 7).astype(np.uint8) & 1
+        refused = self._refused[slots >> 3, rows[:, None]] >> (slots & 7).astype(np.uint8) & 1
         places: Floats = _room(self._rows["per_unit"][rows], free) * (refused == 0)
         return places
+
+
+def _smallest(per_unit: Floats) -> Floats:
+    """One row with the least request for each resource. NumPy is far slower at `max(axis=0)` of so narrow an array."""
+    return np.array([[column.max() for column in per_unit.T]])
 
 
 def _room(per_unit: Floats, free: Floats) -> Floats:

@@ -128,12 +128,12 @@ def _pending_under(ref: Ref, world: World) -> Iterator[Pod]:
 
 
 def _pod_at(ref: Ref, world: World) -> Root | None:
-    pod = world.pending.get(ref)
-    if pod is None or root_of(pod, world) != ref:
+    if (pod := world.pending.get(ref)) is None:
+        return None
+    if (leaf := world.forest.leaf_of.get(pod.uid)) and world.forest.root(leaf):  # it queues under a gang
         return None
     if unresolved := world.forest.unresolved.get(pod.uid):
         return Root(ref, [pod], blocked=Verdict(unresolved.reason, BadObject(unresolved.message)))
-    leaf = world.forest.leaf_of.get(pod.uid)
     tree = world.trees.of(leaf) if leaf else None
     return _root(ref, [pod], tree, tree.subtrees.get(leaf) if tree and leaf else None, world)
 

@@ -123,7 +123,7 @@ class Pod(Record, frozen=True, kw_only=True):
 
     @property
     def ref(self) -> Ref:
-        return Ref("Pod", self.namespace, self.name)
+        return tuple.__new__(Ref, ("Pod", self.namespace, self.name))  # twice as quick as `Ref(...)`
 
     @property
     def uses_node(self) -> bool:

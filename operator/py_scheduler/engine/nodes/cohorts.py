@@ -1,5 +1,6 @@
 """The placed pods by namespace and label. Pods of one template are filed once, since no selector tells them apart."""
 
+from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from itertools import chain
 from typing import TypeVar
@@ -72,7 +73,7 @@ class NodeNumbers:
 
 class Cohorts:
     def __init__(self) -> None:
-        self._by_namespace: dict[str, dict[int, Cohort]] = {}  # and by `_identity`
+        self._by_namespace: defaultdict[str, dict[int, Cohort]] = defaultdict(dict)  # and by `_identity`
         self._all: set[Cohort] = set()
         # Many labels have a value for each pod, so a key is split by value only once it is asked for.
         self._by_key: dict[str, set[Cohort]] = {}
@@ -80,7 +81,7 @@ class Cohorts:
         self._unsplit: dict[str, set[Cohort]] = {}  # by key, those that `_by_value` has yet to take in
 
     def add(self, placement: Placement) -> Cohort:
-        neighbours, identity = self._by_namespace.setdefault(placement.pod.namespace, {}), _identity(placement)
+        neighbours, identity = self._by_namespace[placement.pod.namespace], _identity(placement)
         if (cohort := neighbours.get(identity)) is None:
             cohort = neighbours[identity] = Cohort(placement)
             self._file(cohort)
